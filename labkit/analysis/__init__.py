@@ -1,0 +1,1 @@
+"""Predictions: pure functions from layouts and addresses to reports."""

@@ -1,0 +1,1 @@
+"""Benchmarks beside peers, and the recorded results that ship with the kit."""

@@ -1,0 +1,1 @@
+"""Compile, disassemble, launch and time kernels."""

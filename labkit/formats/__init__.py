@@ -1,0 +1,1 @@
+"""Element types and the codecs between values and bits."""

@@ -1,0 +1,1 @@
+"""Layouts, their algebra, swizzles and the text that spells them."""

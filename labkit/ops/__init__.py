@@ -1,0 +1,1 @@
+"""Operations that check their input, pick a kernel and launch it."""

@@ -1,0 +1,1 @@
+"""Tensors whose elements are packed below the byte."""

@@ -1,0 +1,19 @@
+"""Where the kernels, the course and the user's cache live."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).resolve().parent
+
+# A wheel holds kernels/ and notebooks/ inside the package; a checkout holds them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent
+
+KERNELS = _ROOT / "kernels"
+NOTEBOOKS = _ROOT / "notebooks"
+
+
+def cache_dir() -> Path:
+    """This user's cache of compiled kernels: `LABKIT_CACHE_DIR`, or the platform's usual place."""
+    return Path(os.environ.get("LABKIT_CACHE_DIR") or platformdirs.user_cache_dir("labkit"))

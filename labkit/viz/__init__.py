@@ -1,0 +1,1 @@
+"""Pictures of layouts, tensors and reports."""
