@@ -1,0 +1,19 @@
+"""How large a layout may be. Past a limit, labkit refuses at once instead of hanging."""
+
+from labkit.errors import LabkitError
+
+MAX_TEXT_CHARACTERS = 100_000
+MAX_DEPTH = 32
+MAX_LEAVES = 256
+MAX_INTEGER_BITS = 128
+MAX_SWIZZLE_BITS = 62
+MAX_LISTED_ELEMENTS = 2**26
+
+
+def check_listable(count: int, what: object) -> None:
+    """Refuse to list `count` elements of `what` if they would take more than half a gigabyte."""
+    if count > MAX_LISTED_ELEMENTS:
+        raise LabkitError(
+            f"{what} has {count:,} elements, but at most {MAX_LISTED_ELEMENTS:,} can be listed. "
+            "Take a slice or a tile of it, or evaluate it at the indices that you need."
+        )

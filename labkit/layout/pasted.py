@@ -1,0 +1,34 @@
+"""What pasted text says about a layout, besides the layout itself."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pasted:
+    """The facts that `parse_layout` found around a layout. Every layout has them as `.pasted`.
+
+    They take no part in equality, and results of the algebra start without them.
+
+    element_bits: the width of one element, if the text states it.
+    align_bytes: the pointer's alignment, if the text promises one, as `align<16>` does.
+    address_bits: the printed pointer, in bits, since a sub-byte pointer can sit inside a byte.
+    memory: "gmem", "smem", "rmem" or "tmem", if the text says.
+    runtime_extents, runtime_strides: the leaves, counted from the left, whose value the compiler
+        does not know. `(4,_8):(_1,4)` has the run-time extent 0 and the run-time stride 1.
+    extent_divisors, stride_divisors: for each of those leaves, in the same order, what the
+        compiler knows to divide it: 8 for `?{div=8}`, otherwise 1.
+    notes: sentences for the user about how the text was read.
+    """
+
+    element_bits: int | None = None
+    align_bytes: int | None = None
+    address_bits: int | None = None
+    memory: str | None = None
+    runtime_extents: tuple[int, ...] = ()
+    runtime_strides: tuple[int, ...] = ()
+    extent_divisors: tuple[int, ...] = ()
+    stride_divisors: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+NOTHING_PASTED = Pasted()
