@@ -1,0 +1,77 @@
+"""What users hand in, as plain NumPy or CuPy arrays."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from labkit.errors import LabkitError
+
+
+def on_gpu(array: Any) -> bool:
+    """Whether an array that `as_array` returned is CuPy's."""
+    return not isinstance(array, np.ndarray | np.generic)
+
+
+def module_of(array: Any) -> Any:
+    """NumPy or CuPy, whichever owns the array."""
+    return np
+
+
+def address_of(array: Any) -> int:
+    """The address of the array's first byte."""
+    return array.data.ptr if on_gpu(array) else array.ctypes.data
+
+
+def to_cpu(array: Any) -> np.ndarray:
+    """The array itself, or its copy in host memory."""
+    return array.get() if on_gpu(array) else array
+
+
+def to_device(array: Any, device: str) -> Any:
+    """The array itself, or its copy on the other device."""
+    if device != "cpu":
+        raise LabkitError(f'The device is "cpu", but got {device!r:.60}.')
+    return to_cpu(array)
+
+
+def as_array(thing: Any, what: str) -> Any:
+    """A NumPy or CuPy array, sharing memory with `thing` where it can. `what` is for messages."""
+    if isinstance(thing, np.ma.MaskedArray) and np.ma.is_masked(thing):
+        raise LabkitError(f"{what} has masked entries, which have no bits. Use .filled(value).")
+    try:
+        return np.asarray(thing)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise LabkitError(f"{what} cannot be read as an array: {error}") from error
+
+
+def as_numbers(thing: Any, what: str) -> Any:
+    """An array of booleans, integers or IEEE floats, in either byte order."""
+    array = as_array(thing, what)
+    if array.dtype.type.__module__ == "ml_dtypes":
+        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+    if array.dtype.kind == "O":
+        # NumPy keeps integers beyond 64 bits as objects, and tables often hand over objects too.
+        array = as_array(array.tolist(), what)
+    if array.dtype.kind not in "biuf":
+        example = f", such as {array.flat[0]!r:.60}" if array.size and not on_gpu(array) else ""
+        raise LabkitError(
+            f"{what} must hold real numbers of at most 64 bits, but holds {array.dtype.name}"
+            f"{example}. For bytes that are already packed, use PackedTensor.frombuffer."
+        )
+    return array
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    """A tuple of sizes, from one size or a sequence of them.
+
+    >>> as_shape(5), as_shape([2, np.int64(3)])
+    ((5,), (2, 3))
+    """
+    try:
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError as error:
+        raise LabkitError(f"A shape is made of integers, but got {shape!r:.60}.") from error
+    if min(sizes, default=0) < 0:
+        raise LabkitError(f"Sizes cannot be negative, but the shape is {sizes}. Give each in full.")
+    return sizes

@@ -1,0 +1,86 @@
+"""Checking bytes that are said to be packed already."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from labkit.errors import LabkitError
+from labkit.formats import ElementType, bytes_needed
+from labkit.layout import Layout
+from labkit.packed.arrays import as_array, module_of
+from labkit.packed.placement import Placement
+
+
+def as_words(buffer: Any) -> Any:
+    """The buffer as an array of integers, which is how packed data travels."""
+    if isinstance(buffer, bytes):
+        return np.frombuffer(buffer, np.uint8)
+    if isinstance(buffer, list | tuple):
+        try:
+            return np.frombuffer(bytearray(buffer), np.uint8)
+        except (TypeError, ValueError) as error:
+            raise LabkitError(
+                f"A list is read as bytes, each 0..255: {error}. "
+                "For wider words, pass an array, as in np.array(words, np.uint32)."
+            ) from error
+    words = as_array(buffer, "The buffer")
+    if words.dtype.kind not in "iu":
+        raise LabkitError(
+            f"A buffer is bytes or an array of integer words, but this one holds "
+            f"{words.dtype.name}. To pack values, use pack; for hex text, bytes.fromhex."
+        )
+    return words
+
+
+def as_storage(words: Any) -> Any:
+    """The little-endian bytes of the words, in one dimension; a view where they lie that way."""
+    little_endian = words.dtype.newbyteorder("<")
+    return module_of(words).ascontiguousarray(words, little_endian).reshape(-1).view(np.uint8)
+
+
+def check_length(words: Any, dtype: ElementType, shape: tuple[int, ...]) -> None:
+    """Refuse a buffer that is not exactly as long as the dense tensor, guessing at the cause."""
+    count = math.prod(shape)
+    needed = bytes_needed(count, dtype.bits)
+    if words.nbytes == needed:
+        return
+    way_out = "Check the shape, which counts elements, and the type."
+    rows = math.prod(shape[:-1])
+    if words.size == count:
+        way_out = "It seems to hold one value an entry: use pack."
+    elif shape and rows and words.nbytes > needed and words.nbytes * 8 % (rows * dtype.bits) == 0:
+        padded = (*shape[:-1], words.nbytes * 8 // (rows * dtype.bits))
+        way_out = f"If its rows are padded, read shape {padded} and slice [..., :{shape[-1]}]."
+    raise LabkitError(
+        f"{dtype} of shape {shape} takes {needed} bytes, but the buffer has {words.nbytes}. "
+        f"{way_out}"
+    )
+
+
+def check_word_shape(words: Any, expected: tuple[int, ...] | None, order: str) -> None:
+    """Refuse a matrix of words that has the right length, but is packed along another axis."""
+    if expected is not None and words.itemsize == 4 and words.ndim > 1 and words.shape != expected:
+        raise LabkitError(
+            f"In the {order!r} order these elements take words of shape {expected}, but the buffer "
+            f'has shape {words.shape}. "awq" packs along the last axis and "gptq" along the first.'
+        )
+
+
+def place(layout: Layout, dtype: ElementType, bit_offset: int, storage_bytes: int) -> Placement:
+    """The placement of a layout, once every element is known to lie within the storage."""
+    if not isinstance(layout, Layout):
+        raise LabkitError(
+            f"A PackedTensor takes a plain Layout, with no swizzle, but got {layout!r:.60}. "
+            "For a shape, use PackedTensor.frombuffer."
+        )
+    if not isinstance(bit_offset, int | np.integer):
+        raise LabkitError(f"bit_offset is a whole number of bits, but got {bit_offset!r:.60}.")
+    placement = Placement.from_layout(layout, dtype.bits, int(bit_offset))
+    if placement.span.bit_offset < 0 or placement.end_bit > 8 * storage_bytes:
+        raise LabkitError(
+            f"{dtype} in {layout} at bit offset {bit_offset} uses bits "
+            f"{placement.span.bit_offset}..{placement.end_bit - 1}, but the storage has "
+            f"{8 * storage_bytes} ({storage_bytes} bytes). Check the strides, which count elements."
+        )
+    return placement

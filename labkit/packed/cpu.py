@@ -1,0 +1,73 @@
+"""Packing, unpacking and repacking in NumPy. gpu.py has the same functions for CuPy."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from labkit.formats import ElementType, Overflow, bitstream, bytes_needed
+from labkit.packed.misfits import check_block
+from labkit.packed.placement import Placement
+from labkit.packed.strided import gather, is_sparse, strided_view
+
+
+def pack_values(values: np.ndarray, dtype: ElementType, overflow: Overflow) -> np.ndarray:
+    """The dense bytes of an array, checked and packed a block at a time."""
+    storage = np.empty(bytes_needed(values.size, dtype.bits), np.uint8)
+    seen = packed = 0
+    waiting = np.empty(0, np.uint8)  # fewer than 8 codes, which do not yet end on a byte
+    for block in blocks_of(values):
+        check_block(block, dtype, overflow, first_index=seen, shape=values.shape)
+        seen += block.size
+        codes = dtype.encode(block, overflow)
+        if waiting.size:
+            codes = np.concatenate([waiting, codes])
+        ready = codes.size if seen == values.size else codes.size // 8 * 8
+        stream = bitstream.pack_codes(codes[:ready], dtype.bits)
+        storage[packed * dtype.bits // 8 :][: stream.size] = stream
+        packed += ready
+        waiting = codes[ready:]
+    return storage
+
+
+def blocks_of(values: np.ndarray) -> Iterator[np.ndarray]:
+    """The values in order, as short contiguous 1-D arrays in this machine's byte order."""
+    if values.flags.c_contiguous:
+        values = values.reshape(-1)
+    if values.size == 0:
+        return
+    row_size = values.size // len(values)
+    if row_size > bitstream.BLOCK_ELEMENTS:
+        for row in values:
+            yield from blocks_of(row)
+        return
+    rows = bitstream.BLOCK_ELEMENTS // row_size
+    native = values.dtype.newbyteorder("=")
+    for start in range(0, len(values), rows):
+        yield np.ascontiguousarray(values[start : start + rows], native).reshape(-1)
+
+
+def pack_codes(codes: np.ndarray, element_bits: int) -> np.ndarray:
+    """The dense bytes of a 1-D array of codes."""
+    return bitstream.pack_codes(codes, element_bits)
+
+
+def unpack_codes(storage: np.ndarray, placement: Placement) -> np.ndarray:
+    """A new 1-D array of the placement's codes, last axis fastest."""
+    if is_sparse(placement):
+        return gather(storage, placement, placement.offsets()).reshape(-1)
+    span = placement.span
+    codes = bitstream.unpack_codes(storage, span.element_bits, span.size, span.bit_offset)
+    return codes if placement.is_run else strided_view(codes, placement).flatten()
+
+
+def unpack_values(storage: np.ndarray, placement: Placement, dtype: ElementType) -> np.ndarray:
+    """A new 1-D array of the placement's values, last axis fastest."""
+    return dtype.decode(unpack_codes(storage, placement))
+
+
+def repack(storage: np.ndarray, placement: Placement) -> np.ndarray:
+    """New dense bytes that hold the placement's elements, last axis fastest."""
+    if placement.is_run:
+        bit_count = placement.size * placement.element_bits
+        return bitstream.read_bits(storage, placement.bit_offset, bit_count)
+    return pack_codes(unpack_codes(storage, placement), placement.element_bits)

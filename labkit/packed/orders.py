@@ -1,0 +1,160 @@
+"""Named orders: how other libraries arrange the same codes in bytes and words.
+
+docs/packing.md specifies each of them.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from labkit.errors import LabkitError
+from labkit.formats import ElementType
+from labkit.packed.access import routines_for
+from labkit.packed.arrays import module_of
+from labkit.packed.placement import Leaf, Placement
+
+Shape = tuple[int, ...]
+
+
+class Order(ABC):
+    """One arrangement. Each uses as many bytes as the dense one."""
+
+    @abstractmethod
+    def check(self, dtype: ElementType, shape: Shape) -> None:
+        """Refuse a type or a shape that this order cannot hold."""
+
+    @abstractmethod
+    def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
+        """Storage and placement for bytes in this order: the same bytes, if a layout fits."""
+
+    @abstractmethod
+    def write(self, storage: Any, placement: Placement) -> Any:
+        """A new array in this order, shaped and typed as its library has it."""
+
+    def word_shape(self, dense: Placement) -> Shape | None:
+        """The shape of the array of int32 words, for the orders that have one."""
+        return None
+
+
+class CuteOrder(Order):
+    """Last axis fastest, low bits first."""
+
+    def check(self, dtype: ElementType, shape: Shape) -> None:
+        """Every type and shape will do."""
+
+    def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
+        return buffer, dense
+
+    def write(self, storage: Any, placement: Placement) -> Any:
+        return routines_for(storage).repack(storage, placement)
+
+
+class NumpyOrder(Order):
+    """Last axis fastest, but each byte's first element in its high bits: `np.packbits`."""
+
+    def check(self, dtype: ElementType, shape: Shape) -> None:
+        if 8 % dtype.bits:
+            raise LabkitError(
+                f'The "numpy" order holds types of 1, 2, 4 or 8 bits, but {dtype} has '
+                f'{dtype.bits}. Use order="cute".'
+            )
+
+    def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
+        return _mirror_bytes(buffer, dense.element_bits), dense
+
+    def write(self, storage: Any, placement: Placement) -> Any:
+        stream = routines_for(storage).repack(storage, placement)
+        return _mirror_bytes(stream, placement.element_bits)
+
+
+class AwqOrder(Order):
+    """int32 words along the last axis; the nibbles of a word hold elements 0 2 4 6 1 3 5 7."""
+
+    def check(self, dtype: ElementType, shape: Shape) -> None:
+        if dtype.bits != 4 or not shape or shape[-1] % 8:
+            raise LabkitError(
+                'The "awq" order holds 4-bit types, with a last axis that is a multiple of 8, '
+                f'but this is {dtype} of shape {shape}. Pad the axis, or use order="cute".'
+            )
+
+    def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
+        return buffer, _interleave(dense, (Leaf(2, 4), Leaf(4, 1)))
+
+    def write(self, storage: Any, placement: Placement) -> Any:
+        repack = routines_for(storage).repack
+        dense = Placement.dense(placement.shape, element_bits=4)
+        stream = repack(repack(storage, placement), _interleave(dense, (Leaf(4, 2), Leaf(2, 1))))
+        return stream.view(np.int32).reshape(self.word_shape(dense))
+
+    def word_shape(self, dense: Placement) -> Shape:
+        return (*dense.shape[:-1], dense.shape[-1] // 8)
+
+
+class GptqOrder(Order):
+    """int32 words along the first axis: each column is one stream of bits, a word a row."""
+
+    def check(self, dtype: ElementType, shape: Shape) -> None:
+        rows = 32 // math.gcd(32, dtype.bits)
+        if len(shape) not in (1, 2) or shape[0] % rows:
+            raise LabkitError(
+                f'The "gptq" order holds a vector or a matrix of {dtype} whose first axis is a '
+                f'multiple of {rows}, but the shape is {shape}. Pad the axis, or use order="cute".'
+            )
+
+    def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
+        if len(dense.shape) == 1 or dense.size == 0:
+            return buffer, dense
+        rows, columns = dense.shape
+        word_rows = self.word_shape(dense)[0]
+        if 32 % dense.element_bits == 0:
+            in_word = 32 // dense.element_bits
+            down = (Leaf(in_word, 1), Leaf(word_rows, in_word * columns))
+            return buffer, dense.rearranged([down, (Leaf(columns, in_word),)])
+        # Values straddle words that are a row apart, which no layout describes.
+        by_column = buffer.reshape(word_rows, columns, 4).transpose(1, 0, 2).flatten()
+        return by_column, dense.rearranged([(Leaf(rows, 1),), (Leaf(columns, rows),)])
+
+    def write(self, storage: Any, placement: Placement) -> Any:
+        by_column = routines_for(storage).repack(
+            storage, placement.rearranged(placement.axes[::-1])
+        )
+        return by_column.view(np.int32).reshape(self.word_shape(placement)[::-1]).T.copy()
+
+    def word_shape(self, dense: Placement) -> Shape:
+        return (dense.shape[0] * dense.element_bits // 32, *dense.shape[1:])
+
+
+ORDERS: dict[str, Order] = {
+    "cute": CuteOrder(),
+    "numpy": NumpyOrder(),
+    "awq": AwqOrder(),
+    "gptq": GptqOrder(),
+}
+
+
+def find_order(name: str, dtype: ElementType, shape: Shape) -> Order:
+    """The order of that name, once it is known to hold this type and shape."""
+    order = ORDERS.get(str(name).strip().lower())
+    if order is None:
+        raise LabkitError(f"{name!r:.60} is not an order. Choose from {', '.join(ORDERS)}.")
+    order.check(dtype, shape)
+    return order
+
+
+def _interleave(dense: Placement, within_word: tuple[Leaf, Leaf]) -> Placement:
+    return dense.rearranged([*dense.axes[:-1], (*within_word, Leaf(dense.shape[-1] // 8, 8))])
+
+
+def _mirror_bytes(stream: Any, element_bits: int) -> Any:
+    return module_of(stream).asarray(_mirror_table(element_bits))[stream]
+
+
+@cache
+def _mirror_table(element_bits: int) -> np.ndarray:
+    """For each byte, the byte with the same elements in the opposite order."""
+    starts = np.arange(0, 8, element_bits)
+    elements = (np.arange(256)[:, None] >> starts) & ((1 << element_bits) - 1)
+    return (elements << starts[::-1]).sum(axis=1).astype(np.uint8)

@@ -1,0 +1,344 @@
+"""PackedTensor: storage, an element type, a layout and a bit offset."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from labkit.errors import LabkitError
+from labkit.formats import ElementType, Overflow, bytes_needed, element_type
+from labkit.layout import Layout
+from labkit.packed import views
+from labkit.packed.access import routines_for, write_codes
+from labkit.packed.arrays import (
+    as_array,
+    as_numbers,
+    as_shape,
+    module_of,
+    on_gpu,
+    to_cpu,
+    to_device,
+)
+from labkit.packed.buffers import as_storage, as_words, check_length, check_word_shape, place
+from labkit.packed.encoding import encode_dense
+from labkit.packed.indexing import select
+from labkit.packed.orders import find_order
+from labkit.packed.placement import Placement
+from labkit.packed.strided import gather, scatter
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["PackedTensor", Any], Any]:
+    def method(self: "PackedTensor", other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        if not isinstance(other, int | float):
+            other = to_device(_numbers(other, "The other operand"), self.device)
+        return compare(self.unpack(), other)
+
+    return method
+
+
+class PackedTensor:
+    """A tensor whose elements take exactly `dtype.bits` bits each, in NumPy or CuPy storage.
+
+    The element at a coordinate starts `bit_offset + layout(coordinate) * dtype.bits` bits into
+    the storage, counting each byte from its lowest bit. Indexing follows NumPy: slices are views.
+
+    >>> tensor = pack([[1, -2, 7], [-8, 0, -1]], "int4")
+    >>> tensor[0, 2], tensor.nbytes
+    (7, 3)
+    >>> tensor[:, 1] = 5
+    >>> tensor.T.unpack().tolist()
+    [[1, -8], [5, 5], [7, -1]]
+    """
+
+    __slots__ = ("_dtype", "_placement", "_storage")
+
+    def __init__(self, storage: Any, dtype: Any, layout: Layout, bit_offset: int = 0) -> None:
+        """A view of `storage`, with one axis for each top-level mode of `layout`."""
+        self._storage = as_storage(as_words(storage))
+        self._dtype = element_type(dtype)
+        self._placement = place(layout, self._dtype, bit_offset, self._storage.size)
+
+    @classmethod
+    def _over(cls, storage: Any, dtype: ElementType, placement: Placement) -> "PackedTensor":
+        tensor = cls.__new__(cls)
+        tensor._storage, tensor._dtype, tensor._placement = storage, dtype, placement
+        return tensor
+
+    @classmethod
+    def _dense(cls, storage: Any, dtype: ElementType, shape: tuple[int, ...]) -> "PackedTensor":
+        return cls._over(storage, dtype, Placement.dense(shape, dtype.bits))
+
+    def _view(self, placement: Placement) -> "PackedTensor":
+        return self._over(self._storage, self._dtype, placement)
+
+    @classmethod
+    def frombuffer(cls, buffer: Any, dtype: Any, shape: Any, order: str = "cute") -> "PackedTensor":
+        """A tensor over packed bytes or integer words, without a copy where a layout fits them.
+
+        `shape` counts elements. `order` is "cute", "numpy", "awq" or "gptq".
+
+        >>> word = np.array([0x75316420], np.int32)
+        >>> PackedTensor.frombuffer(word, "uint4", 8, order="awq").unpack().tolist()
+        [0, 1, 2, 3, 4, 5, 6, 7]
+        """
+        if isinstance(buffer, PackedTensor):
+            raise LabkitError("This is a PackedTensor already. Use its recast or reshape.")
+        kind, sizes, words = element_type(dtype), as_shape(shape), as_words(buffer)
+        arrangement = find_order(order, kind, sizes)
+        dense = Placement.dense(sizes, kind.bits)
+        check_length(words, kind, sizes)
+        check_word_shape(words, arrangement.word_shape(dense), order)
+        storage, placement = arrangement.read(as_storage(words), dense)
+        return cls._over(storage, kind, placement)
+
+    @property
+    def storage(self) -> Any:
+        """The 1-D uint8 NumPy or CuPy array that holds the bits. A view shares all of it."""
+        return self._storage
+
+    @property
+    def dtype(self) -> ElementType:
+        """The element type, which has `.name` and `.bits`."""
+        return self._dtype
+
+    @property
+    def layout(self) -> Layout:
+        """From coordinates to offsets in elements, one mode an axis. An empty tensor has none."""
+        return self._placement.layout
+
+    @property
+    def bit_offset(self) -> int:
+        """Where the first element starts, in bits from the start of the storage."""
+        return self._placement.bit_offset
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis, in elements."""
+        return self._placement.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._placement.axes)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._placement.size
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements take when dense: the length of `tobytes()`."""
+        return bytes_needed(self._placement.size, self._dtype.bits)
+
+    @property
+    def device(self) -> str:
+        """Where the storage is: "cpu" or "gpu"."""
+        return "gpu" if on_gpu(self._storage) else "cpu"
+
+    def unpack(self) -> Any:
+        """A new array of the values, on the same device: int8, uint8 or bool for integers."""
+        routines = routines_for(self._storage)
+        values = routines.unpack_values(self._storage, self._placement, self._dtype)
+        return values.reshape(self.shape)
+
+    def to_ml_dtypes(self) -> np.ndarray:
+        """A NumPy array of ml_dtypes' matching type, which spends a byte on each value."""
+        if self._dtype.ml_dtype is None:
+            raise LabkitError(f"ml_dtypes has no {self._dtype}. Use unpack() for plain integers.")
+        return to_cpu(self.unpack()).astype(self._dtype.ml_dtype)
+
+    def tobuffer(self, order: str = "cute") -> Any:
+        """A new array of the packed bits on the same device, as `frombuffer` reads them.
+
+        It is 1-D uint8 for "cute" and "numpy", and int32 words for "awq" and "gptq".
+        """
+        return find_order(order, self._dtype, self.shape).write(self._storage, self._placement)
+
+    def tobytes(self, order: str = "cute") -> bytes:
+        """The packed bytes; by default dense, last axis fastest, low bits first, spare bits zero.
+
+        >>> bits = pack([1, 0, 1, 1], "uint1")
+        >>> bits.tobytes().hex(), bits.tobytes(order="numpy").hex()
+        ('0d', 'b0')
+        """
+        return to_cpu(self.tobuffer(order)).tobytes()
+
+    def copy(self) -> "PackedTensor":
+        """A dense copy, last axis fastest, in storage of its own."""
+        storage = routines_for(self._storage).repack(self._storage, self._placement)
+        return self._dense(storage, self._dtype, self.shape)
+
+    def contiguous(self) -> "PackedTensor":
+        """This tensor if it is dense, last axis fastest and at bit offset 0; else such a copy."""
+        return self if self._placement.is_run and self.bit_offset == 0 else self.copy()
+
+    def to(self, device: str) -> "PackedTensor":
+        """This tensor if it is on `device`, "cpu" or "gpu"; else a copy there, laid out alike."""
+        if device == self.device:
+            return self
+        if self.size == 0:
+            return self._dense(to_device(self._storage[:0], device), self._dtype, self.shape)
+        first_byte = self._placement.span.bit_offset // 8
+        used = self._storage[first_byte : bytes_needed(self._placement.end_bit, 1)]
+        moved = Placement(self._placement.axes, self._dtype.bits, self.bit_offset - 8 * first_byte)
+        return self._over(to_device(used, device), self._dtype, moved)
+
+    @property
+    def T(self) -> "PackedTensor":
+        """A view with the axes reversed. No bit moves until `contiguous()`."""
+        return self._view(self._placement.rearranged(self._placement.axes[::-1]))
+
+    def reshape(self, *shape: Any) -> "PackedTensor":
+        """The same elements under another shape, as in NumPy; a view where a layout fits."""
+        sizes = views.resolve_shape(shape[0] if len(shape) == 1 else shape, self.size)
+        placement = views.reshaped(self._placement, sizes)
+        return self.copy().reshape(sizes) if placement is None else self._view(placement)
+
+    def recast(self, dtype: Any) -> "PackedTensor":
+        """The bits of the last axis as another element type; a view where they are unbroken.
+
+        >>> pack([1, 0, 1, 1, 1, 1, 1, 1], "uint1").recast("int4").unpack().tolist()
+        [-3, -1]
+        """
+        kind = element_type(dtype)
+        if kind.bits == self._dtype.bits:
+            return self._over(self._storage, kind, self._placement)
+        placement = views.recast(self._placement, kind.bits)
+        if placement is None:
+            return self.copy().recast(kind)
+        return self._over(self._storage, kind, placement)
+
+    def words(self, dtype: Any = np.uint32) -> Any:
+        """The last axis as a NumPy or CuPy array of integer words; a view where they are aligned.
+
+        >>> pack(np.ones((2, 32), int), "uint1").words("uint16").tolist()
+        [[65535, 65535], [65535, 65535]]
+        """
+        word_dtype = views.word_type(dtype)
+        placement = views.recast(self._placement, 8 * word_dtype.itemsize)
+        array = placement and views.word_array(self._storage, placement, word_dtype)
+        return self.copy().words(word_dtype) if array is None else array
+
+    def __getitem__(self, key: Any) -> Any:
+        """A Python number for one element; a view where a layout fits; else a packed copy."""
+        chosen = select(self._placement, _plain_key(key))
+        if isinstance(chosen, Placement):
+            view = self._view(chosen)
+            return view if view.ndim else view.to("cpu").unpack().item()
+        codes = gather(self._storage, self._placement, chosen).reshape(-1)
+        storage = routines_for(codes).pack_codes(codes, self._dtype.bits)
+        return self._dense(storage, self._dtype, chosen.shape)
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        """Check all the values, then write them. Bits of other elements keep their values."""
+        if not on_gpu(self._storage) and not self._storage.flags.writeable:
+            raise LabkitError("The storage is read-only, as `bytes` are. Assign to a .copy().")
+        chosen = select(self._placement, _plain_key(key))
+        source = pack(values, self._dtype).to(self.device)
+        codes = routines_for(self._storage).unpack_codes(source._storage, source._placement)
+        codes = _broadcast(codes.reshape(source.shape), chosen.shape)
+        if isinstance(chosen, Placement):
+            write_codes(self._storage, chosen, codes)
+        else:
+            scatter(self._storage, self._placement, chosen, codes)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A 0-d PackedTensor has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise LabkitError(
+                f"{self.size} elements have no one truth value. Use .unpack().any() or .all()."
+            )
+        return bool(self.unpack().item())
+
+    # Comparisons are by value, so int4's code 0b1111, which is -1, is less than its 0b0001.
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False or on_gpu(self._storage):
+            raise LabkitError('NumPy needs an unpacked copy on the CPU: use .to("cpu").unpack().')
+        return np.asarray(self.unpack(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """The packed bytes, without a copy, for `torch.from_dlpack` and its kin."""
+        return views.shared_bytes(self._storage, self._placement).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._storage.__dlpack_device__()
+
+    def __repr__(self) -> str:
+        heading = f"PackedTensor({self._dtype}, shape={self.shape}, {self.nbytes} bytes"
+        if on_gpu(self._storage):
+            return f"{heading}, on the GPU)"
+        if self.size > 256:
+            return f"{heading})"
+        return f"{heading},\n{np.array2string(self.unpack(), separator=', ')})"
+
+
+def pack(
+    values: Any, dtype: Any = None, *, overflow: Overflow = "raise", by_sign: bool = False
+) -> PackedTensor:
+    """Pack values densely, last axis fastest, on the device that holds them.
+
+    `dtype` may be left out for an array that has an element type already, such as ml_dtypes' int4.
+    A value out of range or not whole is refused with its index. With `overflow="wrap"` or
+    `"clip"` it is rounded to the nearest integer, then cut to its low bits or to the range.
+    `by_sign=True` stores bit 1 for values above zero and bit 0 for the rest.
+
+    >>> pack([1, -2, 7, -8], "int4").tobytes().hex()
+    'e187'
+    >>> pack([+1, -1, -1, +1], "uint1", by_sign=True).unpack().tolist()
+    [1, 0, 0, 1]
+    >>> pack([[0, 1], [9, 2]], "int4")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    labkit.errors.LabkitError: int4 holds -8..7, but values[1, 0] is 9. ...
+    """
+    kind = _own_type(values) if dtype is None else element_type(dtype)
+    numbers = _numbers(values, "values")
+    storage = encode_dense(numbers, kind, overflow, by_sign)
+    return PackedTensor._dense(storage, kind, numbers.shape)
+
+
+def _own_type(values: Any) -> ElementType:
+    if isinstance(values, PackedTensor):
+        return values.dtype
+    own = as_array(values, "values").dtype
+    if own.kind != "b" and own.type.__module__ != "ml_dtypes":
+        raise LabkitError(f'Say what to pack these {own} values as, as in pack(values, "int4").')
+    return element_type(own)
+
+
+def _numbers(values: Any, what: str) -> Any:
+    return values.unpack() if isinstance(values, PackedTensor) else as_numbers(values, what)
+
+
+def _plain_key(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_plain_key, key))
+    return key.unpack() if isinstance(key, PackedTensor) else key
+
+
+def _broadcast(codes: Any, shape: tuple[int, ...]) -> Any:
+    while codes.ndim > len(shape) and len(codes) == 1:
+        codes = codes[0]
+    try:
+        return module_of(codes).broadcast_to(codes, shape)
+    except ValueError as error:
+        raise LabkitError(
+            f"Values of shape {codes.shape} do not broadcast to the selection's shape {shape}."
+        ) from error
