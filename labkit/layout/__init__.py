@@ -1,20 +1,69 @@
 """Layouts, their algebra, swizzles and the text that spells them."""
 
+from labkit.layout.compose import composition
+from labkit.layout.divide import flat_divide, logical_divide, tiled_divide, zipped_divide
+from labkit.layout.gaps import complement
+from labkit.layout.inverse import left_inverse, max_common_vector, right_inverse
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.measures import cosize, size
 from labkit.layout.pasted import Pasted
+from labkit.layout.product import (
+    blocked_product,
+    flat_product,
+    logical_product,
+    make_ordered_layout,
+    raked_product,
+    tile_to_shape,
+    tiled_product,
+    zipped_product,
+)
+from labkit.layout.recast import downcast, upcast
+from labkit.layout.refusal import NoLayoutError
+from labkit.layout.simplify import coalesce, filter, flatten
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
+from labkit.layout.table import layout_table, print_layout
+from labkit.layout.thread_value import make_layout_tv, partition
+from labkit.layout.working import Steps, steps
 
 __all__ = [
     "AnyLayout",
     "Layout",
+    "NoLayoutError",
     "Pasted",
+    "Steps",
     "Swizzle",
     "SwizzledLayout",
     "XorMap",
+    "blocked_product",
+    "coalesce",
+    "complement",
+    "composition",
     "cosize",
+    "downcast",
+    "filter",
+    "flat_divide",
+    "flat_product",
+    "flatten",
+    "layout_table",
+    "left_inverse",
+    "logical_divide",
+    "logical_product",
     "make_layout",
+    "make_layout_tv",
+    "make_ordered_layout",
+    "max_common_vector",
+    "partition",
     "plain_part",
+    "print_layout",
+    "raked_product",
+    "right_inverse",
     "size",
+    "steps",
+    "tile_to_shape",
+    "tiled_divide",
+    "tiled_product",
+    "upcast",
+    "zipped_divide",
+    "zipped_product",
 ]

@@ -8,6 +8,8 @@ MAX_LEAVES = 256
 MAX_INTEGER_BITS = 128
 MAX_SWIZZLE_BITS = 62
 MAX_LISTED_ELEMENTS = 2**26
+MAX_TABLE_CELLS = 2**20
+MAX_CARRY_SEARCH_STEPS = 400_000
 
 
 def check_listable(count: int, what: object) -> None:

@@ -1,8 +1,10 @@
 """A layout followed by a swizzle."""
 
+import functools
 import reprlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -158,3 +160,17 @@ def plain_part(layout: AnyLayout) -> Layout:
         return layout
     way_out = "parse_layout(text)" if isinstance(layout, str) else "Layout(shape, stride)"
     raise LabkitError(f"Expected a layout, but got {reprlib.repr(layout)}. Make one by {way_out}.")
+
+
+Operation = TypeVar("Operation", bound=Callable[..., Any])
+
+
+def keeps_swizzle(operation: Operation) -> Operation:
+    """Let an operation that only rearranges coordinates work underneath a swizzle."""
+
+    @functools.wraps(operation)
+    def lifted(layout: AnyLayout, *args: Any, **options: Any) -> AnyLayout:
+        result = operation(plain_part(layout), *args, **options)
+        return layout.with_layout(result) if isinstance(layout, SwizzledLayout) else result
+
+    return cast(Operation, lifted)

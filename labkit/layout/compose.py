@@ -1,0 +1,112 @@
+"""Composition: one layout read through another."""
+
+from typing import Any
+
+from labkit.layout import tuples
+from labkit.layout.carries import Carries
+from labkit.layout.layout import Layout
+from labkit.layout.refusal import NoLayoutError
+from labkit.layout.simplify import Leaf
+from labkit.layout.swizzle import Swizzle, XorMap
+from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
+from labkit.layout.tiler import by_mode
+
+
+def composition(a: AnyLayout | Swizzle | XorMap, b: Any) -> Any:
+    """The layout R with R(i) = a(b(i)), which takes every coordinate that `b` takes.
+
+    If no such layout exists, `NoLayoutError` gives an index that shows it. Where `b` reaches past
+    the size of `a`, the last leaf of `a` counts on. A tuple as `b` acts mode by mode and, as in
+    CuTe C++, drops the modes beyond it.
+
+    >>> print(composition(Layout((6, 2), (8, 2)), Layout((4, 3), (3, 1))))
+    ((2,2),3):((24,2),8)
+    >>> print(composition(Swizzle(3, 3, 3), Layout((8, 64), (64, 1))))
+    Sw<3,3,3> o 0 o (8,64):(64,1)
+    """
+    if isinstance(a, Swizzle | XorMap):
+        return _swizzle(a, b)
+    result = by_mode(compose_plain, plain_part(a), b, keep_rest=False)
+    return a.with_layout(result) if isinstance(a, SwizzledLayout) else result
+
+
+def compose_plain(a: Layout, b: Layout) -> Layout:
+    """The composition of two plain layouts, proved right or refused."""
+    outer = Carries(a)
+    pieces = [split_leaf(outer, extent, stride) for extent, stride in b.leaves]
+
+    # Each piece fixes one leaf of the result, so no other layout can be right.
+    shapes: list[Any] = []
+    strides: list[Any] = []
+    for piece in pieces:
+        if len(piece) == 1:
+            shapes.append(piece[0][0])
+            strides.append(outer(piece[0][1]))
+        else:
+            shapes.append(tuple([extent for extent, _ in piece]))
+            strides.append(tuple([outer(step) for _, step in piece]))
+    candidate = Layout(tuples.nest_like(b.shape, shapes), tuples.nest_like(b.shape, strides))
+    if outer.jumps:
+        _prove(outer, b, [leaf for piece in pieces for leaf in piece], candidate)
+    return candidate
+
+
+def split_leaf(outer: Carries, extent: int, step: int) -> list[Leaf]:
+    """Cut a leaf of the inner layout wherever the outer layout's offsets stop being even."""
+    pieces = []
+    while step > 0:
+        run = outer.even_run(step, extent)
+        if run == extent or extent % run:
+            break
+        pieces.append((run, step))
+        extent, step = extent // run, step * run
+    return [*pieces, (extent, step)]
+
+
+def _prove(outer: Carries, b: Layout, leaves: list[Leaf], candidate: Layout) -> None:
+    """Raise unless `candidate` is a(b(i)) at every i. `leaves` are those of `b`, once cut."""
+    index = 1
+    for extent, step in leaves:
+        if step < 0 and extent > 1:
+            raise NoLayoutError(
+                f"B = {b} is {step} at index {index}, but A = {outer.layout} has no negative "
+                "indices. Put the negative stride in A instead.",
+                index,
+            )
+        index *= extent
+    if outer.counterexample(leaves) is None:
+        return
+
+    # Prefer the plainest counterexample: one that moves along a single leaf.
+    weights = tuples.running_products(extent for extent, _ in leaves)
+    for (extent, step), weight in zip(leaves, weights, strict=True):
+        if (run := outer.even_run(step, extent)) < extent:
+            index = run * weight
+            reason = (
+                f"The offsets change step after {run} of {extent} entries, and a new mode cannot "
+                f"start there, since {run} does not divide {extent}."
+            )
+            break
+    else:
+        coordinate = outer.counterexample(leaves) or []
+        index = sum(map(int.__mul__, coordinate, weights))
+        reason = "Steps of B that are fine alone add up to a carry from one mode of A to the next."
+    expected = outer(b(index))
+    raise NoLayoutError(
+        f"No layout with B's shape is A(B(i)), for A = {outer.layout} and B = {b}. At index "
+        f"{index}, A(B({index})) = A({b(index)}) = {expected}, but the nearest layout, "
+        f"{candidate}, gives {candidate(index)}. {reason} "
+        "Choose extents and strides for B that divide A's modes.",
+        index,
+        expected,
+        candidate,
+    )
+
+
+def _swizzle(outer: Swizzle | XorMap, inner: Any) -> Any:
+    if isinstance(inner, Swizzle | XorMap):
+        width = max(len(outer.images), len(inner.images))
+        return XorMap(outer(inner(1 << bit)) for bit in range(width))
+    if isinstance(inner, SwizzledLayout):
+        return SwizzledLayout(_swizzle(outer, inner.swizzle), inner.layout, inner.offset)
+    return SwizzledLayout(outer, plain_part(inner))

@@ -1,0 +1,61 @@
+"""Divides: cut a layout into tiles. The four forms differ only in their parentheses."""
+
+from typing import Any
+
+from labkit.layout.compose import compose_plain
+from labkit.layout.gaps import complement
+from labkit.layout.layout import Layout, make_layout
+from labkit.layout.refusal import NoLayoutError
+from labkit.layout.swizzled import AnyLayout, keeps_swizzle, plain_part
+from labkit.layout.tiler import by_mode, unzip
+
+
+@keeps_swizzle
+def logical_divide(layout: AnyLayout, tiler: Any) -> Any:
+    """`layout` as (place in the tile, which tile). A tuple as `tiler` splits each mode so.
+
+    As in CuTe, the last tile overhangs if the tile does not divide the size.
+
+    >>> print(logical_divide(Layout((8, 6), (6, 1)), (4, 2)))
+    ((4,2),(2,3)):((6,24),(1,2))
+    """
+    return by_mode(_divide, plain_part(layout), tiler)
+
+
+@keeps_swizzle
+def zipped_divide(layout: AnyLayout, tiler: Any) -> Any:
+    """A divide grouped as ((tile rows, tile columns), (which row, which column)).
+
+    >>> print(zipped_divide(Layout((8, 6), (6, 1)), (4, 2)))
+    ((4,2),(2,3)):((6,1),(24,2))
+    """
+    return make_layout(*unzip(logical_divide(layout, tiler), tiler))
+
+
+@keeps_swizzle
+def tiled_divide(layout: AnyLayout, tiler: Any) -> Any:
+    """A divide grouped as ((tile rows, tile columns), which row, which column).
+
+    >>> print(tiled_divide(Layout((8, 6), (6, 1)), (4, 2)))
+    ((4,2),2,3):((6,1),24,2)
+    """
+    tile, rest = zipped_divide(layout, tiler)
+    return make_layout(tile, *rest)
+
+
+@keeps_swizzle
+def flat_divide(layout: AnyLayout, tiler: Any) -> Any:
+    """A divide grouped as (tile rows, tile columns, which row, which column).
+
+    >>> print(flat_divide(Layout((8, 6), (6, 1)), (4, 2)))
+    (4,2,2,3):(6,1,24,2)
+    """
+    tile, rest = zipped_divide(layout, tiler)
+    return make_layout(*tile, *rest)
+
+
+def _divide(layout: Layout, tile: Layout) -> Layout:
+    try:
+        return compose_plain(layout, make_layout(tile, complement(tile, layout.size)))
+    except NoLayoutError as refusal:
+        raise refusal.within(f"{layout} cannot be divided into tiles of {tile}.") from None

@@ -1,0 +1,63 @@
+"""A layout as rows and columns, and as CuTe's text table."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labkit.errors import LabkitError
+from labkit.layout.limits import MAX_TABLE_CELLS
+from labkit.layout.swizzled import AnyLayout, plain_part
+
+
+def rows_and_columns(layout: AnyLayout) -> tuple[int, int]:
+    """The grid that shows `layout`: mode 0 down, the other modes across; a single mode across."""
+    plain = plain_part(layout)
+    rows = plain[0].size if plain.rank > 1 else 1
+    return rows, plain.size // rows
+
+
+def offset_grid(layout: AnyLayout, rows: range, columns: range) -> NDArray[Any]:
+    """The offsets in part of that grid. Only those are computed, however large the layout."""
+    height, _ = rows_and_columns(layout)
+    if max(layout.size, plain_part(layout).cosize + abs(getattr(layout, "offset", 0))) < 2**63:
+        return layout(np.add.outer(np.array(rows), height * np.array(columns)))
+    listed = [[layout(row + height * column) for column in columns] for row in rows]
+    return np.array(listed, dtype=object)
+
+
+def layout_table(layout: AnyLayout) -> str:
+    """The table of offsets that CuTe's `print_layout` prints.
+
+    >>> from labkit.layout import Layout
+    >>> print(layout_table(Layout((2, 3), (3, 1))))
+    (2,3):(3,1)
+          0   1   2
+        +---+---+---+
+     0  | 0 | 1 | 2 |
+        +---+---+---+
+     1  | 3 | 4 | 5 |
+        +---+---+---+
+    """
+    height, width = rows_and_columns(layout)
+    if layout.size > MAX_TABLE_CELLS:
+        raise LabkitError(
+            f"{layout} has {layout.size:,} elements, but a table holds at most "
+            f"{MAX_TABLE_CELLS:,}. Print a tile of it, or draw it with show, which has a window."
+        )
+    grid = offset_grid(layout, range(height), range(width))
+    digits = max(len(str(number)) for number in (layout.cosize, grid.min(), grid.max(), width - 1))
+    margin = max(2, len(str(height - 1)))
+    indent = " " * (margin + 2)
+    rule = indent + f"+{'-' * (digits + 2)}" * width + "+"
+    heading = indent + "".join(f"  {column:{digits}} " for column in range(width))
+    lines = [str(layout), heading.rstrip(), rule]
+    for row, offsets in enumerate(grid.tolist()):
+        cells = "".join(f"| {offset:{digits}} " for offset in offsets)
+        lines += [f"{row:{margin}}  {cells}|", rule]
+    return "\n".join(lines)
+
+
+def print_layout(layout: AnyLayout) -> None:
+    """Print the offsets of `layout` as a table, in the form of CuTe's `print_layout`."""
+    print(layout_table(layout))
