@@ -1,6 +1,56 @@
 """What every test shares: seeded property tests, and skips for what this machine lacks."""
 
+import numpy as np
+import pytest
 from hypothesis import settings
+
+from labkit import cuda
 
 settings.register_profile("labkit", derandomize=True, deadline=None, database=None)
 settings.load_profile("labkit")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="count a skipped test as failed")
+
+
+def pytest_runtest_setup(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    if "nvrtc" in marks and not cuda.nvrtc_available():
+        pytest.skip("needs NVRTC")
+    if marks & {"gpu", "hopper"} and not cuda.gpu_available():
+        pytest.skip("needs a GPU")
+    if "hopper" in marks and cuda.current_gpu().sm != 90:
+        pytest.skip("needs an sm_90 GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--require-gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"--require-gpu allows no skips. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture
+def cp():
+    """CuPy, for tests marked `gpu`."""
+    return cuda.cupy()
+
+
+@pytest.fixture
+def guarded(cp):
+    """Makes poisoned GPU arrays between guard bands, which must be untouched when the test ends."""
+    poison, band_bytes = 0xA5, 4096
+    allocations = []
+
+    def allocate(shape, dtype):
+        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        allocations.append(cp.full(nbytes + 2 * band_bytes, poison, cp.uint8))
+        return allocations[-1][band_bytes:-band_bytes].view(dtype).reshape(shape)
+
+    yield allocate
+    for whole in allocations:
+        assert (whole[:band_bytes] == poison).all(), "a kernel wrote before its output"
+        assert (whole[-band_bytes:] == poison).all(), "a kernel wrote past its output"

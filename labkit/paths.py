@@ -10,8 +10,8 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds kernels/ and notebooks/ inside the package; a checkout holds them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent
 
-KERNELS = _ROOT / "kernels"
-NOTEBOOKS = _ROOT / "notebooks"
+KERNEL_DIR = _ROOT / "kernels"
+NOTEBOOK_DIR = _ROOT / "notebooks"
 
 
 def cache_dir() -> Path:

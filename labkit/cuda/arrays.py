@@ -1,0 +1,51 @@
+"""Which device an array is on, and getting arrays there and back."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from labkit.cuda.device import cupy
+from labkit.errors import LabkitError
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
+
+
+def on_gpu(array: object) -> bool:
+    """Whether this is a CuPy array, a CUDA torch tensor or the like. It does not import CuPy."""
+    device = getattr(array, "__dlpack_device__", None)
+    return device is not None and device()[0] in _DLPACK_CUDA_DEVICES
+
+
+def to_gpu(array: Any) -> Any:
+    """A CuPy array: the same memory if it is on the GPU already, else a copy."""
+    cp = cupy()
+    if isinstance(array, cp.ndarray):
+        return array
+    if on_gpu(array):
+        # torch refuses to export a tensor that tracks gradients.
+        return cp.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+    host = np.asarray(array)
+    result = gpu_empty(host.shape, host.dtype.newbyteorder("="))
+    result.set(np.asarray(host, dtype=result.dtype, order="C"))
+    return result
+
+
+def to_cpu(array: Any) -> np.ndarray:
+    return to_gpu(array).get() if on_gpu(array) else np.asarray(array)
+
+
+def gpu_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+    """An uninitialised CuPy array, or an error that says by how much it does not fit."""
+    cp = cupy()
+    try:
+        return cp.empty(shape, dtype)
+    except (cp.cuda.memory.OutOfMemoryError, OverflowError) as error:
+        needed = math.prod(shape) * np.dtype(dtype).itemsize
+        free, total = cp.cuda.runtime.memGetInfo()
+        raise LabkitError(
+            f"An array of shape {shape} and type {np.dtype(dtype)} takes {needed / 2**30:,.1f} "
+            f"GiB, but the GPU has {free / 2**30:,.1f} of {total / 2**30:,.1f} GiB free. "
+            "Work on fewer rows at a time, or delete other GPU arrays."
+        ) from error

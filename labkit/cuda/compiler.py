@@ -1,0 +1,112 @@
+"""CUDA source to PTX and machine code, through NVRTC. No GPU or driver is needed."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from labkit.cuda.cache import cached, digest
+from labkit.cuda.source import Source
+from labkit.errors import CompileError, LabkitError, UnavailableError
+
+NVRTC_FIX = (
+    'Install the CUDA extra: `pip install ".[cuda13]"` in the labkit checkout '
+    "(`[cuda12]` for a CUDA 12 driver). It has no macOS wheels."
+)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    ptx: str
+    cubin: bytes
+    log: str
+
+
+@cache
+def _nvrtc() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise UnavailableError(f"NVRTC, the kernel compiler, is missing. {NVRTC_FIX}") from error
+    return nvrtc
+
+
+def nvrtc_version() -> tuple[int, int]:
+    _, major, minor = _nvrtc().nvrtcVersion()
+    return major, minor
+
+
+def nvrtc_available() -> bool:
+    try:
+        _nvrtc()
+    except UnavailableError:
+        return False
+    return True
+
+
+def parse_arch(arch: str | int) -> int:
+    """The compute capability as one number, however it is spelled.
+
+    >>> [parse_arch(arch) for arch in ("sm_90a", "SM90", "9.0", "compute_120", 75)]
+    [90, 90, 90, 120, 75]
+    """
+    match = re.fullmatch(r"(?:sm|compute)?_?(\d{1,2})\.?(\d)[af]?", str(arch).strip().lower())
+    if match is None:
+        raise LabkitError(f'{arch!r} is no GPU architecture. Write it like "sm_80" or "sm_90".')
+    return int(match[1] + match[2])
+
+
+def compile_source(source: Source, sm: int) -> Compiled:
+    """Compile for one architecture, or fetch the result of doing so from the disk cache."""
+    _, supported = _nvrtc().nvrtcGetSupportedArchs()
+    if sm not in supported:
+        names = ", ".join(f"sm_{known}" for known in supported)
+        raise LabkitError(f"This NVRTC cannot compile for sm_{sm}. Choose one of {names}.")
+
+    options = [
+        # The "a" targets add what one generation alone has, such as Hopper's wgmma.
+        f"-arch=sm_{sm}a" if sm >= 90 else f"-arch=sm_{sm}",
+        "-std=c++17",
+        "-lineinfo",
+        # The assembler reports registers and spills only when it really runs.
+        "--ptxas-options=-v",
+        "--no-cache",
+        *(f"-D{name}={value}" for name, value in source.defines),
+        *(f"-I{folder}" for folder in (*source.include_dirs, *_toolkit_headers())),
+    ]
+    key = digest(source.digest(), source.filename, options, nvrtc_version())
+    files = cached(key, lambda: _run_nvrtc(source, options))
+    return Compiled(files["ptx"].decode(), files["cubin"], files["log"].decode(errors="replace"))
+
+
+@cache
+def _toolkit_headers() -> list[str]:
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folders = (find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
+    return [folder for folder in folders if folder]
+
+
+def _run_nvrtc(source: Source, options: list[str]) -> dict[str, bytes]:
+    nvrtc = _nvrtc()
+    _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), source.filename.encode(), 0, [], [])
+
+    def fetch(what: str) -> bytes:
+        _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
+        buffer = bytearray(size)
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return bytes(buffer)
+
+    try:
+        encoded = [option.encode() for option in options]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
+        log = fetch("ProgramLog").rstrip(b"\0")
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            raise CompileError(
+                f"{source.filename} did not compile:\n{log.decode(errors='replace')}"
+            )
+        return {"ptx": fetch("PTX").rstrip(b"\0"), "cubin": fetch("CUBIN"), "log": log}
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

@@ -1,0 +1,87 @@
+"""`Kernel`: one CUDA function, compiled on first use."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from labkit.cuda.compiler import Compiled, compile_source, parse_arch
+from labkit.cuda.device import cupy, current_gpu, gpu_available
+from labkit.cuda.launch import Dimensions, LoadedKernel
+from labkit.cuda.machine_code import Resources, disassemble, read_resources
+from labkit.cuda.signature import Signature, read_signature
+from labkit.cuda.source import Source, read_source
+from labkit.errors import LabkitError
+from labkit.paths import KERNEL_DIR
+
+_SM_WITHOUT_A_GPU = 90
+
+
+class Kernel:
+    """The `__global__` function `name` in `source`, which is CUDA text or the `Path` of a file.
+
+    `defines` become `-D` options. The source can include labkit's headers, as in
+    `#include "common/types.cuh"`, and a file can include its neighbours. Where a method takes
+    `arch`, the default is the GPU at hand, or sm_90 if there is none.
+    """
+
+    def __init__(
+        self, source: str | Path, name: str, *, defines: Mapping[str, int | str] | None = None
+    ) -> None:
+        macros = tuple(
+            (macro, value if isinstance(value, str) else int(value))
+            for macro, value in sorted((defines or {}).items())
+        )
+        if isinstance(source, Path):
+            if not source.is_file():
+                raise LabkitError(f"There is no CUDA file at {source}.")
+            folders = (source.resolve().parent, KERNEL_DIR)
+            self.source = Source(read_source(source), source.name, macros, folders)
+        else:
+            self.source = Source(source.removeprefix("\ufeff"), defines=macros)
+        self.name = name
+        self._compiled: dict[int, tuple[Compiled, Signature]] = {}
+        self._loaded: dict[int, LoadedKernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name} from {self.source.filename}>"
+
+    def ptx(self, arch: str | int | None = None) -> str:
+        """The compiler's portable assembly for the whole source. Needs no GPU."""
+        compiled, _ = self._compile(arch)
+        return compiled.ptx
+
+    def sass(self, arch: str | int | None = None) -> str:
+        """The machine instructions that the GPU runs. Needs no GPU."""
+        compiled, signature = self._compile(arch)
+        return disassemble(compiled.cubin, signature.symbol)
+
+    def resources(self, arch: str | int | None = None) -> Resources:
+        """Registers, stack, spills and static shared memory. Needs no GPU."""
+        compiled, signature = self._compile(arch)
+        return read_resources(compiled.log, signature.symbol)
+
+    def launch(
+        self, grid: Dimensions, block: Dimensions, args: Sequence[Any], *, shared_bytes: int = 0
+    ) -> None:
+        """Queue the kernel on the current stream of the current GPU.
+
+        Numbers are converted to the parameters' types, and None is a null pointer. A GPU array is
+        passed as the address of its first element. A NumPy array is copied to the GPU and back,
+        which waits for the kernel.
+        """
+        device_id = cupy().cuda.runtime.getDevice()
+        if device_id not in self._loaded:
+            compiled, signature = self._compile(None)
+            self._loaded[device_id] = LoadedKernel(self.name, compiled.cubin, signature)
+        self._loaded[device_id].launch(grid, block, args, shared_bytes)
+
+    def _compile(self, arch: str | int | None) -> tuple[Compiled, Signature]:
+        sm = default_sm() if arch is None else parse_arch(arch)
+        if sm not in self._compiled:
+            compiled = compile_source(self.source, sm)
+            self._compiled[sm] = compiled, read_signature(compiled.ptx, self.name)
+        return self._compiled[sm]
+
+
+def default_sm() -> int:
+    return current_gpu().sm if gpu_available() else _SM_WITHOUT_A_GPU

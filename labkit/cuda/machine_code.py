@@ -1,0 +1,74 @@
+"""What the compiler made of a kernel: its SASS, its registers and its spills."""
+
+import hashlib
+import re
+import subprocess
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from labkit.cuda.cache import cached, digest
+from labkit.cuda.compiler import NVRTC_FIX
+from labkit.errors import UnavailableError
+
+_OPCODE = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one thread (registers, stack, spills) and one block (shared memory) take."""
+
+    registers: int
+    stack_bytes: int
+    spill_bytes: int
+    static_shared_bytes: int
+
+
+def read_resources(log: str, symbol: str) -> Resources:
+    """One kernel's figures from the assembler's report."""
+    report = log.split(f"Compiling entry function '{symbol}'")[1].split("Compiling entry")[0]
+
+    def figure(label: str) -> int:
+        match = re.search(rf"(\d+) {label}", report)
+        return int(match[1]) if match else 0
+
+    return Resources(
+        registers=figure("registers"),
+        stack_bytes=figure("bytes stack frame"),
+        spill_bytes=figure("bytes spill stores"),
+        static_shared_bytes=figure("bytes smem"),
+    )
+
+
+def find_nvdisasm() -> str:
+    from cuda.pathfinder import find_nvidia_binary_utility
+
+    path = find_nvidia_binary_utility("nvdisasm")
+    if path is None:
+        raise UnavailableError(f"nvdisasm, which prints SASS, is missing. {NVRTC_FIX}")
+    return path
+
+
+def disassemble(cubin: bytes, symbol: str) -> str:
+    """One kernel's instructions and labels."""
+
+    def run_nvdisasm() -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "kernel.cubin"
+            path.write_bytes(cubin)
+            return {"sass": subprocess.check_output([find_nvdisasm(), "--print-code", path])}
+
+    key = digest("sass", hashlib.sha256(cubin).hexdigest())
+    listing = cached(key, run_nvdisasm)["sass"].decode()
+    section = listing.split(f"\n.text.{symbol}:\n")[1].split("\n//-----")[0]
+    return re.sub(r"(?m)^ +(/\*\w+\*/) +", r"  \1  ", section).rstrip() + "\n"
+
+
+def count_opcodes(sass: str) -> Counter[str]:
+    """How often each instruction appears in a listing (not how often it runs).
+
+    >>> count_opcodes("/*0010*/ @!P0 LDG.E.128 R4, [R2] ;\\n/*0020*/ EXIT ;")
+    Counter({'LDG.E.128': 1, 'EXIT': 1})
+    """
+    return Counter(_OPCODE.findall(sass))

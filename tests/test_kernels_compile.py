@@ -1,0 +1,29 @@
+"""Every kernel compiles for each architecture that it claims, to the instructions it is about."""
+
+import pytest
+
+from labkit.cuda import count_opcodes
+from labkit.ops.catalog import all_kernels
+from labkit.paths import KERNEL_DIR
+
+CLAIMS = [
+    pytest.param(record, sm, id=f"{record.file}:{record.name}:sm_{sm}")
+    for record in all_kernels()
+    for sm in record.architectures
+]
+
+
+def test_every_kernel_file_has_a_record():
+    files = {path.relative_to(KERNEL_DIR).as_posix() for path in KERNEL_DIR.rglob("*.cu")}
+    assert files == {record.file for record in all_kernels()}
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(("record", "sm"), CLAIMS)
+def test_compiles_to_its_instructions_without_spills(record, sm):
+    opcodes = count_opcodes(record.kernel().sass(sm))
+    expected = record.instructions_on.get(sm, record.instructions)
+    assert expected
+    for instruction in expected:
+        assert any(opcode.startswith(instruction) for opcode in opcodes), sorted(opcodes)
+    assert record.kernel().resources(sm).spill_bytes == 0
