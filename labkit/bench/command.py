@@ -1,0 +1,33 @@
+"""`labkit bench`: run suites, print their tables, and save them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from labkit.bench.suite import all_suites, find_suite
+from labkit.cuda import gpu_problem
+
+
+def run_benchmarks(names: Sequence[str], save_to: Path | None) -> None:
+    """With no GPU, a suite that needs one prints its recorded results, and says so."""
+    chosen = [find_suite(name) for name in names] or all_suites()
+    if save_to is not None:
+        save_to.mkdir(parents=True, exist_ok=True)
+    for suite in chosen:
+        print(f"\n## {suite.title}\n", flush=True)
+        problem = gpu_problem() if suite.kernels else None
+        if problem is not None:
+            print(f"Not run. {problem}\n\n{suite.recorded()}")
+            continue
+        results = suite.run()
+        print(results, flush=True)
+        if save_to is not None:
+            results.save(_unused_path(save_to, suite.name))
+
+
+def _unused_path(folder: Path, name: str) -> Path:
+    """Earlier results are never overwritten."""
+    path, copy = folder / f"{name}.json", 1
+    while path.exists():
+        copy += 1
+        path = folder / f"{name}-{copy}.json"
+    return path
