@@ -1,0 +1,47 @@
+"""Fields of a lab's parameters that say which control sets them."""
+
+from collections.abc import Sequence
+from dataclasses import Field, field
+from typing import Any, TypeVar
+
+import ipywidgets as widgets
+
+T = TypeVar("T")
+
+
+def choice(default: T, options: Sequence[T], label: str) -> T:
+    return _control(default, widgets.Dropdown, label, options=[(str(o), o) for o in options])
+
+
+def slider(default: int, low: int, high: int, label: str, step: int = 1) -> int:
+    return _control(default, widgets.IntSlider, label, min=low, max=high, step=step)
+
+
+def number(default: int, label: str) -> int:
+    """Any whole number. The lab refuses one out of range; a bounded box would silently clip it."""
+    return _control(default, widgets.IntText, label)
+
+
+def text(default: str, label: str, lines: int = 1) -> str:
+    if lines > 1:
+        return _control(default, widgets.Textarea, label, rows=lines)
+    return _control(default, widgets.Text, label)
+
+
+def toggle(default: bool, label: str) -> bool:
+    return _control(default, widgets.Checkbox, label)
+
+
+def make_control(parameter: Field[Any], value: object) -> Any:
+    """The widget for one field, set to `value`."""
+    kind, options = parameter.metadata["widget"], dict(parameter.metadata["options"])
+    if kind is widgets.Dropdown and value not in dict(options["options"]).values():
+        options["options"] = [*options["options"], (str(value), value)]
+    width = "620px" if kind in (widgets.Text, widgets.Textarea) else "308px"
+    style = {"description_width": "105px"}
+    return kind(value=value, style=style, layout={"width": width}, **options)
+
+
+def _control(default: T, widget: type, label: str, **options: Any) -> T:
+    metadata = {"widget": widget, "options": {"description": label, **options}}
+    return field(default=default, metadata=metadata)

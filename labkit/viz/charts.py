@@ -1,0 +1,66 @@
+"""The look that all charts share, and the chart of benchmark results."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+from labkit.bench.results import Measurement, Results, figure_text
+from labkit.viz.picture import Picture, draw
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# From the Okabe-Ito palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, VERMILION, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#8A8A8A"
+
+_ROLE_COLOURS = {"ours": BLUE, "peer": ORANGE, "ceiling": GREY}
+
+
+def new_figure(width_inches: float, height_inches: float) -> "Figure":
+    """A figure that pyplot does not know of, so that Jupyter shows it only when asked."""
+    from matplotlib.figure import Figure  # here, since `import labkit` must stay quick
+
+    return Figure((width_inches, height_inches), layout="constrained", facecolor="white")
+
+
+def add_provenance(figure: "Figure", text: str) -> None:
+    width = int(figure.get_figwidth() * 15)
+    lines = [textwrap.fill(line, width) for line in text.splitlines()]
+    figure.supxlabel("\n".join(lines), fontsize=8.5, color="#444444", parse_math=False)
+
+
+@draw.register
+def draw_results(results: Results, *, highlight: str | None = None, note: str = "") -> Picture:
+    """Bars for each case: our kernels in blue, peers in orange, ceilings hatched in grey."""
+    groups = [results.only(case).measurements for case in results.cases]
+    heights = [0.27 * len(group) + 0.85 for group in groups]
+    figure = new_figure(8.5, sum(heights) + 0.4)
+    panels = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, group in zip(panels, groups, strict=True):
+        _draw_bars(axes, group, highlight)
+    add_provenance(figure, f"{note}\n{results.provenance}".strip())
+    return Picture.from_figure(figure, f"{results.suite}, {results.provenance}")
+
+
+def _draw_bars(axes: "Axes", group: tuple[Measurement, ...], highlight: str | None) -> None:
+    for row, found in enumerate(group):
+        colour = GREEN if found.name == highlight else _ROLE_COLOURS[found.role]
+        hatch = "//" if found.role == "ceiling" else None
+        axes.barh(row, found.value, color=colour, hatch=hatch, edgecolor="white", height=0.78)
+        low, high = found.low or found.value, found.high or found.value
+        axes.plot([low, high], [row, row], color="black", linewidth=1)
+        axes.annotate(
+            figure_text(found.value),
+            (high, row),
+            xytext=(4, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize=9,
+        )
+    axes.set_yticks(range(len(group)), [found.name for found in group])
+    for label in axes.get_yticklabels():
+        label.set_fontweight("bold" if label.get_text() == highlight else "normal")
+    axes.set_ylim(len(group) - 0.5, -0.5)
+    axes.set_xlim(0, 1.12 * max(found.high or found.value for found in group))
+    axes.set_title(f"{group[0].case}, in {group[0].unit}", loc="left", fontsize=11)
+    axes.spines[["top", "right"]].set_visible(False)

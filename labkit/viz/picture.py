@@ -1,0 +1,98 @@
+"""`Picture`, and `show`, which makes one from anything that labkit can draw."""
+
+import base64
+import html
+import io
+import sys
+from dataclasses import dataclass, field
+from functools import singledispatch
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from labkit.errors import LabkitError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Picture:
+    """A drawing that shows itself in Jupyter and saves to a file."""
+
+    format: Literal["svg", "png", "html"]
+    content: bytes
+    description: str = field(default="picture")
+
+    @classmethod
+    def from_svg(cls, svg: str, description: str) -> "Picture":
+        return cls("svg", svg.encode(), description)
+
+    @classmethod
+    def from_html(cls, markup: str, description: str) -> "Picture":
+        return cls("html", markup.encode(), description)
+
+    @classmethod
+    def from_figure(cls, figure: "Figure", description: str) -> "Picture":
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
+        return cls("png", buffer.getvalue(), description)
+
+    @property
+    def html(self) -> str:
+        if self.format != "png":
+            return f'<div style="overflow-x:auto">{self.content.decode()}</div>'
+        data = base64.b64encode(self.content).decode()
+        alt = html.escape(self.description)
+        return f'<img alt="{alt}" style="max-width:100%" src="data:image/png;base64,{data}">'
+
+    def save(self, path: str | Path) -> None:
+        """Write the picture in its own format, or as a web page if `path` ends in .html."""
+        path = Path(path).expanduser()
+        if path.suffix.lower() == ".html":
+            path.write_text(f'<!doctype html><meta charset="utf-8">{self.html}', encoding="utf-8")
+        elif path.suffix.lower() == f".{self.format}":
+            path.write_bytes(self.content)
+        else:
+            endings = " or ".join(dict.fromkeys([f".{self.format}", ".html"]))
+            raise LabkitError(f"This picture saves as {endings}, but the name is {path.name!r}.")
+
+    def __repr__(self) -> str:
+        return f"<Picture: {self.description}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        if self.format == "png":
+            return {"image/png": base64.b64encode(self.content).decode()}
+        if self.format == "svg":
+            # Hover text works only in HTML; code hosts show only the image.
+            return {"text/html": self.html, "image/svg+xml": self.content.decode()}
+        return {"text/html": self.html}
+
+
+@singledispatch
+def draw(thing: object, **options: Any) -> Picture:
+    """Each module in viz/ adds its own types with `@draw.register`."""
+    raise LabkitError(
+        f"labkit cannot draw a {type(thing).__name__}. It draws layouts, packed tensors and its "
+        "own reports; for a layout's text, call lk.parse_layout first."
+    )
+
+
+@draw.register
+def _(thing: Picture) -> Picture:
+    return thing
+
+
+def show(thing: object, **options: Any) -> Picture:
+    """A picture of any layout, tensor or report. `.save(path)` writes it to a file."""
+    return draw(thing, **options)
+
+
+def register_formatters() -> None:
+    """Make everything that has a picture draw itself in a notebook."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is None or not hasattr(shell, "kernel"):
+        return
+    for kind in draw.registry.keys() - {object, Picture}:
+        shell.display_formatter.mimebundle_formatter.for_type(
+            kind, lambda thing: draw(thing)._repr_mimebundle_()
+        )
