@@ -131,9 +131,24 @@ class BooleanType(IntegerType):
         return ("bin1_t", "bin1", "bool_")
 
 
+@dataclass(frozen=True, repr=False)
+class SignBit(IntegerType):
+    """The encoder for packing by sign: bit 1 for a value above zero, bit 0 for the rest."""
+
+    def first_misfit(self, values: Any, overflow: Overflow) -> int | None:
+        return super().first_misfit(values, "clip")
+
+    def explain_misfit(self, value: float, where: str) -> str:
+        return f"{where} is {value}, which has no sign. Replace it first, as with np.nan_to_num."
+
+    def encode(self, values: Any, overflow: Overflow) -> Any:
+        return (values > 0).view(np.uint8)
+
+
 INTEGER_TYPES = tuple(
     IntegerType(f"{'int' if signed else 'uint'}{bits}", bits, signed)
     for bits in range(1, 9)
     for signed in (False, True)
 )
 BOOLEAN = BooleanType("bool", bits=1, signed=False)
+SIGN_BIT = SignBit("sign", bits=1, signed=False)

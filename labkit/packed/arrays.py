@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit import cuda
 from labkit.errors import LabkitError
 
 
@@ -15,7 +16,7 @@ def on_gpu(array: Any) -> bool:
 
 def module_of(array: Any) -> Any:
     """NumPy or CuPy, whichever owns the array."""
-    return np
+    return cuda.cupy() if on_gpu(array) else np
 
 
 def address_of(array: Any) -> int:
@@ -30,19 +31,28 @@ def to_cpu(array: Any) -> np.ndarray:
 
 def to_device(array: Any, device: str) -> Any:
     """The array itself, or its copy on the other device."""
-    if device != "cpu":
-        raise LabkitError(f'The device is "cpu", but got {device!r:.60}.')
-    return to_cpu(array)
+    if device not in ("cpu", "gpu"):
+        raise LabkitError(f'The device is "cpu" or "gpu", but got {device!r:.60}.')
+    return to_cpu(array) if device == "cpu" else cuda.to_gpu(array)
 
 
 def as_array(thing: Any, what: str) -> Any:
     """A NumPy or CuPy array, sharing memory with `thing` where it can. `what` is for messages."""
     if isinstance(thing, np.ma.MaskedArray) and np.ma.is_masked(thing):
         raise LabkitError(f"{what} has masked entries, which have no bits. Use .filled(value).")
-    try:
+    if isinstance(thing, np.ndarray):
         return np.asarray(thing)
-    except (TypeError, ValueError, RuntimeError) as error:
+    if hasattr(thing, "detach"):
+        thing = _from_torch(thing)
+    try:
+        return cuda.to_gpu(thing) if cuda.on_gpu(thing) else np.asarray(thing)
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise LabkitError(f"{what} cannot be read as an array: {error}") from error
+
+
+def _from_torch(tensor: Any) -> Any:
+    """torch will not export a tensor that tracks gradients, and NumPy has no bfloat16."""
+    return tensor.detach().float() if str(tensor.dtype) == "torch.bfloat16" else tensor.detach()
 
 
 def as_numbers(thing: Any, what: str) -> Any:

@@ -44,18 +44,35 @@ def check_length(words: Any, dtype: ElementType, shape: tuple[int, ...]) -> None
     count = math.prod(shape)
     needed = bytes_needed(count, dtype.bits)
     if words.nbytes == needed:
+        _refuse_padded_rows(words, dtype, shape)
         return
     way_out = "Check the shape, which counts elements, and the type."
-    rows = math.prod(shape[:-1])
     if words.size == count:
         way_out = "It seems to hold one value an entry: use pack."
-    elif shape and rows and words.nbytes > needed and words.nbytes * 8 % (rows * dtype.bits) == 0:
-        padded = (*shape[:-1], words.nbytes * 8 // (rows * dtype.bits))
-        way_out = f"If its rows are padded, read shape {padded} and slice [..., :{shape[-1]}]."
+    elif words.nbytes > needed:
+        way_out = _padding_advice(words, dtype, shape) or way_out
     raise LabkitError(
         f"{dtype} of shape {shape} takes {needed} bytes, but the buffer has {words.nbytes}. "
         f"{way_out}"
     )
+
+
+def _refuse_padded_rows(words: Any, dtype: ElementType, shape: tuple[int, ...]) -> None:
+    """A few padded rows can be as long as the dense tensor; the buffer's shape gives them away."""
+    has_the_same_rows = len(shape) > 1 and words.shape[:-1] == shape[:-1]
+    if has_the_same_rows and math.prod(shape[:-1]) > 1 and shape[-1] * dtype.bits % 8:
+        raise LabkitError(
+            f"Dense rows of {shape[-1]} {dtype} do not end on a byte, but the buffer, of shape "
+            f"{words.shape}, has rows that do. {_padding_advice(words, dtype, shape)}"
+        )
+
+
+def _padding_advice(words: Any, dtype: ElementType, shape: tuple[int, ...]) -> str:
+    column_bits = math.prod(shape[:-1]) * dtype.bits
+    if not shape or not column_bits or words.nbytes * 8 % column_bits:
+        return ""
+    padded = (*shape[:-1], words.nbytes * 8 // column_bits)
+    return f"If it is padded, read shape {padded} and slice [..., :{shape[-1]}]."
 
 
 def check_word_shape(words: Any, expected: tuple[int, ...] | None, order: str) -> None:

@@ -2,12 +2,10 @@
 
 from typing import Any, get_args
 
-import numpy as np
-
 from labkit.errors import LabkitError
 from labkit.formats import ElementType, Overflow
+from labkit.formats.integers import SIGN_BIT
 from labkit.packed.access import routines_for
-from labkit.packed.misfits import name_element
 
 
 def encode_dense(values: Any, dtype: ElementType, overflow: Overflow, by_sign: bool) -> Any:
@@ -15,19 +13,12 @@ def encode_dense(values: Any, dtype: ElementType, overflow: Overflow, by_sign: b
     if overflow not in get_args(Overflow):
         raise LabkitError(f'overflow is "raise", "wrap" or "clip", but got {overflow!r:.60}.')
     if by_sign:
-        values = _signs(values, dtype)
+        if dtype.name not in ("uint1", "bool"):
+            raise LabkitError(f'by_sign gives one bit a value: pack as "uint1", not {dtype}.')
+        dtype = SIGN_BIT
     elif overflow == "wrap" and dtype.bits == 1:
         _refuse_wrapping_signs(values)
     return routines_for(values).pack_values(values, dtype, overflow)
-
-
-def _signs(values: Any, dtype: ElementType) -> Any:
-    if dtype.name not in ("uint1", "bool"):
-        raise LabkitError(f'by_sign gives one bit a value: pack as "uint1" or "bool", not {dtype}.')
-    if values.dtype.kind == "f" and values.size and np.isnan(values.max()):
-        where = name_element(int(np.isnan(values).argmax()), values.shape)
-        raise LabkitError(f"{where} is nan, which has no sign. Replace it with np.nan_to_num.")
-    return values > values.dtype.type(0)
 
 
 def _refuse_wrapping_signs(values: Any) -> None:

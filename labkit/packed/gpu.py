@@ -1,0 +1,197 @@
+"""Packing, unpacking and repacking on the GPU, on the current stream. See kernels/packing/."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from labkit.cuda import Kernel, KernelRecord, cupy, gpu_empty
+from labkit.formats import ElementType, IntegerType, Overflow, bytes_needed, element_type
+from labkit.formats.integers import SIGN_BIT
+from labkit.packed.misfits import check_block
+from labkit.packed.placement import Leaf, Placement, merge_leaves
+
+PACK = KernelRecord(
+    name="pack",
+    file="packing/01_pack.cu",
+    entry="pack_values",
+    idea="128-bit loads, with the range check on four bytes at once",
+    instructions=("LDG.E.128",),
+    defines={
+        "BITS": 1,
+        "IS_SIGNED": 0,
+        "VALUE": "uint8_t",
+        "RULE": "raise",
+        "GROUPS_PER_THREAD": 4,
+    },
+)
+UNPACK = KernelRecord(
+    name="unpack",
+    file="packing/02_unpack.cu",
+    entry="unpack_values",
+    idea="128-bit stores, with sign extension on four bytes at once",
+    instructions=("STG.E.128",),
+    defines={"BITS": 4, "IS_SIGNED": 1, "GROUPS_PER_THREAD": 4},
+)
+REPACK = KernelRecord(
+    name="repack",
+    file="packing/03_repack.cu",
+    entry="repack_runs",
+    idea="any layout to dense bits, by funnel shifts",
+    instructions=("SHF.R.W",),
+)
+TRANSPOSE = KernelRecord(
+    name="packed transpose",
+    file="packing/04_transpose.cu",
+    entry="transpose_packed",
+    idea="a warp transposes 32 x 32 bits in five shuffles",
+    instructions=("SHFL.BFLY",),
+    defines={"BITS": 1},
+)
+KERNELS = (PACK, UNPACK, REPACK, TRANSPOSE)
+
+# These repeat constants of the kernels.
+_GROUP_ELEMENTS = 16
+_MAX_LEAVES = 64
+_TRANSPOSE_TILE_BITS = 512
+
+_FLOAT_NAMES = {"float16": "float16", "float32": "float", "float64": "double"}
+_SEARCH_BLOCK_ELEMENTS = 1 << 22
+
+
+def pack_values(values: Any, dtype: ElementType, overflow: Overflow) -> Any:
+    """The dense bytes of an array. It waits for the GPU if a value could be refused."""
+    cp = cupy()
+    shape = values.shape
+    values = cp.ascontiguousarray(values)
+    if not isinstance(dtype, IntegerType):
+        _refuse_misfits(values, dtype, overflow, shape)
+        return pack_codes(dtype.encode(values.reshape(-1), overflow), dtype.bits)
+
+    storage = gpu_empty((bytes_needed(values.size, dtype.bits),), np.uint8)
+    if values.dtype.kind != "f" and (overflow != "raise" or dtype is SIGN_BIT):
+        launch_pack(values, dtype, overflow, storage, flag_address=0)
+        return storage
+    # The kernel writes its flag straight into pinned host memory, which saves a fill and a copy.
+    pinned = cp.cuda.alloc_pinned_memory(4)
+    found_misfit = np.frombuffer(pinned, np.uint32, count=1)
+    found_misfit[0] = 0
+    launch_pack(values, dtype, overflow, storage, pinned.ptr)
+    cp.cuda.get_current_stream().synchronize()
+    if found_misfit[0]:
+        _refuse_misfits(values, dtype, overflow, shape)
+    return storage
+
+
+def pack_codes(codes: Any, element_bits: int) -> Any:
+    """The dense bytes of a 1-D array of codes."""
+    return pack_values(codes, element_type(f"uint{element_bits}"), "wrap")
+
+
+def unpack_codes(storage: Any, placement: Placement) -> Any:
+    """A new 1-D array of the placement's codes, last axis fastest."""
+    return unpack_values(storage, placement, element_type(f"uint{placement.element_bits}"))
+
+
+def unpack_values(storage: Any, placement: Placement, dtype: ElementType) -> Any:
+    """A new 1-D array of the placement's values, last axis fastest."""
+    if not isinstance(dtype, IntegerType):
+        return dtype.decode(unpack_codes(storage, placement))
+    values = gpu_empty((placement.size,), dtype.value_dtype)
+    if placement.is_run:
+        launch_unpack(storage, placement.bit_offset, dtype, values)
+    else:
+        launch_unpack(repack(storage, placement), 0, dtype, values)
+    return values
+
+
+def repack(storage: Any, placement: Placement) -> Any:
+    """New dense bytes that hold the placement's elements. Nothing else is allocated."""
+    dense = gpu_empty((bytes_needed(placement.size, placement.element_bits),), np.uint8)
+    launch_repack(storage, placement, dense)
+    return dense
+
+
+def launch_pack(
+    values: Any, dtype: IntegerType, overflow: Overflow, storage: Any, flag_address: int
+) -> None:
+    """Queue the packing of a contiguous array. A misfit sets the uint32 at `flag_address`."""
+    if values.size:
+        kernel, block_elements = pack_kernel(values.dtype, dtype, overflow)
+        arguments = (values, values.size, storage, flag_address)
+        kernel.launch(-(-values.size // block_elements), PACK.threads, arguments)
+
+
+@cache
+def pack_kernel(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> tuple[Kernel, int]:
+    """The kernel that packs `source` values as `dtype`, and the elements that one block packs."""
+    value = "uint8_t" if source.kind == "b" else _FLOAT_NAMES.get(source.name, f"{source.name}_t")
+    groups = max(4 // source.itemsize, 1)  # 64 bytes in flight a thread
+    kernel = PACK.kernel(
+        BITS=dtype.bits,
+        IS_SIGNED=dtype.signed,
+        VALUE=value,
+        RULE="sign" if dtype is SIGN_BIT else overflow,
+        GROUPS_PER_THREAD=groups,
+    )
+    return kernel, PACK.threads * groups * _GROUP_ELEMENTS
+
+
+def launch_unpack(storage: Any, first_bit: int, dtype: IntegerType, values: Any) -> None:
+    """Queue the unpacking of a run that starts at `first_bit` into a contiguous array of bytes."""
+    if values.size:
+        kernel = UNPACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed)
+        groups = int(UNPACK.defines["GROUPS_PER_THREAD"])
+        blocks = -(-values.size // (UNPACK.threads * groups * _GROUP_ELEMENTS))
+        kernel.launch(
+            blocks, UNPACK.threads, (storage, storage.size, first_bit, values.size, values)
+        )
+
+
+def launch_repack(storage: Any, placement: Placement, dense: Any) -> None:
+    """Queue the copy of a placement's elements to dense bytes, by the kernel that suits it."""
+    if _is_transposed_matrix(placement):
+        _launch_transpose(storage, placement, dense)
+    elif placement.size:
+        _launch_runs(storage, placement, dense)
+
+
+def _is_transposed_matrix(placement: Placement) -> bool:
+    """Whether memory runs along the slower of two axes, and each axis fills a word."""
+    leaves, bits = placement.leaves, placement.element_bits
+    if len(leaves) != 2 or leaves[1].stride != 1 or 8 % bits:
+        return False
+    return min(leaves[0].size, leaves[1].size) * bits >= 32
+
+
+def _launch_transpose(storage: Any, placement: Placement, dense: Any) -> None:
+    (rows, row_stride), (columns, _) = placement.leaves
+    bits = placement.element_bits
+    tile_side = _TRANSPOSE_TILE_BITS // bits
+    tiles = -(-rows // tile_side) * -(-columns // tile_side)
+    source = (storage, storage.size, placement.bit_offset, rows, columns, row_stride * bits)
+    TRANSPOSE.kernel(BITS=bits).launch(tiles, TRANSPOSE.threads, (*source, dense))
+
+
+def _launch_runs(storage: Any, placement: Placement, dense: Any) -> None:
+    bits = placement.element_bits
+    leaves = placement.leaves
+    run_elements = 1
+    if leaves[0].stride == 1:
+        run_elements, leaves = leaves[0].size, merge_leaves(leaves[1:])
+    run_layout = np.zeros((_MAX_LEAVES, 2), np.int64)
+    run_layout[: len(leaves)] = [Leaf(leaf.size, leaf.stride * bits) for leaf in leaves]
+    total_bits = placement.size * bits
+    source = (storage, storage.size, placement.bit_offset, run_elements * bits)
+    arguments = (*source, run_layout, len(leaves), dense, total_bits)
+    REPACK.kernel().launch(-(-total_bits // (32 * REPACK.threads)), REPACK.threads, arguments)
+
+
+def _refuse_misfits(
+    values: Any, dtype: ElementType, overflow: Overflow, shape: tuple[int, ...]
+) -> None:
+    """Look for the first misfit on the CPU, so that both devices give the same message."""
+    flat = values.reshape(-1)
+    for start in range(0, flat.size, _SEARCH_BLOCK_ELEMENTS):
+        block = flat[start : start + _SEARCH_BLOCK_ELEMENTS].get()
+        check_block(block, dtype, overflow, start, shape)

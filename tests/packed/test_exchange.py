@@ -1,0 +1,60 @@
+"""ml_dtypes, DLPack and torch."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from labkit import LabkitError
+from labkit.packed import PackedTensor, pack
+
+
+@pytest.mark.parametrize("name", ["int2", "uint2", "int4", "uint4"])
+def test_ml_dtypes_both_ways(random_values, name):
+    values = random_values(name, (5, 7))
+    theirs = values.astype(getattr(ml_dtypes, name))
+    tensor = pack(theirs)
+    assert (tensor.dtype.name, tensor.tobytes()) == (name, pack(values, name).tobytes())
+    assert tensor.to_ml_dtypes().dtype == theirs.dtype
+    assert np.array_equal(tensor.to_ml_dtypes(), theirs)
+
+
+def test_ml_dtypes_floats_are_numbers():
+    assert list(pack(np.array([-3, 7], ml_dtypes.bfloat16), "int4")) == [-3, 7]
+
+
+def test_a_type_that_ml_dtypes_lacks():
+    with pytest.raises(LabkitError, match="ml_dtypes has no int6"):
+        pack([1], "int6").to_ml_dtypes()
+
+
+def test_dlpack_shares_the_packed_bytes():
+    tensor = pack(np.zeros((3, 8)), "uint4")
+    shared = np.from_dlpack(tensor[1:, 2:6])
+    tensor[2, 2:4] = [1, 2]
+    assert shared.tolist() == [[0, 0], [0x21, 0]]
+    assert np.from_dlpack(pack(np.ones((3, 3)), "uint1")).tolist() == [0xFF, 0x01]
+    with pytest.raises(LabkitError, match="contiguous"):
+        np.from_dlpack(tensor.T)
+
+
+def test_numpy_sees_values_and_never_raw_bytes():
+    assert np.asarray(pack([1] * 8, "uint1")).tolist() == [1] * 8
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("torch_device", "device"), [("cpu", "cpu"), ("cuda", "gpu")])
+def test_torch_both_ways_without_a_copy(torch_device, device):
+    torch = pytest.importorskip("torch")
+    words = torch.tensor([[0x75316420]], dtype=torch.int32, device=torch_device)
+    tensor = PackedTensor.frombuffer(words, torch.uint4, (1, 8), "awq")
+    assert (tensor.device, list(tensor[0])) == (device, list(range(8)))
+    tensor[0, 0] = 15
+    assert words.item() == 0x7531642F
+
+    stored = torch.tensor([0x21, 0x43], dtype=torch.uint8, device=torch_device)
+    shared = torch.from_dlpack(PackedTensor.frombuffer(stored, "uint4", 4))
+    assert (shared.data_ptr(), shared.tolist()) == (stored.data_ptr(), [0x21, 0x43])
+
+    weights = torch.tensor([0.5, -2, 3], device=torch_device, requires_grad=True)
+    for values in (weights, weights.bfloat16()):
+        assert pack(values, "uint1", by_sign=True).tobytes() == b"\x05"
