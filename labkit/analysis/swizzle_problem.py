@@ -1,0 +1,116 @@
+"""A tile and its accesses, restated in the bits of an element offset.
+
+    offset:   | line | bank | place in the word or vector |
+
+Two lanes of a group collide when their offsets agree in the bank bits and differ in the line
+bits. A swizzle is linear over GF(2): T(x) ^ T(y) = T(x ^ y). So all that matters about an access
+is its *differences*, the XORs of the offsets of two lanes that are served together.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from labkit.analysis.access import Access
+from labkit.analysis.banks import WORD_BYTES
+from labkit.analysis.gf2 import bit_mask
+from labkit.analysis.placement import Integers, Placement
+from labkit.errors import LabkitError
+from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, XorMap, plain_part
+
+NO_SWIZZLE = Swizzle(0, 0, 0)
+
+
+class Demand:
+    """What one access asks of the swizzle."""
+
+    def __init__(self, placement: Placement, layout: AnyLayout) -> None:
+        if placement.width > placement.banks * WORD_BYTES:
+            raise LabkitError(
+                f"A {placement.width}-byte access is wider than all {placement.banks} banks "
+                "together, so no layout serves it in one wavefront. Use more banks."
+            )
+        self.placement = placement
+        lane_bytes = max(placement.width, WORD_BYTES)
+        # A wide lane covers neighbouring banks, so fewer bits are left to choose among them.
+        self.bank_bits = range(
+            log2(8 * lane_bytes // placement.element_bits),
+            log2(8 * WORD_BYTES * placement.banks // placement.element_bits),
+        )
+
+        # Groups that differ by a constant XOR cost the same under every swizzle. A regular
+        # access has thousands of groups but one such pattern.
+        offsets = layout(placement.groups)
+        self.patterns, self.repeats = np.unique(
+            offsets ^ offsets[:, :1], axis=0, return_counts=True
+        )
+        lanes = self.patterns.shape[1]
+        by_distance = [
+            np.unique(self.patterns ^ np.roll(self.patterns, distance, axis=1))
+            for distance in range(lanes // 2 + 1)
+        ]
+        self.differences: Integers = np.unique(np.concatenate(by_distance))
+
+    def is_cleared_by(self, swizzle: Swizzle | XorMap) -> bool:
+        moved = swizzle(self.differences)
+        same_bank = moved & bit_mask(self.bank_bits) == 0
+        return not (moved[same_bank] >> self.bank_bits.stop).any()
+
+    def wavefronts_by_pattern(self, swizzle: Swizzle | XorMap) -> Integers:
+        return self.placement.wavefronts(swizzle(self.patterns))
+
+
+class SwizzleProblem:
+    """The unswizzled tile, each access's demand, and the bits that a solution may use."""
+
+    def __init__(
+        self, layout: AnyLayout, accesses: Sequence[Access], element_bits: int, banks: int
+    ) -> None:
+        self.plain = plain_part(layout)
+        self.offset = layout.offset if isinstance(layout, SwizzledLayout) else 0
+        self.element_bits = element_bits
+        self.unswizzled = self.with_strides(self.plain)
+        self.demands = [
+            Demand(access.place(self.unswizzled, element_bits, banks), self.unswizzled)
+            for access in accesses
+        ]
+
+        self.vector_bits = max(log2(demand.placement.vector) for demand in self.demands)
+        self.word_bits = log2(8 * WORD_BYTES // element_bits)
+        # The bank bits that can change without splitting any access's vectors.
+        self.bank_bits = range(
+            max(self.vector_bits, self.word_bits), self.demands[0].bank_bits.stop
+        )
+        self.offset_bits = (self.offset + self.plain.cosize - 1).bit_length()
+
+    def with_strides(self, plain: Layout) -> AnyLayout:
+        """`plain`, from the tile's own starting offset."""
+        return SwizzledLayout(NO_SWIZZLE, plain, self.offset) if self.offset else plain
+
+    def with_swizzle(self, swizzle: Swizzle | XorMap) -> SwizzledLayout:
+        return SwizzledLayout(swizzle, self.plain, self.offset)
+
+    def is_cleared_by(self, swizzle: Swizzle | XorMap) -> bool:
+        return all(demand.is_cleared_by(swizzle) for demand in self.demands)
+
+    def wavefronts_with(self, swizzle: Swizzle | XorMap) -> int:
+        costs = (demand.wavefronts_by_pattern(swizzle) @ demand.repeats for demand in self.demands)
+        return int(sum(costs))
+
+    def wavefronts_on(self, layout: AnyLayout) -> int:
+        placements = (demand.placement for demand in self.demands)
+        return int(sum(placed.wavefronts(layout(placed.groups)).sum() for placed in placements))
+
+    @property
+    def ideal(self) -> int:
+        return sum(len(demand.placement.groups) for demand in self.demands)
+
+    def extra_bytes(self, layout: AnyLayout) -> int:
+        """How much more memory `layout` needs than the unswizzled tile."""
+        sizes = [(each.cosize * self.element_bits + 7) // 8 for each in (layout, self.unswizzled)]
+        return max(0, sizes[0] - sizes[1])
+
+
+def log2(power_of_two: int) -> int:
+    """The exponent; 0 for 0, since an element wider than a word has no bits below the word."""
+    return max(power_of_two, 1).bit_length() - 1
