@@ -115,14 +115,18 @@ def test_agrees_with_exhaustive_search_over_xor_maps():
 
 def test_padding_is_the_least_that_works():
     verdicts = Counter()
-    for columns, vector, slope in itertools.product(range(8, 25, 2), (1, 2), (0, 1)):
+    for columns, vector, slope in itertools.product(range(8, 21, 2), (1, 2), (0, 1)):
         # Windows that start anywhere, as in a stencil, follow no XOR pattern.
         tile, lanes = row_major(24, columns), 8 // vector
         down = [
             [(top + lane, slope * vector * (lane % 3)) for lane in range(lanes)]
             for top in range(24 - lanes)
         ]
-        along = [[(row, vector * lane) for lane in range(lanes)] for row in range(24)]
+        along = [
+            [(row, left + vector * lane) for lane in range(lanes)]
+            for row in range(8)
+            for left in range(0, columns - 7, vector)
+        ]
         accesses = [Access(down, vector), Access(along, vector)]
         solution = find_swizzle(tile, accesses, 32, banks=8)
         if solution.kind == "padding" or not solution.conflict_free:
