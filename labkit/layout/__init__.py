@@ -23,6 +23,8 @@ from labkit.layout.simplify import coalesce, filter, flatten
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
 from labkit.layout.table import layout_table, print_layout
+from labkit.layout.text.parse import parse_layout
+from labkit.layout.text.syntax import ParseError
 from labkit.layout.thread_value import make_layout_tv, partition
 from labkit.layout.working import Steps, steps
 
@@ -30,6 +32,7 @@ __all__ = [
     "AnyLayout",
     "Layout",
     "NoLayoutError",
+    "ParseError",
     "Pasted",
     "Steps",
     "Swizzle",
@@ -53,6 +56,7 @@ __all__ = [
     "make_layout_tv",
     "make_ordered_layout",
     "max_common_vector",
+    "parse_layout",
     "partition",
     "plain_part",
     "print_layout",

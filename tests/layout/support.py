@@ -17,7 +17,7 @@ def cases(name):
 
 
 def nested(text):
-    return ast.literal_eval(text.replace(")", ",)"))
+    return ast.literal_eval(re.sub(r"(?<!\()\)", ",)", text))
 
 
 def read(text):

@@ -1,0 +1,1 @@
+"""Reads layouts from pasted text: `find` locates them, `syntax` parses, `evaluate` builds."""

@@ -1,0 +1,128 @@
+"""Pointers and element types in pasted text, and swizzles that act on byte addresses."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from labkit.errors import LabkitError
+from labkit.layout.compose import composition
+from labkit.layout.recast import downcast_swizzle, upcast_swizzle
+from labkit.layout.swizzle import Swizzle, XorMap
+from labkit.layout.swizzled import AnyLayout, SwizzledLayout
+from labkit.layout.text.values import Pointer, Reading, Word
+
+MEMORIES = ("gmem", "smem", "rmem", "tmem")
+
+# Types whose name does not hold their width. C++'s `long` is left out: its width varies.
+_WIDTHS = {
+    **dict.fromkeys(["char", "bool"], 8),
+    **dict.fromkeys(["half", "half_t", "short", "short int"], 16),
+    **dict.fromkeys(["float", "int", "unsigned", "half2"], 32),
+    **dict.fromkeys(["double", "long long", "long long int", "float2", "int2", "uint2"], 64),
+    **dict.fromkeys(["float4", "int4", "uint4", "double2"], 128),
+    "bin1_t": 1,
+}
+
+
+def element_bits_of(type_name: str) -> int | None:
+    """The width of a C++, CuTe DSL or MLIR element type, if its name tells.
+
+    >>> [element_bits_of(name) for name in ("half_t", "uint1b_t", "f8E4M3FN", "float_e2m1_t")]
+    [16, 1, 8, 4]
+    """
+    name = re.sub(r"^__(nv_)?|(un)?signed ", "", type_name)
+    if name in _WIDTHS:  # in lower case, `int4` is CUDA's vector of four
+        return _WIDTHS[name]
+    if minifloat := re.fullmatch(r"float_(u?)e(\d)m(\d)_t", name):
+        return -(-(int(minifloat[2]) + int(minifloat[3]) + (not minifloat[1])) // 2) * 2
+    sized = re.fullmatch(
+        r"(?:[bt]?f|fp|[bt]?float|u?int|[su]?i|u)([1-9]\d{0,2})(?:b?_t|_?e\dm\d\w*)?", name.lower()
+    )
+    return int(sized[1]) if sized else None
+
+
+def printed_pointer(text: str) -> Pointer:
+    """The pointer that CuTe prints as `gmem_subptr[4b](0x7f00.4)`."""
+    found = re.search(r"(\d{1,4})b\]?\((?:0[xX]([0-9a-fA-F]+)(?:\.(\d))?\))?", text)
+    if not found or not int(found[1]):
+        raise LabkitError("A pointer's element must be at least 1 bit wide.")
+    address_bits = int(found[2], 16) * 8 + int(found[3] or 0) if found[2] else None
+    return Pointer(int(found[1]), memory_in(text), address_bits)
+
+
+def memory_in(name: str) -> str | None:
+    """The memory space that a name such as `smem_ptr` mentions."""
+    return next((memory for memory in MEMORIES if memory in name), None)
+
+
+def gather_pointer(parts: list[Any]) -> Pointer:
+    """One pointer from the arguments of a pointer type, each of which tells something about it."""
+    facts: dict[str, Any] = {}
+    for part in parts:
+        if isinstance(part, Word):
+            part = Pointer(element_bits_of(part.name), part.name if part.name in MEMORIES else None)
+        elif isinstance(part, Swizzle | XorMap):
+            part = Pointer(swizzle=part)
+        if isinstance(part, Pointer):
+            facts |= {name: fact for name, fact in vars(part).items() if fact is not None}
+    return Pointer(**facts)
+
+
+def point_at(reading: Reading, pointer: Pointer, layout: AnyLayout) -> AnyLayout:
+    """`layout` with what `pointer` tells about it, and with the pointer's swizzle in elements."""
+    element_bits = pointer.element_bits or layout.element_bits
+    pasted = replace(
+        layout.pasted,
+        element_bits=element_bits,
+        memory=pointer.memory or layout.pasted.memory,
+        address_bits=pointer.address_bits,
+        align_bytes=pointer.align_bytes,
+    )
+    if pointer.swizzle is None:
+        return layout.with_pasted(pasted)
+
+    element_bits = element_bits or reading.element_bits
+    swizzle = swizzle_in_elements(reading, pointer.swizzle, element_bits)
+    swizzled: SwizzledLayout = composition(swizzle, layout)
+
+    # The swizzle reads the address itself, so a pointer inside its pattern shifts the offsets.
+    pattern_bits = 8 << len(pointer.swizzle.images)
+    inside_bits = (pointer.address_bits or 0) % pattern_bits if pointer.swizzle.images else 0
+    if inside_bits and element_bits and pointer.address_bits:
+        if inside_bits % element_bits or isinstance(layout, SwizzledLayout):
+            raise LabkitError(
+                f"The address {pointer.address_bits // 8:#x} cannot be expressed as an offset "
+                f"inside {pointer.swizzle}. Paste the tensor before it is sliced."
+            )
+        swizzled = replace(swizzled, offset=inside_bits // element_bits)
+        pasted = replace(pasted, address_bits=pointer.address_bits - inside_bits)
+        reading.notes.append(
+            f"The pointer lies {inside_bits // 8} bytes into the swizzle's pattern of "
+            f"{pattern_bits // 8} bytes. Offsets count from the start of that pattern."
+        )
+    return swizzled.with_pasted(pasted)
+
+
+def swizzle_in_elements(
+    reading: Reading, on_bytes: Swizzle | XorMap, element_bits: int | None
+) -> Swizzle | XorMap:
+    """The swizzle on element offsets that does what `on_bytes` does to byte addresses."""
+    if element_bits is None:
+        raise LabkitError(
+            f"{on_bytes} acts on byte addresses here, so the element's width is needed. "
+            "Pass element_bits."
+        )
+    if element_bits.bit_count() != 1:
+        raise LabkitError(
+            f"{on_bytes} acts on byte addresses and would cut {element_bits}-bit elements apart. "
+            "Describe the tile in bytes instead."
+        )
+    if element_bits < 8:
+        swizzle = downcast_swizzle(on_bytes, 8 // element_bits)
+    else:
+        swizzle = upcast_swizzle(on_bytes, element_bits // 8)
+    reading.converted_from_bytes = True
+    reading.notes.append(
+        f"{on_bytes} acts on byte addresses here. On {element_bits}-bit elements it is {swizzle}."
+    )
+    return swizzle

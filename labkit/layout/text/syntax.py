@@ -1,0 +1,89 @@
+"""Text to a syntax tree, and errors that point at a character."""
+
+import functools
+import re
+
+from lark import Lark, Tree, UnexpectedInput, UnexpectedToken
+
+from labkit.errors import LabkitError
+
+_EXCERPT_SIDE = 48
+_BRACKETS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_EXAMPLE = "A layout looks like (4,8):(8,1) or Layout<Shape<_4,_8>,Stride<_8,_1>>."
+
+
+class ParseError(LabkitError):
+    """Text that cannot be read as a layout. `position` counts characters from 0.
+
+    `missing` names the run-time values that the text needs, if that is the cause.
+    """
+
+    def __init__(self, message: str, position: int = 0, missing: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.position = position
+        self.missing = missing
+
+    def pointing_into(self, text: str) -> "ParseError":
+        """The same error, followed by its line of `text` and a caret under the character."""
+        start = text.rfind("\n", 0, self.position) + 1
+        line = text[start:].partition("\n")[0]
+        column = self.position - start
+        first = max(column - _EXCERPT_SIDE, 0)
+        shown = line[first : column + _EXCERPT_SIDE]
+        excerpt = "".join(letter if letter.isprintable() else " " for letter in shown).rstrip()
+        line_number = text.count("\n", 0, start) + 1
+        place = f"line {line_number}, column {column + 1}"
+        message = f"{self} At {place}:\n  {excerpt}\n  {' ' * (column - first)}^"
+        return ParseError(message, self.position, self.missing)
+
+
+def parse_from(text: str, start: int) -> tuple[Tree, int]:
+    """The longest expression that begins at `start`, and its end.
+
+    Positions in the tree count from `start`.
+    """
+    rest = text[start:]
+    try:
+        return _parser().parse(rest), len(text.rstrip())
+    except UnexpectedInput as error:
+        at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+        stop = len(rest.rstrip()) if at_end else error.pos_in_stream or 0
+
+    read = rest[:stop].rstrip()
+    opened = open_brackets(read)
+    if not opened:
+        try:
+            return _parser().parse(read), start + len(read)
+        except UnexpectedInput:
+            pass
+    if not at_end:
+        raise unexpected(text, start + stop)
+    if opened:
+        bracket = read[opened[-1]]
+        message = f"This {bracket!r} is never closed. Add its {_BRACKETS[bracket]!r}."
+        raise ParseError(message, start + opened[-1])
+    raise ParseError(f"The text ends too early. {_EXAMPLE}", start + stop)
+
+
+def unexpected(text: str, position: int) -> ParseError:
+    """The error for a character that cannot stand where it does."""
+    word = re.match(r"\w{1,24}|.|", text[position : position + 24], re.DOTALL)
+    return ParseError(f"Did not expect {word and word[0]!r} here. {_EXAMPLE}", position)
+
+
+def open_brackets(text: str) -> list[int]:
+    """The positions of the brackets in `text` that are not closed, outermost first."""
+    opened: list[int] = []
+    for bracket in re.finditer(r"[][(){}<>]", text):
+        if bracket[0] in _BRACKETS:
+            opened.append(bracket.start())
+        elif opened and _BRACKETS[text[opened[-1]]] == bracket[0]:
+            opened.pop()
+    return opened
+
+
+@functools.cache
+def _parser() -> Lark:
+    return Lark.open(
+        "grammar.lark", rel_to=__file__, parser="lalr", lexer="basic", propagate_positions=True
+    )
