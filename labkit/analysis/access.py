@@ -173,9 +173,11 @@ def _iterable(value: Any, role: str) -> Iterable[Any]:
 
 
 def _read_coordinate(coordinate: Any) -> IntTuple | None:
-    # Most coordinates are a plain (row, column), and a tile has thousands of them.
+    # Most coordinates are a plain (row, column) or index, and a tile has thousands of them.
     is_pair = type(coordinate) is tuple and len(coordinate) == 2
     if coordinate is None or (is_pair and type(coordinate[0]) is type(coordinate[1]) is int):
+        return coordinate
+    if type(coordinate) is int:
         return coordinate
     if hasattr(coordinate, "tolist"):
         coordinate = coordinate.tolist()

@@ -72,7 +72,8 @@ class Placement:
         words = np.sort(np.add.outer(first_words, within_lane).reshape(len(offsets), -1))
         distinct = np.ones(words.shape, bool)
         distinct[:, 1:] = words[:, 1:] != words[:, :-1]
-        cells = np.arange(len(offsets))[:, None] * self.banks + words % self.banks
+        # The cell is group * banks + word % banks, but NumPy divides much faster than it takes %.
+        cells = words + (np.arange(len(offsets))[:, None] - words // self.banks) * self.banks
         counts = np.bincount(cells[distinct], minlength=len(offsets) * self.banks)
         return counts.reshape(len(offsets), self.banks)
 

@@ -46,10 +46,10 @@ class Demand:
         )
         lanes = self.patterns.shape[1]
         by_distance = [
-            np.unique(self.patterns ^ np.roll(self.patterns, distance, axis=1))
+            _distinct(self.patterns ^ np.roll(self.patterns, distance, axis=1))
             for distance in range(lanes // 2 + 1)
         ]
-        self.differences: Integers = np.unique(np.concatenate(by_distance))
+        self.differences: Integers = _distinct(np.concatenate(by_distance))
 
     def is_cleared_by(self, swizzle: Swizzle | XorMap) -> bool:
         moved = swizzle(self.differences)
@@ -109,6 +109,12 @@ class SwizzleProblem:
         """How much more memory `layout` needs than the unswizzled tile."""
         sizes = [(each.cosize * self.element_bits + 7) // 8 for each in (layout, self.unswizzled)]
         return max(0, sizes[0] - sizes[1])
+
+
+def _distinct(values: Integers) -> Integers:
+    """`np.unique` by sorting, which here is several times faster than its hash table."""
+    ordered = np.sort(values, axis=None)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
 
 
 def log2(power_of_two: int) -> int:
