@@ -116,7 +116,8 @@ def test_xor_maps_parse_back(images):
         ),
         (
             "cute::Tensor<cute::ViewEngine<cute::swizzle_ptr<cute::Swizzle<3, 4, 3>, "
-            "cute::smem_ptr<const cutlass::half_t *>>>, cute::Layout<cute::tuple<cute::_8, cute::_64>, "
+            "cute::smem_ptr<const cutlass::half_t *>>>, "
+            "cute::Layout<cute::tuple<cute::_8, cute::_64>, "
             "cute::tuple<cute::_64, cute::_1>>>",
             SWIZZLED,
         ),
