@@ -1,7 +1,9 @@
 """Layouts, their algebra, swizzles and the text that spells them."""
 
+from labkit.layout.atoms import ATOMS, CopyAtom, MmaAtom, atom
 from labkit.layout.compose import composition
 from labkit.layout.divide import flat_divide, logical_divide, tiled_divide, zipped_divide
+from labkit.layout.fragments import Fragments
 from labkit.layout.gaps import complement
 from labkit.layout.inverse import left_inverse, max_common_vector, right_inverse
 from labkit.layout.layout import Layout, make_layout
@@ -29,8 +31,12 @@ from labkit.layout.thread_value import make_layout_tv, partition
 from labkit.layout.working import Steps, steps
 
 __all__ = [
+    "ATOMS",
     "AnyLayout",
+    "CopyAtom",
+    "Fragments",
     "Layout",
+    "MmaAtom",
     "NoLayoutError",
     "ParseError",
     "Pasted",
@@ -38,6 +44,7 @@ __all__ = [
     "Swizzle",
     "SwizzledLayout",
     "XorMap",
+    "atom",
     "blocked_product",
     "coalesce",
     "complement",

@@ -143,6 +143,7 @@ def _panel(grid: Grid) -> tuple[str, int, int]:
     cell_height = 9 + _LINE * max(map(len, label_lines), default=1)
     columns = max((sum(cell.span if cell else 1 for cell in row) for row in grid.cells), default=0)
     left = max((_text_width(len(str(label))) + 6 for label in grid.row_labels), default=0)
+    left += 4 if left else 0
     width = left + columns * cell_width
 
     # Text wraps to the grid's width, unless the grid is very narrow or very wide.
@@ -204,7 +205,7 @@ def _axis_labels(grid: Grid, cell_width: int, cell_height: int) -> str:
     ]
     middle = cell_height // 2 + 4
     down = [
-        f'<text x="-6" y="{number * cell_height + middle}">{_escape(str(label))}</text>'
+        f'<text x="-8" y="{number * cell_height + middle}">{_escape(str(label))}</text>'
         for number, label in enumerate(grid.row_labels)
     ]
     return f'<g fill="{MUTED_INK}">{"".join(across)}<g text-anchor="end">{"".join(down)}</g></g>'

@@ -1,0 +1,161 @@
+"""Pictures of who holds what: thread-value layouts, atoms, and checks of them."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from labkit.errors import LabkitError
+from labkit.layout import CopyAtom, Fragments, MmaAtom
+from labkit.layout.atoms import REGISTER_BITS
+from labkit.ops.atoms import AtomCheck
+from labkit.viz.grid import ALARM, EMPTY, Cell, Grid, category_fill, grid_svg, window
+from labkit.viz.picture import Picture, draw
+
+_REGISTER_PIXELS = 64  # the width of one register's worth of narrow elements
+_NARROW_BITS = 8
+_NARROW_COLUMNS = 32
+_RIGHT = "#cfe3f4"
+_NOT_CHOSEN = "#e3e8ee"
+
+
+@dataclass
+class _Run:
+    """Neighbouring elements of a row that are consecutive values of one thread, or of none."""
+
+    column: int
+    holders: int
+    thread: int = 0
+    value: int = 0
+    length: int = 1
+
+
+def fragments_grid(
+    fragments: Fragments, *, thread: int | None = None, rows: Any = None, columns: Any = None
+) -> Grid:
+    """The tile, each element labelled with its thread and value. `thread` picks one out.
+
+    Elements of 8 bits or fewer are drawn a register's worth to a box, except in a narrow window.
+    """
+    if thread is not None and thread not in range(fragments.threads):
+        raise LabkitError(f"The threads are 0..{fragments.threads - 1}, not {thread!r}.")
+    bits = fragments.element_bits or 0
+    per_box = REGISTER_BITS // bits if 0 < bits <= _NARROW_BITS else 1
+    if columns is None and per_box > 1:
+        columns = 16 * per_box
+    shown = window(*fragments.shape, rows, columns)
+    if len(shown.columns) < _NARROW_COLUMNS:
+        per_box = 1
+
+    # In a broadcast every element is repeated alike; any other repeat is an accident.
+    is_clash = fragments.repeated > 0 and bool(fragments.holders.min() != fragments.holders.max())
+    chosen = set() if thread is None else set(fragments.held_by(thread))
+
+    def cell(row: int, run: _Run) -> Cell:
+        plain = _cell(fragments, row, run)
+        if run.holders > 1 and is_clash:
+            plain = replace(plain, fill=ALARM)
+        elif run.holders and chosen and (row, run.column) not in chosen:
+            plain = replace(plain, fill=_NOT_CHOSEN)
+        return replace(plain, outlined=True) if (row, run.column) in chosen else plain
+
+    cells = [
+        [cell(row, run) for run in _runs(fragments, row, shown.columns, per_box)]
+        for row in shown.rows
+    ]
+    legend = [(ALARM, f"held more than once: {fragments.repeated}")] * is_clash
+    legend += [(EMPTY, f"held by no thread: {fragments.missing}")] * (fragments.missing > 0)
+    notes = [f"{fragments.outside} values point outside the tile."] * (fragments.outside > 0)
+    if fragments.repeated and not is_clash:
+        notes.append(f"+: {fragments.holders.max()} threads share each element.")
+    height, width = fragments.shape
+    return Grid(
+        cells,
+        title=f"{fragments.name} {height} x {width}: {fragments.layout}".strip(),
+        row_labels=shown.rows,
+        column_labels=[column if column % per_box == 0 else "" for column in shown.columns],
+        legend=legend,
+        notes=[*notes, *shown.notes],
+        column_width=_REGISTER_PIXELS // per_box if per_box > 1 else None,
+    )
+
+
+@draw.register
+def draw_fragments(
+    fragments: Fragments, *, thread: int | None = None, rows: Any = None, columns: Any = None
+) -> Picture:
+    grid = fragments_grid(fragments, thread=thread, rows=rows, columns=columns)
+    return Picture.from_svg(grid_svg(grid), grid.title)
+
+
+@draw.register(MmaAtom)
+@draw.register(CopyAtom)
+def draw_atom(
+    atom: MmaAtom | CopyAtom, *, thread: int | None = None, rows: Any = None, columns: Any = None
+) -> Picture:
+    """Each operand of the atom, side by side: T is the thread and V its value."""
+    operands = ("a", "b", "c") if isinstance(atom, MmaAtom) else ("src", "dst")
+    grids = [
+        fragments_grid(atom.fragments(operand), thread=thread, rows=rows, columns=columns)
+        for operand in operands
+    ]
+    return Picture.from_svg(grid_svg(*grids, side_by_side=True), atom.name)
+
+
+def check_grid(check: AtomCheck) -> Grid:
+    """The instruction's output, with the right value under each wrong one."""
+
+    def cell(row: int, column: int) -> Cell:
+        got, expected = check.got[row, column], check.expected[row, column]
+        shown = "-" if math.isnan(got) else f"{got:g}"
+        hover = f"({row},{column}): got {shown}, expected {expected:g}"
+        if got == expected:
+            return Cell(shown, _RIGHT, hover)
+        return Cell(f"{shown}\n({expected:g})", ALARM, hover)
+
+    height, width = check.got.shape
+    return Grid(
+        [[cell(row, column) for column in range(width)] for row in range(height)],
+        title=f"{check.wrong} of {check.got.size} results wrong",
+        row_labels=range(height),
+        column_labels=range(width),
+        legend=[(_RIGHT, "right"), (ALARM, "wrong (expected)")],
+        notes=[f"{check.atom.name}, {check.origin}."],
+    )
+
+
+@draw.register
+def draw_check(check: AtomCheck) -> Picture:
+    return Picture.from_svg(grid_svg(check_grid(check)), repr(check))
+
+
+def _runs(fragments: Fragments, row: int, columns: range, longest: int) -> list[_Run]:
+    runs: list[_Run] = []
+    for column in columns:
+        holder = fragments.first_holder(row, column) or ()
+        run = _Run(column, int(fragments.holders[row, column]), *holder)
+        if runs and column % longest:
+            last = runs[-1]
+            following = last.value + last.length if last.holders else 0
+            if run == replace(last, column=column, value=following, length=1):
+                last.length += 1
+                continue
+        runs.append(run)
+    return runs
+
+
+def _cell(fragments: Fragments, row: int, run: _Run) -> Cell:
+    def stretch(first: int) -> str:
+        return str(first) if run.length == 1 else f"{first}-{first + run.length - 1}"
+
+    place = f"({row},{stretch(run.column)})"
+    if not run.holders:
+        return Cell("", EMPTY, f"{place}: held by no thread", span=run.length)
+
+    hover = f"{place}: thread {run.thread}, value {stretch(run.value)}"
+    if fragments.element_bits:
+        register, bit = divmod(run.value * fragments.element_bits, REGISTER_BITS)
+        hover += f"; its word {register}, from bit {bit}"
+    if run.holders > 1:
+        hover += f"; and {run.holders - 1} more"
+    label = f"T{run.thread}{'+' * (run.holders > 1)}\nV{stretch(run.value)}"
+    return Cell(label, category_fill(run.thread), hover, span=run.length)

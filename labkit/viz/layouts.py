@@ -1,0 +1,213 @@
+"""Pictures of layouts, swizzles and the working of the algebra."""
+
+import html
+from collections.abc import Callable
+from typing import Any
+
+from labkit.errors import LabkitError
+from labkit.layout import AnyLayout, Fragments, Layout, Steps, Swizzle, SwizzledLayout, XorMap
+from labkit.layout.table import offset_grid, rows_and_columns
+from labkit.layout.tuples import as_integer, leaves, spell
+from labkit.viz.fragments import fragments_grid
+from labkit.viz.grid import EMPTY, Cell, Grid, Window, category_fill, grid_svg, ramp_fill, window
+from labkit.viz.picture import Picture, draw
+
+COLOURINGS = ("offset", "bank", "thread")
+
+_BANK_BITS = 32
+_DEFAULT_ELEMENT_BITS = 32
+
+# From (row, column, offset) to a cell's label, its fill, and the end of its hover text.
+Painter = Callable[[int, int, int], tuple[str, str, str]]
+
+
+@draw.register(Layout)
+@draw.register(SwizzledLayout)
+def draw_layout(
+    layout: AnyLayout,
+    *,
+    by: str | None = None,
+    element_bits: int | None = None,
+    banks: int = 32,
+    threads: Layout | None = None,
+    tile: tuple[int, int] | None = None,
+    rows: Any = None,
+    columns: Any = None,
+) -> Picture:
+    """Mode 0 runs down and the other modes across; each cell shows its offset.
+
+    by: colour by "offset", by the shared-memory "bank" of elements of `element_bits`, or by the
+        "thread" that the thread-value layout `threads` gives each element to.
+    tile: take `layout` itself as a thread-value layout, and draw the tile of this shape.
+    rows, columns: the window, each a count or (start, stop). By default the first 64.
+    """
+    if tile is None:
+        grid = layout_grid(
+            layout,
+            by=by,
+            element_bits=element_bits,
+            banks=banks,
+            threads=threads,
+            rows=rows,
+            columns=columns,
+        )
+    elif by in (None, "thread") and threads is None:
+        fragments = Fragments(layout, tile, element_bits=element_bits)
+        grid = fragments_grid(fragments, rows=rows, columns=columns)
+    else:
+        raise LabkitError(
+            "With tile=, the layout itself gives the threads. Leave by and threads out."
+        )
+    return Picture.from_svg(grid_svg(grid), str(layout))
+
+
+def layout_grid(
+    layout: AnyLayout,
+    *,
+    title: str | None = None,
+    by: str | None = None,
+    element_bits: int | None = None,
+    banks: int = 32,
+    threads: Layout | None = None,
+    rows: Any = None,
+    columns: Any = None,
+) -> Grid:
+    """The grid of `draw_layout`, for pictures that put several side by side."""
+    by = by or ("offset" if threads is None else "thread")
+    if by not in COLOURINGS:
+        raise LabkitError(f'A layout is coloured by "offset", "bank" or "thread", not by {by!r}.')
+    shown = window(*rows_and_columns(layout), rows, columns)
+    offsets = offset_grid(layout, shown.rows, shown.columns)
+    if by == "offset":
+        paint, notes = _by_offset(int(offsets.min()), int(offsets.max()))
+    elif by == "bank":
+        paint, notes = _by_bank(
+            layout.element_bits if element_bits is None else element_bits, banks
+        )
+    else:
+        paint, notes = _by_thread(layout, threads)
+
+    row_names, column_names = _coordinate_names(layout, shown)
+    cells = []
+    for row, row_name, row_offsets in zip(shown.rows, row_names, offsets.tolist(), strict=True):
+        line = []
+        for column, name, offset in zip(shown.columns, column_names, row_offsets, strict=True):
+            label, fill, detail = paint(row, column, offset)
+            line.append(Cell(label, fill, f"({row_name}{name}): offset {offset}{detail}"))
+        cells.append(line)
+    return Grid(
+        cells,
+        title=str(layout) if title is None else title,
+        row_labels=shown.rows if layout.rank > 1 else (),
+        column_labels=shown.columns,
+        notes=[*notes, *shown.notes],
+        rule_every=_rules(layout, shown),
+    )
+
+
+@draw.register(Swizzle)
+@draw.register(XorMap)
+def draw_swizzle(swizzle: Swizzle | XorMap, *, rows: Any = None, columns: Any = None) -> Picture:
+    """Where each run of offsets goes, coloured by the column that it goes to."""
+    touched = swizzle.source_mask | swizzle.target_mask
+    piece = touched & -touched or 1
+    low_field = min(swizzle.source_mask, swizzle.target_mask)
+    row_length = max(1 << low_field.bit_length(), piece)
+    width, height = row_length // piece, (1 << touched.bit_length()) // row_length
+    shown = window(height, width, rows, columns)
+
+    def cell(offset: int) -> Cell:
+        moved = swizzle(offset)
+        return Cell(str(moved), category_fill(moved // piece % width), f"{offset} goes to {moved}")
+
+    grid = Grid(
+        [
+            [cell(row * row_length + column * piece) for column in shown.columns]
+            for row in shown.rows
+        ],
+        title=str(swizzle),
+        row_labels=[row * row_length for row in shown.rows],
+        column_labels=[f"+{column * piece}" for column in shown.columns],
+        notes=[f"Where each offset goes. Runs of {piece} move together.", *shown.notes],
+    )
+    return Picture.from_svg(grid_svg(grid), str(swizzle))
+
+
+@draw.register
+def draw_steps(steps: Steps) -> Picture:
+    """The working as text, and under it the result."""
+    text = f'<pre style="white-space:pre-wrap;line-height:1.4">{html.escape(str(steps))}</pre>'
+    if steps.result is not None:
+        text += grid_svg(layout_grid(steps.result, rows=16, columns=32))
+    return Picture.from_html(text, str(steps))
+
+
+def _by_offset(lowest: int, highest: int) -> tuple[Painter, list[str]]:
+    def paint(_row: int, _column: int, offset: int) -> tuple[str, str, str]:
+        return str(offset), ramp_fill((offset - lowest) / max(highest - lowest, 1)), ""
+
+    return paint, []
+
+
+def _by_bank(element_bits: int | None, banks: int) -> tuple[Painter, list[str]]:
+    bits = (
+        _DEFAULT_ELEMENT_BITS if element_bits is None else as_integer(element_bits, "element_bits")
+    )
+    if min(bits, as_integer(banks, "banks")) < 1:
+        raise LabkitError(f"element_bits and banks must be at least 1, not {bits} and {banks}.")
+
+    def paint(_row: int, _column: int, offset: int) -> tuple[str, str, str]:
+        bank = offset * bits // _BANK_BITS % banks
+        detail = f", byte {offset * bits // 8}, bank {bank}"
+        return f"{offset}\nb{bank}", category_fill(bank), detail
+
+    note = f"Offset, and the bank of {banks} in which a {bits}-bit element starts."
+    return paint, [note + " Set another width with element_bits=." * (element_bits is None)]
+
+
+def _by_thread(layout: AnyLayout, threads: Layout | None) -> tuple[Painter, list[str]]:
+    if threads is None:
+        raise LabkitError(
+            "To colour by thread, give threads=, a layout from (thread, value) to this one's "
+            "index. If this layout is the thread-value layout, give tile=(rows, columns)."
+        )
+    fragments = Fragments(threads, rows_and_columns(layout))
+
+    def paint(row: int, column: int, offset: int) -> tuple[str, str, str]:
+        holder = fragments.first_holder(row, column)
+        if holder is None:
+            return f"{offset}\n-", EMPTY, ", held by no thread"
+        thread, value = holder
+        others = int(fragments.holders[row, column]) - 1
+        detail = f", thread {thread}, value {value}" + f", and {others} more" * (others > 0)
+        return f"{offset}\nT{thread}{'+' * (others > 0)}", category_fill(thread), detail
+
+    notes = [f"Offset, and the thread that holds it under {threads}."]
+    if fragments.outside:
+        notes.append(f"{fragments.outside} of the threads' values fall outside this layout.")
+    return paint, notes
+
+
+def _coordinate_names(layout: AnyLayout, shown: Window) -> tuple[list[str], list[str]]:
+    """The two halves of each cell's nested coordinate, without its outer parentheses."""
+    shape = Layout(layout.shape)
+    if shape.rank < 2:
+        names = [spell(shape.coordinate(column)) for column in shown.columns]
+        return [""], names if isinstance(shape.shape, int) else [name[1:-1] for name in names]
+    down, across = shape[0], shape[1:]
+    return (
+        [spell(down.coordinate(row)) + "," for row in shown.rows],
+        [spell(across.coordinate(column))[1:-1] for column in shown.columns],
+    )
+
+
+def _rules(layout: AnyLayout, shown: Window) -> tuple[int, int]:
+    """Lines where the first leaf of a nested mode starts again."""
+
+    def period(shape: Any, start: int) -> int:
+        extents = [extent for extent in leaves(shape) if extent > 1]
+        return extents[0] if len(extents) > 1 and start % extents[0] == 0 else 0
+
+    if layout.rank < 2:
+        return 0, period(layout.shape, shown.columns.start)
+    return period(layout.shape[0], shown.rows.start), period(layout.shape[1:], shown.columns.start)
