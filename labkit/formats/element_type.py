@@ -6,12 +6,13 @@ transposing move codes and never ask what they mean, so they work for every type
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 # What becomes of a value that the type does not hold.
 Overflow = Literal["raise", "wrap", "clip"]
+OVERFLOW_RULES: tuple[str, ...] = get_args(Overflow)
 
 
 @dataclass(frozen=True, repr=False)

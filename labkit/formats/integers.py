@@ -9,6 +9,8 @@ import numpy as np
 
 from labkit.formats.element_type import ElementType, Overflow
 
+PACK_BY_SIGN = 'To store +1 as bit 1 and -1 as bit 0, pack as "uint1" with by_sign=True.'
+
 
 @dataclass(frozen=True, repr=False)
 class IntegerType(ElementType):
@@ -77,8 +79,8 @@ class IntegerType(ElementType):
         found = f"{self.name} holds {self.min}..{self.max}, but {where} is {value}."
         if isinstance(value, float) and not math.isfinite(value):
             return f"{found} Replace it first, for example with np.nan_to_num."
-        if self.bits == 1 and not self.signed and value < 0:
-            return f"{found} To store +1 as bit 1 and -1 as bit 0, pack with by_sign=True."
+        if self.bits == 1 and (value < 0 or value == 1):
+            return f"{found} {PACK_BY_SIGN}"
         if value != int(value):
             return f'{found} Round the values, or pack with overflow="clip" to round and clip them.'
         ways_out = 'Pack with overflow="clip" or overflow="wrap"'

@@ -4,8 +4,6 @@ import re
 import unicodedata
 from typing import Any
 
-import numpy as np
-
 from labkit.errors import LabkitError
 from labkit.formats.element_type import ElementType
 from labkit.formats.integers import BOOLEAN, INTEGER_TYPES
@@ -14,6 +12,11 @@ ELEMENT_TYPES: tuple[ElementType, ...] = (*INTEGER_TYPES, BOOLEAN)
 
 _BY_NAME = {name: kind for kind in ELEMENT_TYPES for name in (kind.name, *kind.other_names)}
 _NAMESPACE = re.compile(r"^(\w*(::|\.))+")
+
+
+def type_name(spelling: Any) -> str:
+    """The text of a type that is given as text, as a class or as a dtype."""
+    return spelling.__name__ if isinstance(spelling, type) else str(spelling)
 
 
 def element_type(spelling: Any) -> ElementType:
@@ -25,7 +28,7 @@ def element_type(spelling: Any) -> ElementType:
     """
     if isinstance(spelling, ElementType):
         return spelling
-    text = np.dtype(spelling).name if isinstance(spelling, type | np.dtype) else str(spelling)
+    text = type_name(spelling)
     if text in _BY_NAME:
         return _BY_NAME[text]
     compact = "".join(unicodedata.normalize("NFKC", text[:200]).lower().split())

@@ -11,7 +11,7 @@ from labkit.errors import LabkitError
 
 def on_gpu(array: Any) -> bool:
     """Whether an array that `as_array` returned is CuPy's."""
-    return not isinstance(array, np.ndarray | np.generic)
+    return not isinstance(array, (np.ndarray, np.generic))
 
 
 def module_of(array: Any) -> Any:

@@ -9,9 +9,16 @@ from labkit.packed.misfits import check_block
 from labkit.packed.placement import Placement
 from labkit.packed.strided import gather, is_sparse, strided_view
 
+# Checking and packing each read the input. Up to this size it stays in the last-level cache between
+# the two; a longer one goes in blocks that do.
+_CACHED_BYTES = 1 << 24
+_BIT_BLOCK_BYTES = 1 << 20
+
 
 def pack_values(values: np.ndarray, dtype: ElementType, overflow: Overflow) -> np.ndarray:
     """The dense bytes of an array, checked and packed a block at a time."""
+    if dtype.name in ("uint1", "bool") and _are_plain_bytes(values) and overflow == "raise":
+        return _pack_bytes_as_bits(values, dtype)
     storage = np.empty(bytes_needed(values.size, dtype.bits), np.uint8)
     seen = packed = 0
     waiting = np.empty(0, np.uint8)  # fewer than 8 codes, which do not yet end on a byte
@@ -26,6 +33,24 @@ def pack_values(values: np.ndarray, dtype: ElementType, overflow: Overflow) -> n
         storage[packed * dtype.bits // 8 :][: stream.size] = stream
         packed += ready
         waiting = codes[ready:]
+    return storage
+
+
+def _are_plain_bytes(values: np.ndarray) -> bool:
+    return values.size > 0 and values.itemsize == 1 and values.flags.c_contiguous
+
+
+def _pack_bytes_as_bits(values: np.ndarray, dtype: ElementType) -> np.ndarray:
+    """`np.packbits` is so quick that the general loop's bookkeeping would cost as much again."""
+    flat = values.reshape(-1)
+    if flat.size <= _CACHED_BYTES:
+        check_block(flat, dtype, "raise", first_index=0, shape=values.shape)
+        return bitstream.pack_codes(flat, element_bits=1)
+    storage = np.empty(bytes_needed(flat.size, 1), np.uint8)
+    for start in range(0, flat.size, _BIT_BLOCK_BYTES):
+        block = flat[start : start + _BIT_BLOCK_BYTES]
+        check_block(block, dtype, "raise", first_index=start, shape=values.shape)
+        storage[start // 8 : (start + _BIT_BLOCK_BYTES) // 8] = bitstream.pack_codes(block, 1)
     return storage
 
 

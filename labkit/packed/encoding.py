@@ -1,16 +1,17 @@
 """From what a user passes to dense packed bytes."""
 
-from typing import Any, get_args
+from typing import Any
 
 from labkit.errors import LabkitError
 from labkit.formats import ElementType, Overflow
-from labkit.formats.integers import SIGN_BIT
+from labkit.formats.element_type import OVERFLOW_RULES
+from labkit.formats.integers import PACK_BY_SIGN, SIGN_BIT
 from labkit.packed.access import routines_for
 
 
 def encode_dense(values: Any, dtype: ElementType, overflow: Overflow, by_sign: bool) -> Any:
     """The dense bytes of an array of numbers, on the array's device."""
-    if overflow not in get_args(Overflow):
+    if overflow not in OVERFLOW_RULES:
         raise LabkitError(f'overflow is "raise", "wrap" or "clip", but got {overflow!r:.60}.')
     if by_sign:
         if dtype.name not in ("uint1", "bool"):
@@ -22,8 +23,5 @@ def encode_dense(values: Any, dtype: ElementType, overflow: Overflow, by_sign: b
 
 
 def _refuse_wrapping_signs(values: Any) -> None:
-    if values.size and values.min() == -1 and values.max() == 1 and values.all():
-        raise LabkitError(
-            "+1 and -1 both wrap to bit 1, so the signs would be lost. "
-            'To store +1 as bit 1 and -1 as bit 0, pack as "uint1" with by_sign=True.'
-        )
+    if values.size and values.min() == -1 and values.max() <= 1 and values.all():
+        raise LabkitError(f"+1 and -1 both wrap to bit 1, so signs would be lost. {PACK_BY_SIGN}")

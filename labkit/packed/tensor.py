@@ -34,6 +34,12 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["PackedTensor",
             return NotImplemented
         if not isinstance(other, int | float):
             other = to_device(_numbers(other, "The other operand"), self.device)
+            try:
+                np.broadcast_shapes(self.shape, other.shape)
+            except ValueError as error:
+                raise LabkitError(
+                    f"Shapes {self.shape} and {other.shape} do not broadcast for comparison."
+                ) from error
         return compare(self.unpack(), other)
 
     return method
@@ -197,6 +203,18 @@ class PackedTensor:
         sizes = views.resolve_shape(shape[0] if len(shape) == 1 else shape, self.size)
         placement = views.reshaped(self._placement, sizes)
         return self.copy().reshape(sizes) if placement is None else self._view(placement)
+
+    def tile(self, tiler: Any) -> "PackedTensor":
+        """A view whose first axes choose a tile, and whose last axes run within it.
+
+        `tiler` has a size or a `Layout` for each axis. One `Layout` acts on the whole tensor as in
+        CuTe, first axis fastest, and one axis then counts the tiles.
+
+        >>> tiles = pack(np.arange(16).reshape(4, 4), "uint4").tile((2, 2))
+        >>> tiles[0, 1].unpack().tolist()
+        [[2, 3], [6, 7]]
+        """
+        return self._view(views.tiled(self._placement, tiler))
 
     def recast(self, dtype: Any) -> "PackedTensor":
         """The bits of the last axis as another element type; a view where they are unbroken.

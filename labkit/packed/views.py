@@ -8,8 +8,10 @@ import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
+from labkit.formats.spellings import type_name
+from labkit.layout import Layout, make_layout, zipped_divide
 from labkit.packed.arrays import address_of, as_shape
-from labkit.packed.placement import Axis, Leaf, Placement, merge_leaves
+from labkit.packed.placement import Axis, Leaf, Placement, axes_of, merge_leaves
 from labkit.packed.strided import view_by_leaves
 
 
@@ -48,6 +50,28 @@ def reshaped(placement: Placement, shape: tuple[int, ...]) -> Placement | None:
             size //= taken
         axes.insert(0, merge_leaves(axis))
     return placement.rearranged(axes)
+
+
+def tiled(placement: Placement, tiler: Any) -> Placement:
+    """Axes that choose a tile, then axes within it: CuTe's `zipped_divide`, halves swapped."""
+    if not isinstance(tiler, Layout):
+        tiler = tuple(tiler) if isinstance(tiler, tuple | list) else (tiler,)
+        if len(tiler) != len(placement.axes):
+            raise LabkitError(
+                f"The shape {placement.shape} needs a tile size or Layout for each axis, "
+                f"but got {len(tiler)}. Give 1 for an axis that is not to be tiled."
+            )
+    tile, rest = zipped_divide(placement.layout, tiler)
+    if isinstance(tiler, Layout):
+        tile, rest = tile if tiler.rank > 1 else make_layout(tile), make_layout(rest)
+    tiles = placement.rearranged([*axes_of(rest), *axes_of(tile)])
+    # CuTe lets the last tile overhang; here that would reach other tensors' bits.
+    if tiles.size != placement.size or tiles.span != placement.span:
+        raise LabkitError(
+            f"Tiles of {tiler} do not cover the shape {placement.shape} exactly. "
+            "Slice or pad the tensor to whole tiles."
+        )
+    return tiles
 
 
 def recast(placement: Placement, new_bits: int) -> Placement | None:
@@ -91,8 +115,7 @@ def word_array(storage: Any, words: Placement, word_dtype: np.dtype) -> Any | No
 
 def word_type(spelling: Any) -> np.dtype:
     """The NumPy integer type that a name or a dtype stands for."""
-    name = np.dtype(spelling).name if isinstance(spelling, type | np.dtype) else str(spelling)
-    name = name.strip().removeprefix("torch.").removesuffix("_t")
+    name = type_name(spelling).strip().removeprefix("torch.").removesuffix("_t")
     if not re.fullmatch(r"u?int(8|16|32|64)", name):
         raise LabkitError(
             f"Words are integers of 8, 16, 32 or 64 bits, but got {name!r:.60}. "

@@ -1,0 +1,70 @@
+"""Packing single bits on the CPU, beside `np.packbits`: time and temporary memory."""
+
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from labkit.bench.checks import require_right
+from labkit.bench.results import Measurement, Role
+from labkit.bench.suite import Suite
+from labkit.cuda import Timing
+from labkit.packed import pack
+
+_RUNS = 15
+
+
+def measure() -> Iterator[Measurement]:
+    bits = np.random.default_rng(0).integers(0, 2, 10**8, np.uint8)
+    inputs = {
+        f"10^{exponent} {dtype}": bits[: 10**exponent].view(dtype)
+        for exponent in (7, 8)
+        for dtype in ("uint8", "bool")
+    }
+    for case, values in inputs.items():
+        yield from _measure_speed(f"pack {case}", values)
+    for case, values in inputs.items():
+        share = 100 * _temporary_bytes(values) / values.nbytes
+        yield Measurement(f"temporaries, {case}", "labkit", "ours", share, "% of the input")
+
+
+def _measure_speed(case: str, values: np.ndarray) -> Iterator[Measurement]:
+    expected = np.packbits(values, bitorder="little")
+    require_right(np.array_equal(pack(values, "uint1").storage, expected), "Packing uint1")
+    calls: dict[str, Callable[[], Any]] = {
+        "labkit": partial(pack, values, "uint1"),
+        "np.packbits": partial(np.packbits, values),
+    }
+    samples_ms: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(_RUNS):
+        for name, call in calls.items():
+            started = time.perf_counter()
+            call()
+            samples_ms[name].append(1e3 * (time.perf_counter() - started))
+    for name, samples in samples_ms.items():
+        role: Role = "ours" if name == "labkit" else "peer"
+        yield Measurement.rate(case, name, role, values.nbytes, "GB/s", Timing.of(samples))
+
+
+def _temporary_bytes(values: np.ndarray) -> int:
+    tracemalloc.start()
+    try:
+        result = pack(values, "uint1")
+        return tracemalloc.get_traced_memory()[1] - result.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+SUITE = Suite(
+    name="packing_cpu",
+    title="Packing bits on the CPU",
+    method=(
+        '`lk.pack(values, "uint1")`, range check included, and `np.packbits(values)`, which checks '
+        "nothing, in turns on the same random bits. Rates count the input's bytes. Temporaries are "
+        "the peak that `tracemalloc` sees, less the result."
+    ),
+    measure=measure,
+)

@@ -1,0 +1,87 @@
+"""The way of a packed tensor-core operand: global memory, shared memory, registers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labkit.errors import LabkitError
+from labkit.formats import ElementType, element_type
+from labkit.layout import Layout
+
+# The A operand of `mma.sync` m16n8k256 (1 bit), m16n8k64 (4 bits) and m16n8k32 (8 bits) is 16 rows
+# of 256 bits, held in four registers of each of 32 lanes. Here it is the top half of a matrix.
+MATRIX_ROWS, TILE_ROWS, ROW_BITS = 32, 16, 256
+LANES, REGISTERS = 32, 4
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One memory, as 32-bit words."""
+
+    layout: Layout  # from (m, k) to an offset in elements
+    contents: tuple[tuple[range, range], ...]  # for each word, the m and the k that it holds
+    wanted: tuple[int, ...]  # for each word, how many of the register's elements it holds
+
+    @property
+    def words_read(self) -> int:
+        """How many words it takes to fill the register."""
+        return sum(count > 0 for count in self.wanted)
+
+
+@dataclass(frozen=True)
+class OperandPath:
+    dtype: ElementType
+    major: str
+    lane: int
+    register: int
+    registers: tuple[tuple[range, range], ...]  # the m and the k of lane * 4 + register
+    global_memory: Memory
+    shared_memory: Memory
+
+    @property
+    def elements(self) -> tuple[range, range]:
+        """The m and the k of the chosen register's elements."""
+        return self.registers[self.lane * REGISTERS + self.register]
+
+
+def trace_operand(dtype: Any, major: str, lane: int = 0, register: int = 0) -> OperandPath:
+    """Where the elements of one register of operand A lie, in a "K"- or an "MN"-major matrix.
+
+    >>> [trace_operand("uint1", major).global_memory.words_read for major in ("K", "MN")]
+    [1, 32]
+    """
+    kind = element_type(dtype)
+    if kind.bits not in (1, 4, 8):
+        raise LabkitError(f"These instructions take 1, 4 or 8 bits, but {kind} has {kind.bits}.")
+    if major not in ("K", "MN"):
+        raise LabkitError(f'major is "K" or "MN", but got {major!r:.60}.')
+    if lane not in range(LANES) or register not in range(REGISTERS):
+        raise LabkitError(f"Lanes are 0..31 and registers 0..3, but got {lane} and {register}.")
+
+    in_word, depth = 32 // kind.bits, ROW_BITS // kind.bits
+    # From (lane, (element, register)) to m + 16 * k.
+    step = TILE_ROWS * in_word
+    fragment = Layout(((4, 8), (in_word, (2, 2))), ((step, 1), (TILE_ROWS, (8, 4 * step))))
+    registers = tuple(
+        _extent(fragment(each_lane, (np.arange(in_word), each_register)), TILE_ROWS)
+        for each_lane in range(LANES)
+        for each_register in range(REGISTERS)
+    )
+    rows, ks = registers[lane * REGISTERS + register]
+
+    def memory(height: int) -> Memory:
+        layout = Layout((height, depth), (depth, 1) if major == "K" else (1, height))
+        by_word = np.argsort(layout.offsets()).reshape(-1, in_word)
+        wanted = np.bincount(layout(rows[0], np.array(ks)) // in_word, minlength=len(by_word))
+        contents = tuple(_extent(indices, height) for indices in by_word)
+        return Memory(layout, contents, tuple(wanted.tolist()))
+
+    in_global, in_shared = memory(MATRIX_ROWS), memory(TILE_ROWS)
+    return OperandPath(kind, major, lane, register, registers, in_global, in_shared)
+
+
+def _extent(indices: np.ndarray, height: int) -> tuple[range, range]:
+    """The m and the k that some indices, each m + height * k, cover."""
+    k, m = divmod(indices, height)
+    return range(m.min(), m.max() + 1), range(k.min(), k.max() + 1)

@@ -1,0 +1,123 @@
+"""The picture of a packed tensor: its elements, bits and bytes, one 32-bit word at a time."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from labkit.packed import PackedTensor
+from labkit.packed.bit_map import BitMap, Owner, StoredWord, map_bits
+from labkit.viz.grid import ALARM, EMPTY, PAPER, Cell, Grid, category_fill, grid_svg
+from labkit.viz.picture import Picture, draw
+
+_BIT_PIXELS = 25
+_BYTE_FILL = "#dddddd"
+
+
+@draw.register
+def draw_packed_tensor(
+    tensor: PackedTensor, *, order: str | None = None, first: int = 0, words: int = 4
+) -> Picture:
+    """The first `words` words from element number `first` on, as stored or in a named order."""
+    return draw_bit_map(map_bits(tensor, order, first, words))
+
+
+@draw.register
+def draw_bit_map(bit_map: BitMap) -> Picture:
+    title = f"{bit_map.dtype} of shape {bit_map.shape}, {bit_map.arrangement}"
+    if not bit_map.words:
+        return Picture.from_svg(grid_svg(Grid([], title=title)), title)
+    return Picture.from_svg(grid_svg(_words_grid(bit_map, title), _readings_grid(bit_map)), title)
+
+
+def _words_grid(bit_map: BitMap, title: str) -> Grid:
+    rows: list[list[Cell | None]] = []
+    labels = []
+    for word in bit_map.words:
+        absent: list[Cell | None] = [None] * (32 - len(word.owners))
+        for cells in (_element_cells(word, bit_map), _bit_cells(word, bit_map), _byte_cells(word)):
+            rows.append([*absent, *reversed(cells)])
+        labels += ["element", "bits", f"0x{word.data[::-1].hex()}"]
+    notes = ["Each band is a 32-bit word. As in a written number, bit 0 is on the right."]
+    if len(bit_map.shape) > 1:
+        notes.append("Elements are numbered with the last axis fastest; hover for coordinates.")
+    if any(None in word.owners for word in bit_map.words):
+        notes.append("Uncoloured bits belong to no element drawn here.")
+    if not bit_map.is_complete:
+        notes.append("This is a part of the tensor. Choose another with first= and words=.")
+    return Grid(
+        rows,
+        title=title,
+        row_labels=labels,
+        column_labels=[bit % 8 for bit in reversed(range(32))],
+        notes=notes,
+        rule_every=(3, 0),
+        column_width=_BIT_PIXELS,
+    )
+
+
+def _element_cells(word: StoredWord, bit_map: BitMap) -> list[Cell]:
+    cells = []
+    for _, group in groupby(word.owners, key=lambda owner: owner and owner.index):
+        owner, *others = group
+        width = 1 + len(others)
+        if owner is None:
+            cells.append(Cell(fill=PAPER, span=width))
+            continue
+        labels = (f"[{owner.index}]={_number(owner.value)}", f"[{owner.index}]")
+        fitting = [text for text in labels if width > 1 and len(text) <= 3 * width]
+        label = fitting[0] if fitting else str(owner.index)
+        cells.append(Cell(label, _fill(owner), _describe(owner, bit_map), span=width))
+    return cells
+
+
+def _bit_cells(word: StoredWord, bit_map: BitMap) -> list[Cell]:
+    bits = int.from_bytes(word.data, "little")
+    cells = []
+    for position, owner in enumerate(word.owners):
+        hover = f"bit {position % 8} of byte {word.first_byte + position // 8}"
+        if owner is not None:
+            hover += f" is bit {owner.bit} of {_describe(owner, bit_map)}"
+        cells.append(Cell(str(bits >> position & 1), _fill(owner), hover))
+    return cells
+
+
+def _byte_cells(word: StoredWord) -> list[Cell]:
+    return [
+        Cell(f"byte {word.first_byte + number} = {byte}", _BYTE_FILL, f"0x{byte:02x}", span=8)
+        for number, byte in enumerate(word.data)
+    ]
+
+
+def _readings_grid(bit_map: BitMap) -> Grid:
+    indices = range(bit_map.first_index, bit_map.first_index + len(bit_map.packed_reading))
+    packed = [
+        Cell(_number(value), category_fill(index))
+        for index, value in zip(indices, bit_map.packed_reading, strict=True)
+    ]
+    raw = [
+        Cell(str(byte), EMPTY if byte == value else ALARM)
+        for byte, value in zip(bit_map.raw_reading, bit_map.packed_reading, strict=False)
+    ]
+    past_the_end = [Cell("?", ALARM, "past the end of the storage")] * (len(packed) - len(raw))
+    return Grid(
+        [packed, raw + past_the_end],
+        title="The same memory, read two ways",
+        row_labels=["as packed elements", "through a uint8_t*"],
+        column_labels=indices,
+        legend=[(ALARM, "not the element")],
+        notes=["? lies past the end of the storage."] if past_the_end else [],
+    )
+
+
+def _fill(owner: Owner | None) -> str:
+    return EMPTY if owner is None else category_fill(owner.index)
+
+
+def _describe(owner: Owner, bit_map: BitMap) -> str:
+    coordinate = ", ".join(map(str, np.unravel_index(owner.index, bit_map.shape)))
+    return f"[{coordinate}] = {_number(owner.value)}"
+
+
+def _number(value: Any) -> str:
+    return f"{value:g}"

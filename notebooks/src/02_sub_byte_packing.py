@@ -1,0 +1,280 @@
+# %% [markdown]
+# # 02. Sub-byte packing
+#
+# **You need** NumPy, and the `shape:stride` notation of [notebook 01](01_layouts.ipynb).
+# No GPU is needed. **It takes** about 30 minutes.
+#
+# A tensor of 1024 x 128 one-bit elements is filled with ones. Someone prints its first elements
+# through an ordinary pointer, and sees this:
+
+# %%
+import numpy as np
+
+import labkit as lk
+
+ones = lk.pack(np.ones((1024, 128)), "uint1")
+print(ones.storage[:8])
+
+# %% [markdown]
+# One bit cannot hold 255. **Guess before you go on:** is the tensor wrong, or the printing?
+# How many bytes does the tensor take?
+
+# %%
+assert ones.nbytes == 16_384 and (ones.storage == 255).all() and (ones.unpack() == 1).all()
+lk.show(ones, words=2)
+
+# %% [markdown]
+# The tensor is right. An address names a byte, and nothing smaller, so a pointer cannot point at
+# one element: `pointer[0]` fetches eight of them, and eight ones in binary are 255.
+# The tensor is **packed**: its 131,072 elements share 16,384 bytes, its **storage**.
+#
+# ## The smallest case
+#
+# Ones hide the order. Which byte do the bits 1, 0, 1, 1, 0, 0, 0, 0 make?
+
+# %%
+probe = lk.pack([1, 0, 1, 1, 0, 0, 0, 0], "uint1")
+assert probe.storage[0] == 0b00001101 == 13
+probe
+
+# %% [markdown]
+# Element 0 takes the *lowest* bit, which we write on the right, so the byte reads backwards.
+# One rule covers every width. Think of the storage as one long binary number:
+#
+# > Element `i` takes `bits` bits, starting at bit `i * bits`.
+#
+# Reading an element is therefore a shift and a mask. Those bits are its **code**.
+
+# %%
+nibbles = lk.pack([1, -2, 7, -8, 0, -1, 3, 4], "int4")
+number = int.from_bytes(nibbles.tobytes(), "little")
+codes = [(number >> 4 * i) & 0b1111 for i in range(8)]
+print(f"storage as a number: {number:#x}\ncodes: {codes}")
+
+# %% [markdown]
+# ## Signs
+#
+# We stored -2 and read 14. In **two's complement** the top bit of a 4-bit code counts -8, not +8,
+# so `int4` runs from -8 to 7, both included. To widen a code, copy its top bit into all the bits
+# above it. That is **sign extension**, and `(code ^ 8) - 8` does it. Compare only after extending:
+# as codes, -1 is greater than 7.
+
+# %%
+extended = [(code ^ 8) - 8 for code in codes]
+assert extended == nibbles.unpack().tolist()
+assert codes[5] > codes[2] and nibbles[5] < nibbles[2]
+extended
+
+# %% [markdown]
+# A value that does not fit would spill into its neighbour, so `lk.pack` refuses it. The classic
+# slip is a network's +1 and -1 weights: both are odd, so keeping the low bit makes them all ones.
+
+# %%
+for values, dtype in [([3, 9], "int4"), ([+1, -1, -1, +1], "uint1")]:
+    try:
+        lk.pack(values, dtype)
+    except lk.LabkitError as error:
+        print(error)
+
+print(lk.pack([+1, -1, -1, +1], "uint1", by_sign=True))
+
+# %% [markdown]
+# ## Elements that straddle bytes
+#
+# Six does not divide eight. Element 1 below has two bits in byte 0 and four in byte 1, and element
+# 5 even crosses from one 32-bit **word** to the next.
+
+# %%
+sixes = lk.pack([-17, -22, -16, -14, 10, 7, 26], "int6")
+sixes
+
+# %% [markdown]
+# Writing one element means reading its bytes, changing some bits and writing the bytes back. Two
+# GPU threads that do so to one byte undo each other's work, which is why a packing kernel gives
+# each thread whole bytes.
+#
+# A slice can start inside a byte. So where an ordinary tensor is a pointer and a layout, a packed
+# one also has a **bit offset**. Slices are views, as in NumPy:
+
+# %%
+odd = sixes[1::2]
+odd[:] = 0
+assert odd.bit_offset == 6 and sixes.unpack().tolist() == [-17, 0, -16, 0, 10, 0, 26]
+odd
+
+# %% [markdown]
+# ## Other people's orders
+#
+# The rule above is CuTe's, and not everyone's. `np.packbits` puts the first element in the
+# *highest* bit. AWQ, a format for 4-bit weights, interleaves the eight elements of each word:
+
+# %%
+assert probe.tobytes(order="numpy") == np.packbits(probe.unpack()).tobytes() == bytes([0b10110000])
+counting = lk.pack(range(8), "uint4")
+lk.show(counting, order="awq")
+
+# %% [markdown]
+# There is a reason. Masking that word with `0x000f000f` leaves elements 0 and 1, one in each
+# 16-bit half, ready to become two half-precision numbers at once. But read in the wrong order, the
+# word gives valid values in the wrong places, and nothing complains. An order like this one is only
+# a layout, so reading it takes no copy:
+
+# %%
+word = counting.tobuffer(order="awq")
+assert word[0] & 0x000F000F == 0x0001_0000
+for order in ("cute", "awq"):
+    tensor = lk.PackedTensor.frombuffer(word, "uint4", 8, order=order)
+    print(f"read as {order:4}  {tensor.unpack()}  layout {tensor.layout}")
+
+# %% [markdown]
+# GPTQ keeps the elements of a word in sequence, but takes them from a *column* of the matrix.
+#
+# **Your turn.** Edit the values, and change the type and the order. Find the `int3` element that
+# straddles the first two bytes; then type two rows of eight, and compare `awq` with `cute`.
+
+# %%
+from labkit.labs import packed_bits
+
+packed_bits.lab()
+
+# %% [markdown]
+# ## From global memory to registers
+#
+# A matrix product of A (M x K) and B (N x K) sums along K. On a GPU a piece of A, a **tile**, goes
+# from **global memory** (the card's main memory) to **shared memory** (a small, fast one that a
+# block of threads shares), and then into the 32-bit **registers** of a **warp**: 32 threads, called
+# **lanes**, that issue one tensor-core instruction together.
+#
+# That instruction takes packed data as it is. Its 1-bit form wants each register to hold
+# **32 consecutive values of k from one row**. A matrix is **K-major** if consecutive values of k
+# are neighbours in memory. Each cell below is one word; follow the orange one.
+
+# %%
+from labkit.packed.operand_path import trace_operand
+
+k_major = trace_operand("uint1", "K", lane=5)
+assert k_major.global_memory.words_read == k_major.shared_memory.words_read == 1
+k_major
+
+# %% [markdown]
+# The word in global memory already *is* the register. The kernel copies words, and never looks at
+# a bit: **K-major operands need no unpacking.**
+#
+# Now store the same matrix with m running fastest. That is called M-major for A, N-major for B,
+# and **MN-major** for either.
+
+# %%
+mn_major = trace_operand("uint1", "MN", lane=5)
+assert mn_major.global_memory.words_read == 32
+mn_major
+
+# %% [markdown]
+# The register needs one bit from each of 32 words. No copy can do that, whatever its addresses,
+# since the smallest thing that a copy moves is a byte. **MN-major operands must be transposed**,
+# bit by bit, first.
+
+# %%
+from labkit.labs import packed_operands
+
+packed_operands.lab(major="MN")
+
+# %% [markdown]
+# ## Transposing without unpacking
+#
+# Let each of 32 lanes hold one row of a 32 x 32 square of bits. Swap the square's top-right and
+# bottom-left quarters, then do the same inside each quarter, and so on: five rounds. In a round,
+# a lane trades half of its word with one partner. On a GPU that trade is a **shuffle**, an
+# instruction that reads another lane's register. Here it is in NumPy:
+
+# %%
+square = lk.pack(np.random.default_rng(0).integers(0, 2, (32, 32)), "uint1")
+lane = np.arange(32)
+held = square.words("uint32")[:, 0]
+
+for distance in (16, 8, 4, 2, 1):
+    low = np.uint32(0xFFFFFFFF // (2**distance + 1))  # 0x0000ffff, 0x00ff00ff, ... 0x55555555
+    partner = held[lane ^ distance]  # the shuffle
+    earlier_row = (held & low) | ((partner & low) << distance)
+    later_row = (held & ~low) | ((partner & ~low) >> distance)
+    held = np.where(lane & distance, later_row, earlier_row)
+
+assert held.tobytes() == square.T.contiguous().tobytes()
+
+# %% [markdown]
+# `square.T` only changes the layout; `.contiguous()` moves the bits. On a GPU it runs
+# [04_transpose.cu](../kernels/packing/04_transpose.cu), which is this loop.
+#
+# ## What packing costs
+#
+# Packing does little arithmetic, so we predict that it runs as fast as its bytes can move: at the
+# speed of a plain copy on the same card. To get there, [01_pack.cu](../kernels/packing/01_pack.cu)
+# loads 16 bytes at a time, and checks the range of four values in one operation.
+
+# %%
+from labkit.bench import recorded
+
+results = recorded("packing").only("pack uint1", "unpack uint1")
+for case in results.cases:
+    share = results.value(case, "labkit") / results.value(case, "device copy")
+    print(f"{case}: {share:.0%} of a device copy")
+lk.show(results, highlight="labkit")
+
+# %% [markdown]
+# With a GPU, **Run** measures your own card; without one, it shows the recorded results. Try 2^16
+# elements: the prediction fails, since launching a kernel takes longer than moving so few bytes.
+
+# %%
+from labkit.labs import packing_speed
+
+packing_speed.lab()
+
+# %% [markdown]
+# ## Try it
+#
+# 1. A `uint1` matrix has rows of 12,345 elements. At which bit of which byte does row 1 start?
+#    <details><summary>Answer</summary>
+#
+#    Rows are not padded: 12,345 = 8 x 1,543 + 1, so at bit 1 of byte 1,543.
+#    </details>
+# 2. The byte `0x9c` holds two `int4` elements. What are they?
+#    <details><summary>Answer</summary>
+#
+#    The low four bits come first: `0xc` is 12 - 16 = -4, and `0x9` is 9 - 16 = -7.
+#    </details>
+# 3. How many words of an MN-major `int4` matrix does it take to fill one register?
+#    <details><summary>Answer</summary>
+#
+#    Eight. A register holds eight values of k, and each lies in a different word.
+#    </details>
+#
+# The next cell checks those answers.
+
+# %%
+assert divmod(lk.pack(np.zeros((2, 12_345)), "uint1")[1].bit_offset, 8) == (1_543, 1)
+assert list(lk.PackedTensor.frombuffer(b"\x9c", "int4", 2)) == [-4, -7]
+assert trace_operand("int4", "MN").global_memory.words_read == 8
+
+# %% [markdown]
+# ## The same in CuTe C++
+#
+# CuTe's packed pointer is an iterator that holds an address and a bit offset. The opening fault
+# comes from making a tensor over a plain pointer.
+#
+# ```cpp
+# #include <cute/tensor.hpp>
+# using namespace cute;
+#
+# array_subbyte<uint1b_t, 1024 * 128> storage;  // 16,384 bytes
+# auto layout = make_layout(Shape<_1024, _128>{}, LayoutRight{});
+#
+# Tensor packed = make_tensor(storage.begin(), layout);  // a subbyte_iterator
+# fill(packed, uint1b_t(1));                             // packed(0, 0) is 1
+# Tensor words = recast<uint32_t>(packed);               // (1024,4):(4,1), as .words() gives
+#
+# auto* raw = reinterpret_cast<uint8_t*>(&storage);      // raw[0] is 255
+# ```
+#
+# [docs/packing.md](../docs/packing.md) specifies the bytes and lists every call.
+#
+# **Next:** [03. Copy vectorization](03_copy_vectorization.ipynb) asks when a copy can move 16 bytes
+# at a time. [07. 1-bit GEMM](07_one_bit_gemm.ipynb) multiplies the packed matrices.

@@ -1,0 +1,75 @@
+import pytest
+
+from labkit import LabkitError
+from labkit.labs import packed_bits, packed_operands, packing_speed
+from labkit.labs.typed_numbers import read_numbers
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1, -2, 7\n0, 1, 3",
+        "1 -2 7; 0 1 3;",
+        "\ufeff1\t\N{MINUS SIGN}2\t7\r\n\r\n0\t+1\t03\r\n",
+        "1;-2;7\n0;1;3",
+        '"1","-2","7"\n"0","1","3"',
+        "[[ 1 -2\n   7]\n [ 0  1  3]]",
+        "np.array([[1., -2., 7.], [0., 1., 3.]], dtype=np.float32)",
+        "tensor([[1, -2, 7],\n [0, 1, 3]], device='cuda:0')",
+        "{{0x1, -0x2, 0b111}, {false, True, 3},};",
+        "((1, -2, 7), (0, 1, 3))",
+    ],
+)
+def test_numbers_as_typed_or_pasted(text):
+    assert read_numbers(text) == [[1, -2, 7], [0, 1, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("1 x", "'x' is not a number"), ("1 2; 3", "equally long"), ("1 " * 20_000, "20,000")],
+    ids=["word", "ragged", "long"],
+)
+def test_unreadable_numbers(text, message):
+    with pytest.raises(LabkitError, match=message):
+        read_numbers(text)
+
+
+def test_the_bits_follow_the_controls():
+    lab = packed_bits.lab()
+    assert lab.prediction.words[0].data.hex() == "e187f043"
+    lab.controls["dtype"].value = "uint4"
+    assert "values[1] is -2" in str(lab.error)
+    lab.controls["values"].value = "0 1 2 3 4 5 6 7"
+    lab.controls["order"].value = "awq"
+    assert lab.prediction.words[0].data.hex() == "20643175"
+    lab.controls["values"].value = "<b>"
+    assert "&lt;b&gt;" in lab.prediction_view.value
+    lab.controls["values"].value = ""
+    assert (lab.error, lab.prediction.words) == (None, ())
+
+
+def test_the_operand_follows_the_controls():
+    lab = packed_operands.lab()
+    assert lab.prediction.global_memory.words_read == 1
+    lab.controls["major"].value = "MN"
+    assert lab.prediction.global_memory.words_read == 32
+
+
+def test_without_a_gpu_speeds_are_recorded_or_refused(monkeypatch):
+    monkeypatch.setattr(packing_speed, "gpu_available", lambda: False)
+    lab = packing_speed.lab(dtype="int4")
+    assert lab.prediction.packed_bytes == 2**29
+    lab.button.click()
+    assert lab.result.origin.startswith("recorded")
+    assert lab.result.cases == ["pack int4", "unpack int4"]
+    lab.controls["log2_elements"].value = 20
+    lab.button.click()
+    assert "need a GPU" in str(lab.error)
+
+
+@pytest.mark.gpu
+def test_with_a_gpu_speeds_are_measured():
+    lab = packing_speed.lab(dtype="int6", log2_elements=12)
+    lab.button.click()
+    assert lab.error is None
+    assert (lab.result.origin, lab.result.cases) == ("measured now", ["pack int6", "unpack int6"])
