@@ -5,9 +5,11 @@ from labkit.errors import LabkitError
 from labkit.layout import (
     Layout,
     NoLayoutError,
+    ParseError,
     Swizzle,
     SwizzledLayout,
     XorMap,
+    atom,
     blocked_product,
     coalesce,
     complement,
@@ -23,6 +25,7 @@ from labkit.layout import (
     make_layout,
     make_layout_tv,
     max_common_vector,
+    parse_layout,
     partition,
     print_layout,
     raked_product,
@@ -36,6 +39,7 @@ from labkit.layout import (
     zipped_divide,
     zipped_product,
 )
+from labkit.ops.atoms import check_atom
 from labkit.packed import PackedTensor, pack
 from labkit.viz import show
 
@@ -45,10 +49,13 @@ __all__ = [
     "Layout",
     "NoLayoutError",
     "PackedTensor",
+    "ParseError",
     "Swizzle",
     "SwizzledLayout",
     "XorMap",
+    "atom",
     "blocked_product",
+    "check_atom",
     "coalesce",
     "complement",
     "composition",
@@ -64,6 +71,7 @@ __all__ = [
     "make_layout_tv",
     "max_common_vector",
     "pack",
+    "parse_layout",
     "partition",
     "print_layout",
     "raked_product",
