@@ -1,5 +1,5 @@
 // Pack: ordinary numbers in, BITS bits each out, with the range check in the same pass.
-// A thread owns whole groups of 16 elements, so no two threads ever write to one byte.
+// A thread owns one group of 16 elements, so no two threads ever write to one byte.
 #include "encode_integer.cuh"
 
 // A group of the input, in registers. It is one 128-bit vector for each byte of a value.
@@ -38,32 +38,20 @@ __device__ inline void pack_group_narrowly(const VALUE* values, int64_t count, u
 extern "C" __global__ void __launch_bounds__(THREADS)
 pack_values(const VALUE* __restrict__ values, int64_t count, uint8_t* __restrict__ packed,
             uint32_t* found_misfit) {
-  constexpr int BLOCK_GROUPS = THREADS * GROUPS_PER_THREAD;
-  const int64_t block_start = static_cast<int64_t>(blockIdx.x) * BLOCK_GROUPS;
-  const int64_t first_group = block_start + threadIdx.x;
-  const bool block_is_full = (block_start + BLOCK_GROUPS) * GROUP_ELEMENTS <= count;
+  const int64_t group = static_cast<int64_t>(blockIdx.x) * THREADS + threadIdx.x;
+  const int64_t first = group * GROUP_ELEMENTS;
   uint32_t misfit = 0;
 
-  if (block_is_full && is_aligned(values, 16) && is_aligned(packed, GROUP_ALIGNMENT)) {
-    // Start every load before using any: memory is only fast with many requests in flight.
-    ValueGroup loaded[GROUPS_PER_THREAD];
+  const bool is_whole = first + GROUP_ELEMENTS <= count;
+  if (is_whole && is_aligned(values, 16) && is_aligned(packed, GROUP_ALIGNMENT)) {
+    ValueGroup loaded;
 #pragma unroll
-    for (int g = 0; g < GROUPS_PER_THREAD; ++g) {
-      const VALUE* group = values + (first_group + g * THREADS) * GROUP_ELEMENTS;
-#pragma unroll
-      for (int v = 0; v < sizeof(VALUE); ++v) {
-        loaded[g].vectors[v] = reinterpret_cast<const uint4*>(group)[v];
-      }
+    for (int v = 0; v < sizeof(VALUE); ++v) {
+      loaded.vectors[v] = reinterpret_cast<const uint4*>(values + first)[v];
     }
-#pragma unroll
-    for (int g = 0; g < GROUPS_PER_THREAD; ++g) {
-      store_group(packed, first_group + g * THREADS, pack_group(loaded[g], misfit));
-    }
-  } else {
-#pragma unroll 1
-    for (int g = 0; g < GROUPS_PER_THREAD; ++g) {
-      pack_group_narrowly(values, count, packed, first_group + g * THREADS, misfit);
-    }
+    store_group(packed, group, pack_group(loaded, misfit));
+  } else if (first < count) {
+    pack_group_narrowly(values, count, packed, group, misfit);
   }
 
   // The flag is in host memory, a long way off, so only one lane of a warp reports.

@@ -9,16 +9,15 @@
 
 static_assert(BITS == 1 || BITS == 2 || BITS == 4 || BITS == 8, "elements must not straddle words");
 
-constexpr int THREADS = 256;
-constexpr int SIDE = 32 / BITS;
-constexpr int TILE_WORDS = 16;
-constexpr int TILE_SIDE = TILE_WORDS * SIDE;
-constexpr int LOADED_ROWS = TILE_SIDE + SIDE;
-constexpr int ROWS_PER_PASS = THREADS / TILE_WORDS;
+constexpr int SIDE = 32 / BITS;  // of a square, in elements
+constexpr int SQUARES = 16;      // along each side of a tile
+constexpr int TILE_SIDE = SQUARES * SIDE;
+constexpr int THREADS = SQUARES * SIDE;  // one for each word in a row of squares
 
-// Padding after each row, and more after each square, spreads a column over the banks.
-__device__ constexpr int slot(int row, int word) {
-  return row * (TILE_WORDS + 1) + 2 * (row / SIDE) + word;
+// Where one line of one square lies in shared memory. The padding spreads a column over the banks.
+__device__ constexpr int slot(int square_row, int square_column, int line) {
+  constexpr int LINE_WORDS = SQUARES + 1;
+  return square_row * (SIDE * LINE_WORDS + 2) + line * LINE_WORDS + square_column;
 }
 
 // Lane i holds row i of a square, and gets column i. Swap the two off-diagonal quarters, then do
@@ -42,63 +41,74 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 transpose_packed(const uint8_t* __restrict__ storage, int64_t storage_bytes, int64_t first_bit,
                  int64_t rows, int64_t columns, int64_t row_stride_bits,
                  uint8_t* __restrict__ dense) {
-  __shared__ uint32_t tile[slot(LOADED_ROWS, 0)];
+  __shared__ uint32_t tile[slot(SQUARES + 1, 0, 0)];
+
+  // Neighbouring blocks write neighbouring bytes, so that their partial sectors meet in the cache.
   const uint32_t tiles_down = ceil_div(rows, TILE_SIDE);
-  const int64_t first_row = static_cast<int64_t>(blockIdx.x % tiles_down) * TILE_SIDE;
-  const int64_t first_column = static_cast<int64_t>(blockIdx.x / tiles_down) * TILE_SIDE;
-  const int word = threadIdx.x % TILE_WORDS;
-  const int line = threadIdx.x / TILE_WORDS;
-
-  // In the output, the end of a column is followed by the start of the next. So rows past the
-  // last are read from the top again, one column to the right.
-  const int rows_before_wrap = min(rows - first_row, int64_t{LOADED_ROWS});
-  const int64_t wrap_bits = BITS - rows * row_stride_bits;
-  const int64_t column = first_column + word * SIDE;
-  const int64_t top_bit = first_bit + first_row * row_stride_bits + column * BITS;
-  const auto source_bit = [&](int row) {
-    return top_bit + row * row_stride_bits + (row < rows_before_wrap ? 0 : wrap_bits);
-  };
+  const int64_t first_row = int64_t{TILE_SIDE} * (blockIdx.x % tiles_down);
+  const int64_t first_column = int64_t{TILE_SIDE} * (blockIdx.x / tiles_down);
+  const int word = threadIdx.x % SQUARES;
+  const int line = threadIdx.x / SQUARES;
   const int extra_rows = rows % SIDE == 0 ? 0 : SIDE;
-  const int needed_rows = column < columns ? min(rows_before_wrap, TILE_SIDE) + extra_rows : 0;
+  const int tile_rows = min(rows - first_row, int64_t{TILE_SIDE + extra_rows});
+  const int tile_columns = min(columns - first_column, int64_t{TILE_SIDE});
 
-  // Load with no branch, so that many loads are in flight. The few threads that meet an end of
-  // the storage then go over their words again, carefully.
-  bool met_an_end = false;
+  // Load one word of every SIDE-th row. Those are a whole number of words apart, so they all have
+  // the same shift, and if the first and the last lie inside the storage, all do.
+  const int64_t column_bit = first_bit + (first_column + word * SIDE) * BITS;
+  const int64_t top_bit = column_bit + (first_row + line) * row_stride_bits;
+  const int64_t step_bits = SIDE * row_stride_bits;
+  const int loads = word * SIDE < tile_columns ? ceil_div(tile_rows - line, SIDE) : 0;
+  const WordPair top = locate_bits(storage, top_bit);
+  const WordPair bottom = locate_bits(storage, top_bit + (loads - 1) * step_bits);
+  if (loads == 0 || (lies_inside(top, storage_bytes) && lies_inside(bottom, storage_bytes))) {
 #pragma unroll
-  for (int pass = 0; pass < ceil_div(LOADED_ROWS, ROWS_PER_PASS); ++pass) {
-    const int row = pass * ROWS_PER_PASS + line;
-    const WordPair pair = locate_bits(storage, source_bit(row));
-    const bool inside = lies_inside(pair, storage_bytes);
-    const uint32_t bits = load_pair_if(row < needed_rows && inside, storage, pair);
-    met_an_end |= row < needed_rows && !inside;
-    if (row < LOADED_ROWS) tile[slot(row, word)] = bits;
-  }
-  if (met_an_end) {
-#pragma unroll 1
-    for (int row = line; row < needed_rows; row += ROWS_PER_PASS) {
-      tile[slot(row, word)] = load_32_bits(storage, storage_bytes, source_bit(row));
+    for (int i = 0; i <= SQUARES; ++i) {
+      const WordPair pair = {top.byte + i * (step_bits >> 3), top.shift};
+      tile[slot(i, word, line)] = load_pair_if(i < loads, storage, pair);
     }
+  } else {
+#pragma unroll 1
+    for (int i = 0; i <= SQUARES; ++i) {
+      tile[slot(i, word, line)] = load_32_bits(storage, storage_bytes, top_bit + i * step_bits);
+    }
+  }
+
+  // In the output, the end of a column is followed by the start of the next. So the rows after the
+  // last are the first ones again, one column to the right.
+  if (loads <= SQUARES && extra_rows > 0 && word * SIDE < tile_columns) {
+    const int64_t wrapped_row = first_row + loads * SIDE + line - rows;
+    const int64_t wrapped_bit = column_bit + BITS + wrapped_row * row_stride_bits;
+    tile[slot(loads, word, line)] = load_32_bits(storage, storage_bytes, wrapped_bit);
   }
   __syncthreads();  // squares are made of words that other warps loaded
 
-#pragma unroll 4
-  for (int i = threadIdx.x; i < LOADED_ROWS * TILE_WORDS; i += THREADS) {
-    uint32_t& bits = tile[slot(i % LOADED_ROWS, i / LOADED_ROWS)];
+#pragma unroll
+  for (int i = 0; i <= SQUARES; ++i) {
+    uint32_t& bits = tile[slot(i, threadIdx.x / SIDE, threadIdx.x % SIDE)];
     bits = transpose_square(bits);
   }
   __syncthreads();  // an output row crosses squares that other warps transposed
 
-  // Shift each output row's words to the output's own word boundaries.
-  const int tile_columns = min(columns - first_column, int64_t{TILE_SIDE});
-#pragma unroll 4
-  for (int c = line; c < tile_columns; c += ROWS_PER_PASS) {
-    const int64_t start_bit = ((first_column + c) * rows + first_row) * BITS;
-    const int shift = -start_bit & 31;
-    const uint32_t low = tile[slot(word * SIDE + c % SIDE, c / SIDE)];
-    const uint32_t high = tile[slot((word + 1) * SIDE + c % SIDE, c / SIDE)];
-    if (shift + 32 * word < rows_before_wrap * BITS) {
-      const int64_t index = ((start_bit + shift) >> 5) + word;
-      store_32_bits(dense, rows * columns * BITS, index, __funnelshift_r(low, high, shift));
+  // Store one word of every SIDE-th output row, shifted to the output's own word boundaries.
+  const int64_t start_bit = ((first_column + line) * rows + first_row) * BITS;
+  const int shift = -start_bit & 31;
+  if (shift + 32 * word >= tile_rows * BITS) return;  // this word starts in the next output row
+  const int64_t total_bits = rows * columns * BITS;
+  const int64_t first_index = ((start_bit + shift) >> 5) + word;
+  const int stores = ceil_div(tile_columns - line, SIDE);
+  const auto output_word = [&](int i) {
+    return __funnelshift_r(tile[slot(word, i, line)], tile[slot(word + 1, i, line)], shift);
+  };
+  if (is_aligned(dense, 4) && first_index + (stores - 1) * rows < total_bits / 32) {
+#pragma unroll
+    for (int i = 0; i < SQUARES; ++i) {
+      if (i < stores) reinterpret_cast<uint32_t*>(dense)[first_index + i * rows] = output_word(i);
+    }
+  } else {
+#pragma unroll 1
+    for (int i = 0; i < stores; ++i) {
+      store_32_bits(dense, total_bits, first_index + i * rows, output_word(i));
     }
   }
 }

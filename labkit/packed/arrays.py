@@ -42,7 +42,7 @@ def as_array(thing: Any, what: str) -> Any:
         raise LabkitError(f"{what} has masked entries, which have no bits. Use .filled(value).")
     if isinstance(thing, np.ndarray):
         return np.asarray(thing)
-    if hasattr(thing, "detach"):
+    if hasattr(thing, "requires_grad"):
         thing = _from_torch(thing)
     try:
         return cuda.to_gpu(thing) if cuda.on_gpu(thing) else np.asarray(thing)
@@ -64,12 +64,19 @@ def as_numbers(thing: Any, what: str) -> Any:
         # NumPy keeps integers beyond 64 bits as objects, and tables often hand over objects too.
         array = as_array(array.tolist(), what)
     if array.dtype.kind not in "biuf":
-        example = f", such as {array.flat[0]!r:.60}" if array.size and not on_gpu(array) else ""
         raise LabkitError(
             f"{what} must hold real numbers of at most 64 bits, but holds {array.dtype.name}"
-            f"{example}. For bytes that are already packed, use PackedTensor.frombuffer."
+            f"{_odd_entry(array)}. For bytes that are already packed, use PackedTensor.frombuffer."
         )
     return array
+
+
+def _odd_entry(array: Any) -> str:
+    """The first entry that is not a plain number, for a message."""
+    for entry in () if on_gpu(array) else array.flat:
+        if not (isinstance(entry, int | float) and abs(entry) < 2**63):
+            return f", such as {entry!r:.60}"
+    return ""
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
@@ -84,4 +91,6 @@ def as_shape(shape: Any) -> tuple[int, ...]:
         raise LabkitError(f"A shape is made of integers, but got {shape!r:.60}.") from error
     if min(sizes, default=0) < 0:
         raise LabkitError(f"Sizes cannot be negative, but the shape is {sizes}. Give each in full.")
+    if max(sizes, default=0) >= 2**63:
+        raise LabkitError(f"Sizes must fit in 63 bits, but the shape is {sizes!r:.100}.")
     return sizes

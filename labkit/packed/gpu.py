@@ -1,5 +1,6 @@
 """Packing, unpacking and repacking on the GPU, on the current stream. See kernels/packing/."""
 
+import threading
 from functools import cache
 from typing import Any
 
@@ -17,13 +18,7 @@ PACK = KernelRecord(
     entry="pack_values",
     idea="128-bit loads, with the range check on four bytes at once",
     instructions=("LDG.E.128",),
-    defines={
-        "BITS": 1,
-        "IS_SIGNED": 0,
-        "VALUE": "uint8_t",
-        "RULE": "raise",
-        "GROUPS_PER_THREAD": 4,
-    },
+    defines={"BITS": 1, "IS_SIGNED": 0, "VALUE": "uint8_t", "RULE": "raise"},
 )
 UNPACK = KernelRecord(
     name="unpack",
@@ -31,7 +26,7 @@ UNPACK = KernelRecord(
     entry="unpack_values",
     idea="128-bit stores, with sign extension on four bytes at once",
     instructions=("STG.E.128",),
-    defines={"BITS": 4, "IS_SIGNED": 1, "GROUPS_PER_THREAD": 4},
+    defines={"BITS": 4, "IS_SIGNED": 1},
 )
 REPACK = KernelRecord(
     name="repack",
@@ -46,14 +41,15 @@ TRANSPOSE = KernelRecord(
     entry="transpose_packed",
     idea="a warp transposes 32 x 32 bits in five shuffles",
     instructions=("SHFL.BFLY",),
+    threads=512,
+    tile=(512, 512),  # in bits; the threads and the tile's side shrink with the element's width
     defines={"BITS": 1},
 )
 KERNELS = (PACK, UNPACK, REPACK, TRANSPOSE)
 
 # These repeat constants of the kernels.
-_GROUP_ELEMENTS = 16
+_BLOCK_ELEMENTS = 16 * PACK.threads
 _MAX_LEAVES = 64
-_TRANSPOSE_TILE_BITS = 512
 
 _FLOAT_NAMES = {"float16": "float16", "float32": "float", "float64": "double"}
 _SEARCH_BLOCK_ELEMENTS = 1 << 22
@@ -63,24 +59,30 @@ def pack_values(values: Any, dtype: ElementType, overflow: Overflow) -> Any:
     """The dense bytes of an array. It waits for the GPU if a value could be refused."""
     cp = cupy()
     shape = values.shape
-    values = cp.ascontiguousarray(values)
+    if not values.flags.c_contiguous:
+        values = cp.ascontiguousarray(values)
     if not isinstance(dtype, IntegerType):
-        _refuse_misfits(values, dtype, overflow, shape)
+        check_block(values.reshape(-1), dtype, overflow, 0, shape)
         return pack_codes(dtype.encode(values.reshape(-1), overflow), dtype.bits)
 
     storage = gpu_empty((bytes_needed(values.size, dtype.bits),), np.uint8)
     if values.dtype.kind != "f" and (overflow != "raise" or dtype is SIGN_BIT):
         launch_pack(values, dtype, overflow, storage, flag_address=0)
         return storage
-    # The kernel writes its flag straight into pinned host memory, which saves a fill and a copy.
-    pinned = cp.cuda.alloc_pinned_memory(4)
-    found_misfit = np.frombuffer(pinned, np.uint32, count=1)
-    found_misfit[0] = 0
-    launch_pack(values, dtype, overflow, storage, pinned.ptr)
+    flag, flag_address = _misfit_flag(threading.get_ident())
+    flag[0] = 0
+    launch_pack(values, dtype, overflow, storage, flag_address)
     cp.cuda.get_current_stream().synchronize()
-    if found_misfit[0]:
+    if flag[0]:
         _refuse_misfits(values, dtype, overflow, shape)
     return storage
+
+
+@cache
+def _misfit_flag(thread: int) -> tuple[np.ndarray, int]:
+    """A word of pinned host memory, and its address. Kernels write to it, so nothing is copied."""
+    pinned = cupy().cuda.alloc_pinned_memory(4)
+    return np.frombuffer(pinned, np.uint32, count=1), pinned.ptr
 
 
 def pack_codes(codes: Any, element_bits: int) -> Any:
@@ -117,35 +119,25 @@ def launch_pack(
 ) -> None:
     """Queue the packing of a contiguous array. A misfit sets the uint32 at `flag_address`."""
     if values.size:
-        kernel, block_elements = pack_kernel(values.dtype, dtype, overflow)
+        kernel = pack_kernel(values.dtype, dtype, overflow)
         arguments = (values, values.size, storage, flag_address)
-        kernel.launch(-(-values.size // block_elements), PACK.threads, arguments)
+        kernel.launch(-(-values.size // _BLOCK_ELEMENTS), PACK.threads, arguments)
 
 
 @cache
-def pack_kernel(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> tuple[Kernel, int]:
-    """The kernel that packs `source` values as `dtype`, and the elements that one block packs."""
+def pack_kernel(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> Kernel:
+    """The kernel that packs `source` values as `dtype`."""
     value = "uint8_t" if source.kind == "b" else _FLOAT_NAMES.get(source.name, f"{source.name}_t")
-    groups = max(4 // source.itemsize, 1)  # 64 bytes in flight a thread
-    kernel = PACK.kernel(
-        BITS=dtype.bits,
-        IS_SIGNED=dtype.signed,
-        VALUE=value,
-        RULE="sign" if dtype is SIGN_BIT else overflow,
-        GROUPS_PER_THREAD=groups,
-    )
-    return kernel, PACK.threads * groups * _GROUP_ELEMENTS
+    rule = "sign" if dtype is SIGN_BIT else overflow
+    return PACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed, VALUE=value, RULE=rule)
 
 
 def launch_unpack(storage: Any, first_bit: int, dtype: IntegerType, values: Any) -> None:
     """Queue the unpacking of a run that starts at `first_bit` into a contiguous array of bytes."""
     if values.size:
         kernel = UNPACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed)
-        groups = int(UNPACK.defines["GROUPS_PER_THREAD"])
-        blocks = -(-values.size // (UNPACK.threads * groups * _GROUP_ELEMENTS))
-        kernel.launch(
-            blocks, UNPACK.threads, (storage, storage.size, first_bit, values.size, values)
-        )
+        arguments = (storage, storage.size, first_bit, values.size, values)
+        kernel.launch(-(-values.size // _BLOCK_ELEMENTS), UNPACK.threads, arguments)
 
 
 def launch_repack(storage: Any, placement: Placement, dense: Any) -> None:
@@ -167,10 +159,10 @@ def _is_transposed_matrix(placement: Placement) -> bool:
 def _launch_transpose(storage: Any, placement: Placement, dense: Any) -> None:
     (rows, row_stride), (columns, _) = placement.leaves
     bits = placement.element_bits
-    tile_side = _TRANSPOSE_TILE_BITS // bits
+    tile_side = TRANSPOSE.tile[0] // bits
     tiles = -(-rows // tile_side) * -(-columns // tile_side)
     source = (storage, storage.size, placement.bit_offset, rows, columns, row_stride * bits)
-    TRANSPOSE.kernel(BITS=bits).launch(tiles, TRANSPOSE.threads, (*source, dense))
+    TRANSPOSE.kernel(BITS=bits).launch(tiles, TRANSPOSE.threads // bits, (*source, dense))
 
 
 def _launch_runs(storage: Any, placement: Placement, dense: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from labkit.errors import LabkitError
 from labkit.layout import Layout
 
 
@@ -43,6 +44,8 @@ class Placement:
 
     @cached_property
     def layout(self) -> Layout:
+        if self.size == 0:
+            raise LabkitError(f"A tensor of shape {self.shape} has no elements, so no layout.")
         return Layout(
             tuple(mode_of(axis).shape for axis in self.axes),
             tuple(mode_of(axis).stride for axis in self.axes),

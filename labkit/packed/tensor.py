@@ -63,7 +63,7 @@ class PackedTensor:
 
     def __init__(self, storage: Any, dtype: Any, layout: Layout, bit_offset: int = 0) -> None:
         """A view of `storage`, with one axis for each top-level mode of `layout`."""
-        self._storage = as_storage(as_words(storage))
+        self._storage = as_storage(_words(storage))
         self._dtype = element_type(dtype)
         self._placement = place(layout, self._dtype, bit_offset, self._storage.size)
 
@@ -90,9 +90,7 @@ class PackedTensor:
         >>> PackedTensor.frombuffer(word, "uint4", 8, order="awq").unpack().tolist()
         [0, 1, 2, 3, 4, 5, 6, 7]
         """
-        if isinstance(buffer, PackedTensor):
-            raise LabkitError("This is a PackedTensor already. Use its recast or reshape.")
-        kind, sizes, words = element_type(dtype), as_shape(shape), as_words(buffer)
+        kind, sizes, words = element_type(dtype), as_shape(shape), _words(buffer)
         arrangement = find_order(order, kind, sizes)
         dense = Placement.dense(sizes, kind.bits)
         check_length(words, kind, sizes)
@@ -184,6 +182,7 @@ class PackedTensor:
 
     def to(self, device: str) -> "PackedTensor":
         """This tensor if it is on `device`, "cpu" or "gpu"; else a copy there, laid out alike."""
+        device = "gpu" if str(device) == "cuda" else str(device)  # as torch calls it
         if device == self.device:
             return self
         if self.size == 0:
@@ -300,7 +299,7 @@ class PackedTensor:
         return self._storage.__dlpack_device__()
 
     def __repr__(self) -> str:
-        heading = f"PackedTensor({self._dtype}, shape={self.shape}, {self.nbytes} bytes"
+        heading = f"PackedTensor({self._dtype}, shape={self.shape}, nbytes={self.nbytes}"
         if on_gpu(self._storage):
             return f"{heading}, on the GPU)"
         if self.size > 256:
@@ -339,6 +338,12 @@ def _own_type(values: Any) -> ElementType:
     if own.kind != "b" and own.type.__module__ != "ml_dtypes":
         raise LabkitError(f'Say what to pack these {own} values as, as in pack(values, "int4").')
     return element_type(own)
+
+
+def _words(buffer: Any) -> Any:
+    if isinstance(buffer, PackedTensor):
+        raise LabkitError("This is a PackedTensor already. Pass its .storage, or use .recast().")
+    return as_words(buffer)
 
 
 def _numbers(values: Any, what: str) -> Any:

@@ -33,8 +33,9 @@ def draw_bit_map(bit_map: BitMap) -> Picture:
 def _words_grid(bit_map: BitMap, title: str) -> Grid:
     rows: list[list[Cell | None]] = []
     labels = []
+    width = max(len(word.owners) for word in bit_map.words)
     for word in bit_map.words:
-        absent: list[Cell | None] = [None] * (32 - len(word.owners))
+        absent: list[Cell | None] = [None] * (width - len(word.owners))
         for cells in (_element_cells(word, bit_map), _bit_cells(word, bit_map), _byte_cells(word)):
             rows.append([*absent, *reversed(cells)])
         labels += ["element", "bits", f"0x{word.data[::-1].hex()}"]
@@ -49,7 +50,7 @@ def _words_grid(bit_map: BitMap, title: str) -> Grid:
         rows,
         title=title,
         row_labels=labels,
-        column_labels=[bit % 8 for bit in reversed(range(32))],
+        column_labels=[bit % 8 for bit in reversed(range(width))],
         notes=notes,
         rule_every=(3, 0),
         column_width=_BIT_PIXELS,

@@ -11,7 +11,7 @@ from labkit.layout import Layout
 from labkit.packed import PackedTensor, gpu, pack
 from labkit.packed.placement import Placement
 
-MORE_THAN_TWO_BLOCKS = 2 * 16384 + 37
+MORE_THAN_TWO_BLOCKS = 2 * 4096 + 37
 
 
 @pytest.fixture
@@ -88,12 +88,12 @@ def outcome(values, dtype, **options):
 def test_the_range_check_knows_every_byte(source, dtype, cp):
     kind = element_type(dtype)
     for position, value in enumerate(np.arange(256).astype(source).tolist()):
-        values = np.zeros(16384 + 1, source)
-        values[position * 63] = value
+        values = np.zeros(4096 + 1, source)
+        values[position * 15] = value
         if kind.min <= value <= kind.max:
             assert pack(cp.asarray(values), kind).tobytes() == pack(values, kind).tobytes()
         else:
-            with pytest.raises(LabkitError, match=rf"values\[{position * 63}\] is {value}\."):
+            with pytest.raises(LabkitError, match=rf"values\[{position * 15}\] is {value}\."):
                 pack(cp.asarray(values), kind)
 
 
@@ -133,7 +133,19 @@ def test_any_input_type_gives_what_the_cpu_gives(source, dtype, options, cp, ran
 @pytest.mark.gpu
 @pytest.mark.parametrize("bits", [1, 2, 3, 4, 8])
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (3, 70), (32, 32), (33, 47), (512, 64), (513, 545), (1061, 35), (40, 1100)]
+    "shape",
+    [
+        (1, 1),
+        (3, 70),
+        (32, 32),
+        (33, 47),
+        (512, 64),
+        (544, 33),
+        (513, 545),
+        (1061, 35),
+        (40, 1100),
+        (8737, 33),
+    ],
 )
 def test_transposes_of_ragged_matrices(
     bits, shape, exactly, poisoned, random_values, reference_bytes
@@ -163,11 +175,17 @@ def test_transposes_of_ragged_matrices(
     ids=str,
 )
 def test_any_layout_repacks(bits, layout, exactly, random_values):
-    stored = random_values("uint8", 900)
+    stored = random_values("uint8", 991)
     first_bit = 320 * bits + 5
     on_cpu = PackedTensor(stored, f"uint{bits}", layout, first_bit)
     on_gpu = PackedTensor(exactly(stored, 1), f"uint{bits}", layout, first_bit)
     assert on_gpu.contiguous().storage.get().tobytes() == on_cpu.tobytes()
+
+
+@pytest.mark.gpu
+def test_a_transpose_of_several_bands_of_tiles(random_values):
+    values = random_values("uint8", (64 * 35 + 3, 64 * 3 + 1))
+    assert pack(values, "uint8").to("gpu").T.tobytes() == values.T.tobytes()
 
 
 @pytest.mark.gpu
@@ -216,6 +234,6 @@ def test_more_than_2_to_the_32_elements(cp):
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("source", ["int8", "float16", "float32", "int64"])
 def test_wide_inputs_stay_in_registers(source):
-    kernel, _ = gpu.pack_kernel(np.dtype(source), element_type("int6"), "raise")
+    kernel = gpu.pack_kernel(np.dtype(source), element_type("int6"), "raise")
     assert kernel.resources("sm_90").stack_bytes == 0
     assert any(opcode.startswith("LDG.E.128") for opcode in count_opcodes(kernel.sass("sm_90")))

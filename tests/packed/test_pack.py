@@ -82,6 +82,7 @@ def test_results_share_no_memory_with_their_source():
         ([1], None, {}, "Say what to pack"),
         ([[1], [1, 2]], "int4", {}, "cannot be read as an array"),
         (["1"], "int4", {}, "real numbers"),
+        ([1, None], "int4", {}, "such as None"),
         ([1j], "int4", {}, "real numbers"),
         ([2**70], "int4", {}, "at most 64 bits"),
         (b"\x01", "uint1", {}, "frombuffer"),

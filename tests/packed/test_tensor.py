@@ -51,9 +51,19 @@ def test_moving_keeps_the_layout_and_takes_only_the_bytes_in_use(random_values):
     view = pack(random_values("uint6", (100, 7)), "uint6")[51:48:-1].T
     moved = view.to("gpu")
     assert (moved.device, moved.layout, moved.storage.size) == ("gpu", view.layout, 16)
-    assert moved.to("gpu") is moved
+    assert moved.to("gpu") is moved.to("cuda") is moved
     assert np.array_equal(moved.to("cpu").unpack(), view.unpack())
     assert "on the GPU" in repr(moved)
+
+
+def test_a_tensor_is_not_taken_for_storage():
+    with pytest.raises(LabkitError, match="PackedTensor already"):
+        PackedTensor(pack([1, 2], "int4"), "int4", Layout(2))
+
+
+def test_an_empty_tensor_has_no_layout():
+    with pytest.raises(LabkitError, match="no elements"):
+        _ = pack([], "int4").layout
 
 
 def test_an_unknown_device():
@@ -141,4 +151,4 @@ def test_comparison_is_by_value():
 
 def test_a_view_survives_pickling():
     view = pickle.loads(pickle.dumps(pack([[1, 2], [3, -4]], "int3").T))
-    assert repr(view) == "PackedTensor(int3, shape=(2, 2), 2 bytes,\n[[ 1,  3],\n [ 2, -4]])"
+    assert repr(view) == "PackedTensor(int3, shape=(2, 2), nbytes=2,\n[[ 1,  3],\n [ 2, -4]])"
