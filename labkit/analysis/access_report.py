@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from labkit.analysis.banks import BankReport, bank_conflicts
+from labkit.analysis.banks import BankReport, bank_conflicts, whole_number
 from labkit.analysis.phrases import counted
 from labkit.analysis.placement import Placement
 from labkit.layout import AnyLayout
@@ -30,11 +30,18 @@ class AccessReport:
     @cached_property
     def requests(self) -> tuple[BankReport, ...]:
         """Each request's own report, with its addresses and colliding lanes."""
+        return tuple(map(self.request, range(len(self._addresses))))
+
+    def request(self, number: int) -> BankReport:
+        """One entry of `requests`, without working out the others."""
+        number = whole_number("The request's number", number, 0, len(self._addresses) - 1)
         placed = self.placement
-        return tuple(
-            bank_conflicts(addresses, placed.width, placed.op, placed.banks)
-            for addresses in placed.addresses(self.layout)
-        )
+        addresses = self._addresses[number]
+        return bank_conflicts(addresses, placed.width, placed.op, placed.banks)
+
+    @cached_property
+    def _addresses(self) -> list[list[int | None]]:
+        return self.placement.addresses(self.layout)
 
     @property
     def verdict(self) -> str:
@@ -49,7 +56,7 @@ class AccessReport:
         )
         if self.conflict_free:
             return head
-        _, *collisions = str(self.requests[self.worst_request]).splitlines()
+        _, *collisions = str(self.request(self.worst_request)).splitlines()
         return "\n".join([head, f"In request {self.worst_request}:", *collisions])
 
 

@@ -1,0 +1,58 @@
+"""Lab: each transpose rung's shared tile, and what it does to the kernel's bandwidth."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.analysis import Access, AccessReport
+from labkit.analysis.banks import whole_number
+from labkit.bench import Results
+from labkit.bench.suites.transpose import LADDER_PROBLEM, SUITE, case_name, measure_problem
+from labkit.cuda import gpu_available
+from labkit.errors import LabkitError
+from labkit.labs.binder import Lab
+from labkit.labs.controls import choice, number
+from labkit.layout import Layout, Swizzle, SwizzledLayout
+
+MAX_SIDE = 32768
+
+_SQUARE, _LARGE = Layout((32, 32), (32, 1)), Layout((64, 64), (64, 1))
+# (thread, value) -> index: each thread of the vectorized rung stores a 4 x 4 square.
+_SQUARES = Layout(((16, 16), (4, 4)), ((4, 256), (64, 1)))
+
+# For floats: each rung's shared tile, and the access that crosses its rows.
+TILES: dict[str, tuple[Layout | SwizzledLayout, Access]] = {
+    "shared": (_SQUARE, Access.columns(_SQUARE)),
+    "padded": (Layout((32, 32), (33, 1)), Access.columns(_SQUARE)),
+    "swizzled": (SwizzledLayout(Swizzle(5, 0, 5), _SQUARE), Access.columns(_SQUARE)),
+    "vectorized": (
+        SwizzledLayout(Swizzle(4, 2, 6), _LARGE),
+        Access.from_thread_value(_SQUARES, _LARGE, 4, "store"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Params:
+    rung: str = choice("shared", tuple(TILES), "rung")
+    rows: int = number(8192, "matrix rows")
+    columns: int = number(8192, "matrix columns")
+
+
+def predict(params: Params) -> AccessReport:
+    if params.rung not in TILES:
+        raise LabkitError(f"rung is {params.rung!r}. Those with a tile are {', '.join(TILES)}.")
+    layout, access = TILES[params.rung]
+    return access.conflicts(layout, element_bits=32)
+
+
+def run(params: Params) -> Results:
+    """The whole ladder on a float32 matrix of that size; with no GPU, the recorded one."""
+    rows = whole_number("rows", params.rows, 1, MAX_SIDE)
+    columns = whole_number("columns", params.columns, 1, MAX_SIDE)
+    if not gpu_available():
+        return SUITE.recorded().only(case_name(*LADDER_PROBLEM))
+    return SUITE.label(measure_problem(rows, columns, "float32", ladder=True))
+
+
+def lab(**params: Any) -> Lab:
+    return Lab(Params(**params), predict, run, button="Time the ladder")

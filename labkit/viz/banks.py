@@ -1,0 +1,156 @@
+"""Pictures of shared-memory requests: what each bank hands out, and where the lanes point."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from labkit.analysis import AccessReport, BankReport
+from labkit.analysis.access_patterns import contiguous_leaf
+from labkit.analysis.banks import WORD_BYTES, LaneGroup, whole_number, words_of
+from labkit.analysis.phrases import numbered
+from labkit.analysis.placement import INACTIVE
+from labkit.layout import plain_part
+from labkit.viz.grid import ALARM, Cell, Grid, category_fill, grid_svg, window
+from labkit.viz.picture import Picture, draw
+
+NEEDED = category_fill(4)
+
+
+@draw.register
+def draw_request(report: BankReport, *, rows: Any = None, columns: Any = None) -> Picture:
+    """A column for each bank and a row for each wavefront, with the lanes that are served."""
+    return Picture.from_svg(grid_svg(wavefront_grid(report, rows, columns)), report.summary)
+
+
+@draw.register
+def draw_access(
+    report: AccessReport, *, request: int | None = None, rows: Any = None, columns: Any = None
+) -> Picture:
+    """The tile by bank with one request outlined, the worst by default; then its wavefronts."""
+    count = len(report.placement.indices)
+    number = report.worst_request if request is None else request
+    number = whole_number("request", number, 0, count - 1)
+    tile = tile_grid(report, number, rows, columns)
+    title = f"{report.label} on {report.layout}: {report.verdict} in all (ideal {report.ideal:,})"
+    served = wavefront_grid(report.request(number), side=8)
+    served = replace(served, title=f"Request {number} of 0..{count - 1}, {served.title}")
+    return Picture.from_svg(grid_svg(replace(tile, title=title), served), title)
+
+
+def wavefront_grid(
+    report: BankReport, rows: Any = None, columns: Any = None, side: int = 64
+) -> Grid:
+    """What each bank hands out in each wavefront. At most `side` rows, unless `rows` says."""
+    passes = [each for group in report.groups for each in _wavefronts(report, group)]
+    shown = window(max(len(passes), 1), report.banks, side if rows is None else rows, columns)
+    passes = passes[shown.rows.start : shown.rows.stop]
+    hidden = report.wavefronts - len(passes)
+    return Grid(
+        [_wavefront_cells(each, shown.columns) for each in passes],
+        title=report.summary,
+        row_labels=[f"wavefront {row + 1}" for row in shown.rows[: len(passes)]],
+        column_labels=shown.columns,
+        legend=[(NEEDED, "served at once"), (ALARM, "delayed by a conflict")],
+        notes=[
+            "Columns are banks. A cell names the lane that it serves; + means several lanes.",
+            *([f"{hidden} more wavefronts are not shown."] if hidden else shown.notes),
+        ],
+        column_width=25,
+    )
+
+
+def tile_grid(
+    report: AccessReport, request: int, rows: Any, columns: Any, size: tuple[int, int] = (16, 32)
+) -> Grid:
+    """The bank of each element or vector. The default window has `size` and holds the request."""
+    placed, layout = report.placement, report.layout
+    plain = plain_part(layout)
+    height = plain[0].size if plain.rank > 1 else 1
+    steps = [1, 1]  # elements in a cell, down and across
+    if placed.vector > 1 and contiguous_leaf(plain) in ((0, 1), (1, 1)):
+        steps[1 if plain.rank == 1 else contiguous_leaf(plain)[0]] = placed.vector
+    down, across = range(0, height, steps[0]), range(0, plain.size // height, steps[1])
+
+    lanes_at = defaultdict(list)
+    for lane, index in enumerate(placed.indices[request].tolist()):
+        if index != INACTIVE:
+            lanes_at[index % height // steps[0], index // height // steps[1]].append(lane)
+    top, left = min(lanes_at, default=(0, 0))
+    shown = window(
+        len(down),
+        len(across),
+        _block_around(top, size[0]) if rows is None else rows,
+        _block_around(left, size[1]) if columns is None else columns,
+    )
+    indices = np.add.outer(
+        [down[row] for row in shown.rows], [height * across[column] for column in shown.columns]
+    )
+    banks_in_cell = max(1, placed.width // WORD_BYTES)
+
+    def cell(row: int, column: int, offset: int) -> Cell:
+        bank = offset * placed.element_bits // (8 * WORD_BYTES) % placed.banks
+        lanes = lanes_at.get((row, column))
+        hover = f"({down[row]},{across[column]}): offset {offset}"
+        hover += f", {numbered('lane', lanes)}" if lanes else ""
+        return Cell(str(bank), category_fill(bank // banks_in_cell), hover, outlined=bool(lanes))
+
+    cells = [
+        [cell(row, column, offset) for column, offset in zip(shown.columns, offsets, strict=True)]
+        for row, offsets in zip(shown.rows, layout(indices).tolist(), strict=True)
+    ]
+    unit = "an element's bank" if max(steps) == 1 else f"the first bank of {max(steps)} elements"
+    return Grid(
+        cells,
+        row_labels=[down[row] for row in shown.rows],
+        column_labels=[across[column] for column in shown.columns],
+        notes=[f"A cell shows {unit}. Request {request} is outlined.", *shown.notes],
+    )
+
+
+@dataclass(frozen=True)
+class _Wavefront:
+    served: dict[int, tuple[int, tuple[int, ...]]]  # bank -> (word, the lanes that get it)
+    is_extra: bool
+
+
+def _wavefronts(report: BankReport, group: LaneGroup) -> Iterator[_Wavefront]:
+    """One way to serve a group: each bank takes its words in lane order."""
+    queues: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for lane in group.lanes:
+        if (address := report.addresses[lane]) is not None:
+            for word in words_of(address, report.width):
+                queues[word % report.banks][word].append(lane)
+    in_order = {
+        bank: [(word, tuple(lanes)) for word, lanes in queue.items()]
+        for bank, queue in queues.items()
+    }
+    for turn in range(group.wavefronts):
+        served = {bank: queue[turn] for bank, queue in in_order.items() if turn < len(queue)}
+        yield _Wavefront(served, is_extra=turn >= group.ideal)
+
+
+def _wavefront_cells(wavefront: _Wavefront, banks: range) -> list[Cell]:
+    def lanes_of(bank: int) -> tuple[int, ...]:
+        return wavefront.served[bank][1] if bank in wavefront.served else ()
+
+    cells = []
+    # A wide lane's neighbouring banks make one cell.
+    for lanes, neighbours in groupby(banks, key=lanes_of):
+        run = list(neighbours)
+        if not lanes:
+            cells += [Cell()] * len(run)
+            continue
+        address = WORD_BYTES * wavefront.served[run[0]][0]
+        hover = f"{numbered('bank', run)}, from byte {address}: {numbered('lane', lanes)}"
+        label = f"{lanes[0]}+" if len(lanes) > 1 else str(lanes[0])
+        cells.append(Cell(label, ALARM if wavefront.is_extra else NEEDED, hover, span=len(run)))
+    return cells
+
+
+def _block_around(position: int, side: int) -> tuple[int, int]:
+    start = position - position % side
+    return start, start + side
