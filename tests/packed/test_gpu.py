@@ -183,7 +183,7 @@ def test_any_layout_repacks(bits, layout, exactly, random_values):
 
 
 @pytest.mark.gpu
-def test_a_transpose_of_several_bands_of_tiles(random_values):
+def test_a_transpose_of_many_tiles(random_values):
     values = random_values("uint8", (64 * 35 + 3, 64 * 3 + 1))
     assert pack(values, "uint8").to("gpu").T.tobytes() == values.T.tobytes()
 
