@@ -162,6 +162,14 @@ _ALL: tuple[MmaAtom | CopyAtom, ...] = (
 
 ATOMS = MappingProxyType({entry.name: entry for entry in _ALL})
 
+# What CuTe had for SM80_16x8x256_S32U1U1S32_TN_XORPOPC until CUTLASS 3.6. Both are wrong.
+OLD_ONE_BIT_LAYOUTS = MappingProxyType(
+    {
+        "a": Layout((32, (8, 4, 2, 2)), (64, (64, 16, 8, 2048))),
+        "b": Layout((32, (32, 2)), (32, (1, 1024))),
+    }
+)
+
 
 def atom(name: str) -> MmaAtom | CopyAtom:
     """The MMA or ldmatrix atom that CuTe calls `name`.

@@ -58,6 +58,10 @@ def test_xor_maps_parse_back(images):
         ("Sw<3,3,3> \u2218 (8,64):(64,1)", SWIZZLED),
         ("Swizzle<3,3,3> o _0 o (_8,_64):(_64,_1)", SWIZZLED),
         ("(Swizzle(3, 3, 3)) o ((8, 64) : (64, 1))", SWIZZLED),
+        ("Sw<3,3,3>o0o(8,64):(64,1)", SWIZZLED),
+        ("Sw&lt;3,3,3&gt; o {0} o (8,64):(64,1)", SWIZZLED),
+        ("Shape: (4, 8), Stride: (8, 1)", ROW_MAJOR),
+        ("tmem_[32b](0x0000.0000) o (_4,_8):(_8,_1)", ROW_MAJOR),
         ("32:2 o (4,8):(8,1)", "(4,8):(16,2)"),
         ("(_4,_8):(_8,_1)\n   0   1\n  +---+---+\n 0 | 0 | 1 |", ROW_MAJOR),
         ("ptr[32b](0x10) o (_4,_8):(_8,_1):\n  1.00e+00  2.00e+00\n", ROW_MAJOR),
@@ -109,6 +113,7 @@ def test_xor_maps_parse_back(images):
             f"(cute::Tensor<cute::ArrayEngine<float, 32UL>, {ROW_MAJOR_TYPE}>, int)",
             ROW_MAJOR,
         ),
+        (f"note: candidate: composition(const {ROW_MAJOR_TYPE}&, const Layout<S, D>&)", ROW_MAJOR),
         (
             "In instantiation of 'void f(cute::Layout<Shape, Stride>) [with Shape = cute::tuple<"
             "cute::C<4>, cute::C<8> >; Stride = cute::tuple<cute::C<8>, cute::C<1> >]':",
@@ -228,6 +233,9 @@ def test_a_pair_of_tuples_is_ambiguous():
         ("^Sw<2,0,0> o 0 o 16:1", "no permutation"),
         ("^Sw<3,3,3>", "only a swizzle"),
         ("Mystery<3> ^o (4,4):(4,1)", "does not know"),
+        ("^SW<3,3,3> O 0 O (8,64):(64,1)", "does not know"),
+        ("^Swizzle<3,3,3> applied to (8,64):(64,1)", "does not know"),
+        ("8 ^+ (4,4):(4,1)", "does not know"),
         ("^select<1,0>(Layout<Shape<_4,_8>>{})", "does not know select"),
         ("tile_to_shape(^Atom{}, Shape<_8,_8>{})", "does not know Atom"),
         ("Layout<Shape<^size<0>(x),_8>>", "does not know size"),
@@ -254,7 +262,7 @@ def test_errors_point_at_the_character(marked, reason):
         ("(" + "2," * 300 + "2):1", "256 entries"),
         ("(1):(1)\n" * 2001, "more than 2,000"),
         ("a0=(1,1);" + "".join(f"a{n + 1}=(a{n},a{n});" for n in range(20)) + "Layout(a20)", "256"),
-        ("a=b; b=a; Layout(a)", "value of a"),
+        ("a=b; b=a; Layout(a)", "value of b"),
     ],
     ids=range(7),
 )

@@ -3,14 +3,11 @@ import pytest
 
 from labkit import LabkitError
 from labkit.cuda import current_gpu
-from labkit.layout import ATOMS, Layout, MmaAtom, make_layout, parse_layout
+from labkit.layout import ATOMS, Layout, MmaAtom, make_layout
+from labkit.layout.atoms import OLD_ONE_BIT_LAYOUTS
 from labkit.ops.atoms import check_atom, kernel_for, runs_on
 
 ONE_BIT = "SM80_16x8x256_S32U1U1S32_TN_XORPOPC"
-OLD_LAYOUTS = {
-    "a": parse_layout("(32,(8,4,2,2)):(64,(64,16,8,2048))"),
-    "b": parse_layout("(32,(32,2)):(32,(1,1024))"),
-}
 
 every_atom = pytest.mark.parametrize("atom", ATOMS.values(), ids=list(ATOMS))
 
@@ -40,11 +37,11 @@ def test_the_instruction_proves_the_layouts_and_refutes_near_misses(atom):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("operand", OLD_LAYOUTS)
+@pytest.mark.parametrize("operand", OLD_ONE_BIT_LAYOUTS)
 def test_the_instruction_refutes_cutes_old_one_bit_layouts(operand):
     if not runs_on(ATOMS[ONE_BIT], current_gpu().sm):
         pytest.skip("this card lacks the instruction")
-    old = {operand: OLD_LAYOUTS[operand]}
+    old = {operand: OLD_ONE_BIT_LAYOUTS[operand]}
     measured = check_atom(ONE_BIT, on_gpu=True, **old)
     assert measured.wrong > 64
     np.testing.assert_array_equal(measured.got, check_atom(ONE_BIT, **old).got)

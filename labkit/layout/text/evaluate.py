@@ -150,7 +150,12 @@ class Evaluator:
         # Source defines a name before its use; g++ explains it afterwards, in "[with T = ...]".
         starts = self.definitions.get(name, [])
         used_at = bisect.bisect_right(starts, position)
-        for start in starts[max(used_at - 2, 0) : used_at][::-1] + starts[used_at : used_at + 1]:
+        line_end = self.text.find("\n", position) % (len(self.text) + 1)
+        if self.text.find("[with ", position, line_end) >= 0:
+            candidates = [start for start in starts[used_at : used_at + 1] if start < line_end]
+        else:
+            candidates = starts[max(used_at - 2, 0) : used_at][::-1]
+        for start in candidates:
             if start != self._start and start not in self._unfinished:
                 value = self._defined_at(start)
                 return Word(name, position) if value is None else value

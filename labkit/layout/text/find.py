@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from lark import Tree
 
 from labkit.layout.limits import MAX_EXPRESSIONS_IN_TEXT
-from labkit.layout.text.syntax import ParseError, open_brackets, parse_from, unexpected
+from labkit.layout.text.syntax import (
+    TERMINAL_COLOUR,
+    ParseError,
+    check_nesting,
+    open_brackets,
+    parse_from,
+    unexpected,
+)
 from labkit.layout.text.vocabulary import LAYOUT_NAMES
 
 # What editors, chat tools and keyboards put in place of the plain characters.
@@ -20,7 +27,7 @@ _LOOKALIKES = {
     0x2236: ":",
     0xD7: "*",
 }
-_TERMINAL_COLOUR = r"\x1b\[[0-9;]*[mK]"
+_LABELLED_PAIR = re.compile(r"(?i)\A(\s*shape *[:=])([-\d\s(),_?]*[\d)?])([\s,;]+strides? *[:=])")
 _MARKDOWN_BOLD = r"\*\*"
 _BLOCK_COMMENT = r"/\*[^*]*+\*/"
 # Python's floor division also has two slashes, but it stands between operands, inside brackets.
@@ -33,8 +40,9 @@ _LAYOUT_START = re.compile(
     # A type, a call, a pointer or a swizzle, with any namespace.
       (?<![\w.])(?:\w+(?:::|\.)){{0,8}}+(?:
           (?:{_NAMES}|layout|Sw|S|Xor)\s*<
-        | (?!tensor\b)(?:{_NAMES}|ArithTuple|raw_ptr|counting_iter|make_identity_\w+)\(
-        | \w*ptr(?:\[\d+b\]|_\d+b)\(
+        | (?P<call>(?!tensor\b)(?:{_NAMES}|make_identity_\w+)\()
+        | (?:ArithTuple|raw_ptr|counting_iter)\(
+        | (?:\w*ptr|tmem_)(?:\[\d+b\]|_\d+b)\(
         | SW_\d
         | Swizzle[<(][-\d, ]*[>)](?:\{{\}})?\s*o\b
       )
@@ -48,6 +56,9 @@ _LAYOUT_START = re.compile(
     | (?<![\w.,?@-])(?<!\d:){_SCALAR}[ ]*:[ ]*{_SCALAR}(?=[ ]*(?:[:;,.)]?[ ]*$|o\b))
     """,
     re.VERBOSE | re.MULTILINE,
+)
+_JOINED_ON = re.compile(
+    r"(?:\b[oO]|(?<=[\w)>] )[+*]|(?<=\d)[+*])\s*\Z|(?i:\bsw\w*) ?[<(] ?\d[^\n=]*\Z"
 )
 _DEFINITION = re.compile(r"\b([A-Za-z_]\w*+)\s*+=(?!=)\s*+")
 _DIAGNOSTIC = re.compile(
@@ -70,7 +81,13 @@ def cleaned(text: str) -> str:
     def blanked(pattern: str, text: str) -> str:
         return re.sub(pattern, lambda match: " " * len(match[0]), text, flags=re.MULTILINE)
 
-    plain = blanked(f"{_TERMINAL_COLOUR}|{_MARKDOWN_BOLD}|^>+ ", text.translate(_LOOKALIKES))
+    def as_pair(labels: re.Match[str]) -> str:
+        return " " * len(labels[1]) + labels[2] + ":".ljust(len(labels[3]))
+
+    plain = text.translate(_LOOKALIKES).replace("&lt;", "<   ").replace("&gt;", "   >")
+    plain = blanked(f"{TERMINAL_COLOUR}|{_MARKDOWN_BOLD}|^>+ ", plain)
+    plain = _LABELLED_PAIR.sub(as_pair, plain)
+    check_nesting(plain)
     if is_diagnostic(plain):
         return plain
     code = blanked(f"{_BLOCK_COMMENT}|{_LINE_COMMENT}", plain)
@@ -99,6 +116,9 @@ def find_layouts(text: str) -> Iterator[Found]:
         if match is None:
             return
         start = match.start()
+        if not strict and match["call"]:  # a function's signature: its types are found next
+            position = match.end()
+            continue
         try:
             tree, end = parse_from(text, start)
             if strict:
@@ -125,9 +145,12 @@ def _check_surroundings(text: str, start: int, end: int, is_shape: bool) -> None
         return
     statement_start = max(text.rfind(";", 0, start) + 1, start - 2000)
     before, after = text[statement_start:start], text[end : _end_of_line(text, end)]
-    if before.split()[-1:] == ["o"]:
-        position = statement_start + len(before.rstrip()) - 1
-        raise ParseError("labkit does not know what stands before this ' o '.", position)
+    if joined := _JOINED_ON.search(before):
+        raise ParseError(
+            f"labkit does not know how {joined[0].split()[0]!r} joins the layout after it. "
+            "A swizzled layout looks like Sw<3,3,3> o 0 o (8,64):(64,1).",
+            statement_start + joined.start(),
+        )
     opened = open_brackets(before)
     for bracket in opened:
         caller = re.search(r"\b(\w++)(?:<[\w, ]*>)?\($", before[: bracket + 1])

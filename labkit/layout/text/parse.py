@@ -5,6 +5,8 @@ import reprlib
 from dataclasses import replace
 from typing import Any, Literal
 
+from lark import Tree
+
 from labkit.errors import LabkitError
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_TEXT_CHARACTERS
@@ -15,11 +17,12 @@ from labkit.layout.text.evaluate import Evaluator
 from labkit.layout.text.pointers import swizzle_in_elements
 from labkit.layout.text.syntax import ParseError, parse_from, unexpected
 from labkit.layout.text.values import Group, Number, Reading, build_layout, known, map_numbers
-from labkit.layout.text.vocabulary import as_layout
+from labkit.layout.text.vocabulary import as_argument, as_layout
 from labkit.layout.tuples import as_integer, congruent, leaves, spell
 
 # Only C++ prints underscores and such pointers, and it prints run-time values as bare digits.
 _PRINTED_BY_CPP = re.compile(r"(?<![\w>])_-?\d+(?!\d*\s*[{>])\s*[,):]|:\s*_-?\d|ptr\[\d+b\]")
+_WANTS_LEAF = re.compile(r"\b(shape|stride)\d")
 _LISTED_CHOICES = 8
 
 
@@ -49,13 +52,7 @@ def parse_layout(
     swizzle_units: "bytes" reads a swizzle that no pointer explains as acting on byte addresses.
     pick: which layout to take, from 0, if the text holds several.
     """
-    if not isinstance(text, str):
-        raise LabkitError(f"parse_layout reads text, but got {reprlib.repr(text)}.")
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise LabkitError(
-            f"The text has {len(text):,} characters, but the limit is {MAX_TEXT_CHARACTERS:,}. "
-            "Paste only the lines that hold the layout."
-        )
+    _check_text(text)
     if swizzle_units not in ("elements", "bytes"):
         raise LabkitError(f'swizzle_units is "elements" or "bytes", not {swizzle_units!r}.')
     if element_bits is not None and (element_bits := as_integer(element_bits, "element_bits")) < 1:
@@ -69,6 +66,33 @@ def parse_layout(
     if unused := sorted(given.keys() - reading.used):
         raise LabkitError(f"The layout has no value called {unused[0]}. Leave that keyword out.")
     return _finished(layout, reading, swizzle_units)
+
+
+def parse_tiler(text: str) -> Any:
+    """The second argument of an operation: a layout, an integer, or a tuple of those.
+
+    >>> parse_tiler("(4:2, 8)")
+    (Layout(4, 2), 8)
+    """
+    _check_text(text)
+    plain = find.cleaned(text)
+    if plain.strip().startswith("<") and plain.strip().endswith(">"):  # as CuTe's docs write one
+        plain = ")".join(plain.replace("<", "(", 1).rsplit(">", 1))
+    try:
+        tree, start = _parse_whole(plain)
+        return as_argument(Evaluator(plain, {}, Reading({})).evaluate(tree, start), start)
+    except ParseError as error:
+        raise error.pointing_into(text) from error.__cause__
+
+
+def _check_text(text: str) -> None:
+    if not isinstance(text, str):
+        raise LabkitError(f"A layout is parsed from text, but got {reprlib.repr(text)}.")
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise LabkitError(
+            f"The text has {len(text):,} characters, but the limit is {MAX_TEXT_CHARACTERS:,}. "
+            "Paste only the lines that hold the layout."
+        )
 
 
 def _choose(
@@ -96,8 +120,11 @@ def _choose(
         ingredients += evaluator.definitions_read
 
     choices = list(readable.values())[::-1]
-    tolerant = pick is not None or (find.is_diagnostic(text) and not any(e.missing for e in errors))
-    if errors and not (choices and tolerant):
+    if find.is_diagnostic(text):
+        # A compiler also quotes templates, such as Layout<Shape, Stride>, which hold no layout.
+        wanting_values = [error for error in errors if _WANTS_LEAF.search(" ".join(error.missing))]
+        errors = wanting_values or ([] if choices else errors)
+    if errors and (pick is None or not choices):
         raise errors[-1]
     if pick is None and len(choices) == 1:
         pick = 0
@@ -114,13 +141,18 @@ def _choose(
 
 def _whole(text: str) -> find.Found:
     """Text in which nothing looks like a layout may be a shape, or has an error to point at."""
+    tree, start = _parse_whole(text)
+    return find.Found(start, len(text), tree)
+
+
+def _parse_whole(text: str) -> tuple[Tree, int]:
     start = len(text) - len(text.lstrip())
     if start == len(text):
         raise ParseError("There is no layout here. Paste one, such as (4,8):(8,1).")
     tree, end = parse_from(text, start)
     if text[end:].strip(" \t\n;,."):
         raise unexpected(text, len(text) - len(text[end:].lstrip()))
-    return find.Found(start, end, tree)
+    return tree, start
 
 
 def _read(evaluator: Evaluator, found: find.Found) -> AnyLayout:

@@ -6,6 +6,9 @@ import re
 from lark import Lark, Tree, UnexpectedInput, UnexpectedToken
 
 from labkit.errors import LabkitError
+from labkit.layout.limits import MAX_DEPTH
+
+TERMINAL_COLOUR = r"\x1b\[[0-9;]*[mK]"
 
 _EXCERPT_SIDE = 48
 _BRACKETS = {"(": ")", "[": "]", "{": "}", "<": ">"}
@@ -26,8 +29,9 @@ class ParseError(LabkitError):
     def pointing_into(self, text: str) -> "ParseError":
         """The same error, followed by its line of `text` and a caret under the character."""
         start = text.rfind("\n", 0, self.position) + 1
-        line = text[start:].partition("\n")[0]
-        column = self.position - start
+        before = re.sub(TERMINAL_COLOUR, "", text[start : self.position])
+        line = before + re.sub(TERMINAL_COLOUR, "", text[self.position :].partition("\n")[0])
+        column = len(before)
         first = max(column - _EXCERPT_SIDE, 0)
         shown = line[first : column + _EXCERPT_SIDE]
         excerpt = "".join(letter if letter.isprintable() else " " for letter in shown).rstrip()
@@ -49,7 +53,7 @@ def parse_from(text: str, start: int) -> tuple[Tree, int]:
         at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         stop = len(rest.rstrip()) if at_end else error.pos_in_stream or 0
 
-    read = rest[:stop].rstrip()
+    read = rest[:stop].rstrip().removesuffix("const").rstrip("&* ")
     opened = open_brackets(read)
     if not opened:
         try:
@@ -69,6 +73,17 @@ def unexpected(text: str, position: int) -> ParseError:
     """The error for a character that cannot stand where it does."""
     word = re.match(r"\w{1,24}|.|", text[position : position + 24], re.DOTALL)
     return ParseError(f"Did not expect {word and word[0]!r} here. {_EXAMPLE}", position)
+
+
+def check_nesting(text: str) -> None:
+    """Refuse at once brackets that nest far deeper than any layout and the calls around it."""
+    depth = 0
+    for bracket in re.finditer(r"[][()]", text):
+        depth = depth + 1 if bracket[0] in _BRACKETS else max(depth - 1, 0)
+        if depth > 3 * MAX_DEPTH:
+            raise ParseError(
+                f"The text nests more than {MAX_DEPTH} deep. Flatten it.", bracket.start()
+            )
 
 
 def open_brackets(text: str) -> list[int]:

@@ -98,7 +98,7 @@ def as_number(value: Any, position: int) -> Number:
 
 def unknown_name(word: Word) -> ParseError:
     """The error for a name that the text uses but does not define."""
-    message = f"labkit does not know {word.name}. Paste its definition too, or what it prints."
+    message = f"labkit does not know {word.name[:60]}. Paste its definition too, or its print."
     return ParseError(message, word.position)
 
 

@@ -91,6 +91,15 @@ def as_layout(value: Any, position: int) -> AnyLayout:
     raise ParseError(message, getattr(value, "position", position))
 
 
+def as_argument(value: Any, position: int) -> Any:
+    """`value` as the algebra takes it: tuples, integers, layouts, and None for CuTe's `_`."""
+    if isinstance(value, Group):
+        return tuple(as_argument(item, position) for item in value.items)
+    if isinstance(value, Word) and value.name in ("_", "None", "Underscore", "X"):
+        return None
+    return known(value, position) if isinstance(value, Number | Word) else value
+
+
 def _ungrouped(value: Any) -> Any:
     while isinstance(value, Group) and len(value.items) == 1:
         value = value.items[0]
@@ -204,19 +213,10 @@ def _coordinates(use: Use) -> None:
 
 def _algebra(operation: Callable[..., Any]) -> Callable[[Use], Any]:
     def meaning(use: Use) -> Any:
-        def plain(value: Any) -> Any:
-            if isinstance(value, Group):
-                return tuple(map(plain, value.items))
-            if isinstance(value, Word) and value.name in ("_", "None", "Underscore", "X"):
-                return None
-            if isinstance(value, Number | Word):
-                return known(value, use.position)
-            return value
-
         if use.arguments and isinstance(use.arguments[0], Word):
             as_layout(use.arguments[0], use.position)
-        arguments = [plain(value) for value in use.arguments + use.template]
-        keywords = {name: plain(value) for name, value in use.keywords.items()}
+        arguments = [as_argument(value, use.position) for value in use.arguments + use.template]
+        keywords = {name: as_argument(value, use.position) for name, value in use.keywords.items()}
         try:
             return _apply(use.reading, operation, arguments, keywords)
         except TypeError:
