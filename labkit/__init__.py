@@ -1,5 +1,6 @@
 """Learn and test how bits are laid out and moved on a GPU: predict, run, compare."""
 
+from labkit.analysis import Access, bank_conflicts, find_swizzle
 from labkit.cuda import Kernel
 from labkit.errors import LabkitError
 from labkit.layout import (
@@ -40,10 +41,12 @@ from labkit.layout import (
     zipped_product,
 )
 from labkit.ops.atoms import check_atom
+from labkit.ops.transpose import transpose
 from labkit.packed import PackedTensor, pack
 from labkit.viz import show
 
 __all__ = [
+    "Access",
     "Kernel",
     "LabkitError",
     "Layout",
@@ -54,6 +57,7 @@ __all__ = [
     "SwizzledLayout",
     "XorMap",
     "atom",
+    "bank_conflicts",
     "blocked_product",
     "check_atom",
     "coalesce",
@@ -62,6 +66,7 @@ __all__ = [
     "cosize",
     "downcast",
     "filter",
+    "find_swizzle",
     "flat_divide",
     "flat_product",
     "left_inverse",
@@ -82,6 +87,7 @@ __all__ = [
     "tile_to_shape",
     "tiled_divide",
     "tiled_product",
+    "transpose",
     "upcast",
     "zipped_divide",
     "zipped_product",
