@@ -22,3 +22,7 @@ __device__ constexpr Integer ceil_div(Integer value, int divisor) {
 __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
+
+// A macro's value as a string, for building an instruction's name from a -D option.
+#define AS_TEXT(macro) QUOTED(macro)
+#define QUOTED(words) #words

@@ -22,6 +22,7 @@ class Gpu:
     shared_bytes_per_block: int
 
 
+@cache
 def cupy() -> Any:
     """The CuPy module, once it is known to have a GPU to work on."""
     problem = gpu_problem()

@@ -1,17 +1,22 @@
 """A kernel loaded on one GPU, and the checks that come before each launch."""
 
+import ctypes
 import math
+import struct
+import threading
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from labkit.cuda.arrays import on_gpu, to_gpu
 from labkit.cuda.device import cupy, current_gpu
-from labkit.cuda.signature import POINTER, Signature
+from labkit.cuda.signature import Parameter, Signature
 from labkit.errors import LabkitError
 
 Dimensions = int | Sequence[int]
+Copies = dict[int, tuple[np.ndarray, Any]]  # NumPy arguments and their GPU copies, by id
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
@@ -23,6 +28,8 @@ def dimensions(what: str, value: Dimensions, limits: tuple[int, int, int]) -> tu
     >>> dimensions("block", (32, 8), _MAX_BLOCK)
     (32, 8, 1)
     """
+    if type(value) is int and 1 <= value <= limits[0]:
+        return value, 1, 1
     sizes = tuple(value) if isinstance(value, tuple | list) else (value,)
     if not 1 <= len(sizes) <= 3:
         raise LabkitError(f"A {what} has one to three sizes, but {value!r} has {len(sizes)}.")
@@ -34,11 +41,38 @@ def dimensions(what: str, value: Dimensions, limits: tuple[int, int, int]) -> tu
     return (*sizes, 1, 1)[:3]
 
 
+class ArgumentBuffer:
+    """A kernel's arguments as the driver takes them: bytes, and a table of pointers into those.
+
+    CuPy can build this for each launch, but takes several times as long as the launch itself.
+    """
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.lock = threading.Lock()
+        self._format = struct.Struct("=" + "".join(p.struct_code for p in parameters))
+        self._bytes = ctypes.create_string_buffer(self._format.size)
+        sizes = (parameter.size_bytes for parameter in parameters)
+        addresses = list(accumulate(sizes, initial=ctypes.addressof(self._bytes)))
+        self._pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+
+    def fill(self, values: Sequence[Any]) -> int:
+        """Store the values, and return the table's address. Hold `lock` until they are used."""
+        self._format.pack_into(self._bytes, 0, *values)
+        return ctypes.addressof(self._pointers)
+
+
 class LoadedKernel:
     def __init__(self, name: str, cubin: bytes, signature: Signature) -> None:
         cp = cupy()
         self._name = name
         self._parameters = signature.parameters
+        self._arguments = ArgumentBuffer(signature.parameters)
+        # Python ints from 0 up to these limits need no converting, and most arguments are such.
+        self._plain_limits = [
+            1 << 8 * parameter.size_bytes if parameter.kind == "integer" else 0
+            for parameter in signature.parameters
+        ]
+        self._cuda = cp.cuda
         self._array_type = cp.ndarray
         self._device_id = cp.cuda.runtime.getDevice()
 
@@ -77,34 +111,46 @@ class LoadedKernel:
                 f"{self._name} takes {len(self._parameters)} arguments, but was given {len(args)}."
             )
 
-        copies: dict[int, tuple[np.ndarray, Any]] = {}
-        values = []
-        for position, value in enumerate(args):
-            try:
-                values.append(self._convert(position, value, copies))
-            except LabkitError as error:
-                raise LabkitError(f"args[{position}] of {self._name} {error}.") from None
-        self._function(grid, block, tuple(values), shared_bytes)
+        copies: Copies = {}
+        values = list(args)
+        for position, limit in enumerate(self._plain_limits):
+            value = values[position]
+            if type(value) is not int or not 0 <= value < limit:
+                values[position] = self._convert(position, value, copies)
+
+        stream = self._cuda.get_current_stream().ptr
+        with self._arguments.lock:
+            pointers = self._arguments.fill(values)
+            self._cuda.driver.launchKernel(
+                self._function.ptr, *grid, *block, shared_bytes, stream, pointers, 0
+            )
         for host, copy in copies.values():
             if host.flags.writeable:
                 host[...] = copy.get()
 
-    def _convert(self, position: int, value: Any, copies: dict[int, tuple[np.ndarray, Any]]) -> Any:
+    def _convert(self, position: int, value: Any, copies: Copies) -> Any:
         parameter = self._parameters[position]
-        if type(value) is int or parameter != POINTER:
+        try:
+            if parameter.size_bytes == 8 and parameter.kind == "integer":
+                value = self._address(value, copies)
             return parameter.convert(value)
-        if value is None:
-            return parameter.convert(0)
-        if isinstance(value, np.ndarray):
-            if id(value) not in copies:
-                copies[id(value)] = (value, to_gpu(value))
-            return copies[id(value)][1]
+        except LabkitError as error:
+            raise LabkitError(f"args[{position}] of {self._name} {error}.") from None
+
+    def _address(self, value: Any, copies: Copies) -> Any:
+        """The GPU address of an array; anything else is left for the converter to judge."""
         if not isinstance(value, self._array_type):
-            if not on_gpu(value):
-                return parameter.convert(value)
-            value = to_gpu(value)
-        if value.data.device_id != self._device_id and value.size:
+            if isinstance(value, np.ndarray):
+                if id(value) not in copies:
+                    copies[id(value)] = (value, to_gpu(value))
+                value = copies[id(value)][1]
+            elif on_gpu(value):
+                value = to_gpu(value)
+            else:
+                return 0 if value is None else value
+        memory = value.data
+        if memory.device_id != self._device_id and value.size:
             raise LabkitError(
-                f"is on GPU {value.data.device_id}, but the current one is GPU {self._device_id}"
+                f"is on GPU {memory.device_id}, but the current one is GPU {self._device_id}"
             )
-        return value
+        return memory.ptr

@@ -11,8 +11,10 @@ from labkit.errors import LabkitError
 
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
 _PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([usbf])(\d+)[^,\[]*(?:\[(\d+)\])?")
-_UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
-_FLOAT = {4: np.float32, 8: np.float64}
+_UNSIGNED_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_FLOAT_CODES = {4: "f", 8: "d"}
+_INTEGERS = (int, np.integer, np.bool_)
+_NUMPY_TYPES = (np.generic, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -22,22 +24,27 @@ class Parameter:
     kind: str  # "integer", "float" or "struct"
     size_bytes: int
 
-    def convert(self, value: Any) -> Any:
-        """A NumPy value of this parameter's exact size, since the driver copies raw bytes."""
+    @property
+    def struct_code(self) -> str:
+        """How Python's `struct` module writes a converted value."""
+        if self.kind == "struct":
+            return f"{self.size_bytes}s"
+        return (_FLOAT_CODES if self.kind == "float" else _UNSIGNED_CODES)[self.size_bytes]
+
+    def convert(self, value: Any) -> int | float | bytes:
+        """A value that fits this parameter exactly, since the driver copies raw bytes."""
         bits = 8 * self.size_bytes
-        if self.kind == "integer" and isinstance(value, int | np.integer | np.bool_):
+        if self.kind == "integer" and isinstance(value, _INTEGERS):
             if not -(1 << bits - 1) <= int(value) < 1 << bits:
                 raise LabkitError(f"is a {bits}-bit integer, which cannot hold {value}")
-            return _UNSIGNED[self.size_bytes](int(value) % (1 << bits))
+            return int(value) % (1 << bits)
         if self.kind == "float" and isinstance(value, numbers.Real):
-            return _FLOAT[self.size_bytes](float(value))
-        is_bytes = isinstance(value, np.generic | np.ndarray) and value.nbytes == self.size_bytes
-        if self.kind == "struct" and is_bytes:
-            return np.frombuffer(value.tobytes(), [("bytes", np.uint8, self.size_bytes)])
+            return float(np.float32(float(value)) if bits == 32 else value)
+        if self.kind == "struct" and isinstance(value, _NUMPY_TYPES):
+            if value.nbytes != self.size_bytes:
+                raise LabkitError(f"takes {self.size_bytes} bytes, but was given {value.nbytes}")
+            return value.tobytes()
         raise LabkitError(f"is a {bits}-bit {self.kind}, but was given {type(value).__name__}")
-
-
-POINTER = Parameter("integer", 8)
 
 
 @dataclass(frozen=True)

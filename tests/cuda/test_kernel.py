@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+
+import labkit as lk
+from labkit.cuda import count_opcodes, cupy, time_on_gpu
+from labkit.cuda.signature import read_signature
+from labkit.errors import CompileError, UnavailableError
+
+pytestmark = pytest.mark.nvrtc
+
+SOURCE = """
+extern "C" __global__ void scale(const float4* x, float4* y, float by, int count) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= count) return;
+  const float4 v = x[i];
+  y[i] = {by * v.x, by * v.y, by * v.z, by * v.w};
+}
+
+struct Pair { int low, high; };
+__global__ void echo(double* out, char c, short s, long long l, double d, Pair pair, int* null) {
+  const double values[] = {1.0 * c, 1.0 * s, 1.0 * l, d, 1.0 * pair.high, 1.0 * (null == nullptr)};
+  for (int i = 0; i < 6; ++i) out[i] = values[i];
+}
+
+__global__ __launch_bounds__(1024, 2) void spill(int* data) {
+  __shared__ volatile int tile[100];
+  int kept[64];
+#pragma unroll
+  for (int i = 0; i < 64; ++i) kept[i] = ((volatile int*)data)[i * 1024 + threadIdx.x];
+  tile[threadIdx.x % 100] = 1;
+#pragma unroll
+  for (int i = 0; i < 64; ++i) ((volatile int*)data)[i * 1024 + threadIdx.x] = kept[63 - i];
+}
+"""
+SCALE = lk.Kernel(SOURCE, "scale")
+
+
+def test_ptx_and_sass_need_no_gpu():
+    assert ".target sm_75" in SCALE.ptx("sm_75")
+    opcodes = count_opcodes(SCALE.sass("sm_90"))
+    assert opcodes["FMUL"] == 4
+    assert any(opcode.startswith("LDG.E.128") for opcode in opcodes)
+    assert "STS" not in opcodes  # which the neighbouring kernel has
+
+
+def test_resources_are_those_of_the_named_kernel():
+    plain, spilling = SCALE.resources(90), lk.Kernel(SOURCE, "spill").resources(90)
+    assert (plain.spill_bytes, plain.static_shared_bytes) == (0, 0)
+    assert (spilling.registers, spilling.static_shared_bytes) == (32, 400)
+    assert spilling.spill_bytes > 0
+
+
+def test_parameters_are_read_on_every_architecture():
+    for arch in (75, 90, 120):
+        parameters = read_signature(SCALE.ptx(arch), "echo").parameters
+        assert [p.size_bytes for p in parameters] == [8, 1, 2, 8, 8, 8, 8]
+        assert [p.kind for p in parameters[3:6]] == ["integer", "float", "struct"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_files_as_windows_saves_them(tmp_path, encoding):
+    folder = tmp_path / "my kernels"
+    folder.mkdir()
+    (folder / "four.cuh").write_text("#define FOUR 4")
+    text = '// café\n#include "four.cuh"\n__global__ void put(int* x) { *x = FOUR + EXTRA; }'
+    (folder / "put.cu").write_text(text, encoding, newline="\r\n")
+    assert ", 1234;" in lk.Kernel(folder / "put.cu", "put", defines={"EXTRA": 1230}).ptx(80)
+
+
+def test_cuda_headers_are_found():
+    source = """#include <cuda_fp16.h>
+    #include <cuda/std/cstdint>
+    __global__ void twice(__half* x, cuda::std::int32_t i) { x[i] += x[i]; }"""
+    assert "add.f16" in lk.Kernel(source, "twice").ptx(80)
+
+
+def test_errors_name_the_cause():
+    with pytest.raises(CompileError, match=r'kernel.cu\(2\).*"missing"'):
+        lk.Kernel("\n__global__ void f() { missing(); }", "f").ptx()
+    with pytest.raises(lk.LabkitError, match=r"called 'scael', but it defines: .*scale"):
+        lk.Kernel(SOURCE, "scael").ptx()
+    with pytest.raises(lk.LabkitError, match="Choose one of sm_"):
+        SCALE.ptx("sm_30")
+    with pytest.raises(lk.LabkitError, match="no GPU architecture"):
+        SCALE.ptx("hopper")
+
+
+def test_launch_without_a_gpu_gives_the_reason(monkeypatch):
+    monkeypatch.setattr("labkit.cuda.device.gpu_problem", lambda: "No driver.")
+    cupy.cache_clear()
+    with pytest.raises(UnavailableError, match="No driver"):
+        SCALE.launch(1, 1, ())
+
+
+@pytest.mark.gpu
+class TestLaunch:
+    def test_cupy_and_numpy_arguments(self, cp):
+        x = np.arange(400, dtype=np.float32)
+        y = cp.zeros(400, np.float32)
+        SCALE.launch(4, (32,), (cp.asarray(x), y, 2, 100))
+        np.testing.assert_array_equal(y.get(), 2 * x)
+        SCALE.launch(4, 32, (x, x, 3.0, np.int64(100)))
+        np.testing.assert_array_equal(x, 3 * np.arange(400))
+
+    def test_numbers_fit_their_parameters(self):
+        out, pair = np.zeros(6), np.array([1, -9], np.int32)
+        lk.Kernel(SOURCE, "echo").launch(1, 1, (out, 7, -300, -(2**40), 0.1, pair, None))
+        assert out.tolist() == [7, -300, -(2**40), 0.1, -9, 1]
+
+    def test_bad_launches_are_refused_and_the_context_lives(self, cp):
+        x = cp.ones(4, np.float32)
+        for grid, block, args, message in [
+            (1, 1, (x, x, 1.0), "takes 4 arguments"),
+            (1, 1, (x, x, 1.0, 2**40), r"args\[3\] .* cannot hold"),
+            (1, 1, (x, x, 1.0, 1.5), r"args\[3\] .* given float"),
+            (1, 1, (x, x, 1.0, x), r"args\[3\] .* given ndarray"),
+            (1, 1, ([1.0], x, 1.0, 1), r"args\[0\] .* given list"),
+            (0, 1, (x, x, 1.0, 1), "The grid is 0"),
+            ((1, 70000), 1, (x, x, 1.0, 1), "The grid"),
+            (1, (64, 64), (x, x, 1.0, 1), "4096 threads"),
+        ]:
+            with pytest.raises(lk.LabkitError, match=message):
+                SCALE.launch(grid, block, args)
+        with pytest.raises(lk.LabkitError, match="shared_bytes"):
+            SCALE.launch(1, 1, (x, x, 1.0, 1), shared_bytes=2**20)
+        SCALE.launch(1, 1, (x, x, 5.0, 1))
+        assert x.tolist() == [5] * 4
+
+    def test_timing_reports_a_median_within_its_spread(self, cp):
+        x = cp.ones(4, np.float32)
+        timing = time_on_gpu(lambda: SCALE.launch(1, 1, (x, x, 1.0, 1)))
+        assert 0 < timing.low_ms <= timing.median_ms <= timing.high_ms
+        assert timing.runs == 50
