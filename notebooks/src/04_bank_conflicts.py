@@ -1,0 +1,199 @@
+# %% [markdown]
+# # 04. Bank conflicts
+#
+# *About 30 minutes. Needs [01. Layouts](01_layouts.ipynb). No GPU is needed: without one, the
+# measurements are recorded ones, and say so.*
+#
+# **Shared memory** is the small, fast memory that the threads of one block share. Threads run in
+# **warps** of 32 **lanes**, and when a warp runs a load, its 32 addresses make one **request**.
+#
+# Put a 32 x 32 tile of floats in shared memory, row after row. One warp reads a row; another reads
+# a column. Each gets 32 floats with one instruction. Do they take the same time?
+
+# %%
+import labkit as lk
+from labkit.bench.suites.banks import measured_or_recorded
+
+# One byte address for each lane. A float is 4 bytes, so a row of the tile is 128.
+row = lk.bank_conflicts([4 * lane for lane in range(32)])
+column = lk.bank_conflicts([128 * lane for lane in range(32)])
+
+measured_or_recorded({"a row": row, "a column": column})
+
+# %% [markdown]
+# The column is 32 times slower, though it moves the same number of bytes. The grey bars were
+# predicted on the CPU from the addresses alone. By the end of this lesson you can do that in your
+# head.
+#
+# ## The smallest case
+#
+# Shared memory is cut into 4-byte **words**, dealt out in turn to **banks**: word `w` lives in bank
+# `w % 32`. In one pass, a **wavefront**, each bank can hand out one word. Take a toy memory with 4
+# banks, a warp of 4 lanes and a 4 x 4 tile. Each cell below shows its bank.
+
+# %%
+assert (row.cycles, column.cycles) == (1, 32)
+
+toy = lk.Layout((4, 4), (4, 1))
+lk.Access.rows(toy, lanes=4).conflicts(toy, element_bits=32, banks=4)
+
+# %% [markdown]
+# An `Access` lists, for each request, the coordinate that each lane asks for. A row has one word in
+# every bank, so one wavefront serves it.
+#
+# **Guess before you run the next cell:** how many wavefronts does a column take?
+
+# %%
+toy_column = lk.Access.columns(toy, lanes=4).conflicts(toy, element_bits=32, banks=4)
+assert toy_column.ways == 4
+toy_column
+
+# %% [markdown]
+# All four words are in bank 0, so the lanes queue up while three banks stand idle. That is a 4-way
+# **bank conflict**.
+#
+# > A request takes as many wavefronts as the most *different* words that it needs from one bank.
+#
+# Different is the key word. Lanes that want the *same* word get it together, a **broadcast**:
+
+# %%
+broadcast = lk.bank_conflicts([0, 0, 0, 16], banks=4)
+assert broadcast.wavefronts == 2
+broadcast
+
+# %% [markdown]
+# ## Strides
+#
+# Back to 32 banks. If lane `i` reads word `i * stride`, the lanes reach only every
+# `gcd(stride, 32)`-th bank, and that many of them share each. So every odd stride is free of
+# conflicts.
+
+# %%
+import math
+
+for stride in (1, 2, 3, 4, 8, 16, 24, 31, 32, 33):
+    ways = lk.bank_conflicts([4 * stride * lane for lane in range(32)]).ways
+    assert ways == math.gcd(stride, 32)
+    print(f"stride {stride:2}: {'#' * ways} {ways}")
+
+# %%
+lk.bank_conflicts([4 * 2 * lane for lane in range(32)])
+
+# %% [markdown]
+# That is stride 2. Try others. The button runs the very same addresses on your GPU: 16 warps issue
+# the request thousands of times while the kernel counts clock cycles.
+
+# %%
+from labkit.labs import strided_request
+
+strided_request.lab()
+
+# %% [markdown]
+# ## Wide accesses
+#
+# A lane can move 8 or 16 bytes at once, such as a `float4`. A warp of those wants 512 bytes, and a
+# wavefront holds 128. So the warp is served in **groups**: 16 lanes at a time for 8 bytes, 8 lanes
+# for 16 bytes. Only lanes of the same group can collide.
+
+# %%
+float4_row = lk.bank_conflicts([16 * lane for lane in range(32)], width=16)
+assert float4_row.wavefronts == float4_row.ideal == 4
+float4_row
+
+# %% [markdown]
+# Lanes 0 and 8 use the same banks, yet this is no conflict: four wavefronts is the **ideal** for
+# that many bytes. Always compare wavefronts with the ideal, not with 1.
+#
+# There is one more rule. If the lanes of a wide *load* pair up, each with the same address as lane
+# `i ^ 1`, or each with the same as lane `i ^ 2`, the groups double in size. Stores never do this.
+# Here is all of it on the hardware:
+
+# %%
+cases = {
+    "one float for all lanes": lk.bank_conflicts([0] * 32),
+    "float4 row": float4_row,
+    "float4 column": lk.bank_conflicts([128 * lane for lane in range(32)], width=16),
+    "one float4 for all, load": lk.bank_conflicts([0] * 32, width=16),
+    "one float4 for all, store": lk.bank_conflicts([0] * 32, width=16, op="store"),
+}
+assert [case.cycles for case in cases.values()] == [1, 4, 32, 2, 4]
+measured_or_recorded(cases)
+
+# %% [markdown]
+# ## The first cure: padding
+#
+# The column collided because the rows are 32 words apart. Make them 33 apart, by leaving one word
+# unused after each, and every row starts one bank further on.
+
+# %%
+padded = lk.Layout((32, 32), (33, 1))
+padded_columns = lk.Access.columns(padded).conflicts(padded, element_bits=32)
+assert padded_columns.conflict_free
+padded_columns
+
+# %% [markdown]
+# In this lab, raise the padding and step through the requests. Leave the swizzle for the next
+# lesson. Then set 4 elements a lane: which paddings are still allowed?
+
+# %%
+from labkit.labs import tile_access
+
+tile_access.lab()
+
+# %% [markdown]
+# ## Does it matter? A transpose
+#
+# Global memory is fast only when a warp's addresses are neighbours. A **naive** transpose reads
+# rows and so must write columns. The usual fix turns a tile round in **shared** memory, and that
+# means reading a column of the tile: our 32-way conflict. The **padded** kernel differs from it
+# only in the tile's pitch.
+
+# %%
+from labkit.bench import recorded
+
+case = "16384 x 16384 float32"
+ladder = recorded("transpose").only(case)
+gain = ladder.value(case, "padded") / ladder.value(case, "shared")
+assert gain > 1
+print(f"One unused word a row makes the whole kernel {gain:.1f} times faster.")
+lk.show(ladder, highlight="padded")
+
+# %% [markdown]
+# The gain is far below 32, because the kernel also waits for global memory. The kernels are in
+# `kernels/transpose/`, and the difference between two files is the lesson. The swizzled and
+# vectorized kernels are the subject of the next notebook.
+#
+# ## The same in CUDA and CuTe
+#
+# ```cpp
+# __shared__ float tile[32][33];                                 // plain CUDA
+# auto layout = Layout<Shape<_32,_32>, Stride<Int<33>,_1>>{};    // CuTe
+# ```
+#
+# In Nsight Compute, `l1tex__data_pipe_lsu_wavefronts_mem_shared` counts the wavefronts that
+# `lk.bank_conflicts` predicts.
+#
+# ## Try it
+#
+# 1. Lane `i` reads the single byte at address `i`. Four lanes share each bank. How many wavefronts?
+#    <details><summary>Answer</summary>One. The four lanes of a bank want the same word.</details>
+# 2. A tile of floats is 48 wide. How bad is a column read, and what is the least padding that
+#    clears it?
+#    <details><summary>Answer</summary>16-way, since gcd(48, 32) = 16. One float makes the stride
+#    odd.</details>
+# 3. Lanes read a column of `float4` from the 32-wide tile. Why does a padding of 1 fail, and what
+#    works?
+#    <details><summary>Answer</summary>Row 1 would start at byte 132, and a 16-byte access must
+#    start at a multiple of 16: the GPU faults. Pad by one whole access, 4 floats.</details>
+#
+# The cell below checks those answers; change it to check your own.
+
+# %%
+lanes = range(32)
+assert lk.bank_conflicts(lanes, width=1).wavefronts == 1
+assert [lk.bank_conflicts([4 * pitch * i for i in lanes]).ways for pitch in (48, 49)] == [16, 1]
+assert lk.bank_conflicts([4 * 36 * i for i in lanes], width=16).conflict_free
+
+# %% [markdown]
+# Padding wastes memory, and Hopper's copy engine cannot leave such gaps. Next:
+# [05. Swizzles](05_swizzles.ipynb) clear the same conflicts with no waste.

@@ -1,0 +1,245 @@
+# %% [markdown]
+# # 05. Swizzles
+#
+# *About 40 minutes. Needs [04. Bank conflicts](04_bank_conflicts.ipynb). No GPU is needed: without
+# one, the measurements are recorded ones, and say so.*
+#
+# Here is a puzzle on the toy memory of 4 banks. A 4 x 4 tile is written row by row, and then read
+# in four requests. Each request takes two neighbouring elements from a row, and the two that lie
+# two rows further down.
+
+# %%
+import labkit as lk
+
+tile = lk.Layout((4, 4), (4, 1))
+write = lk.Access.rows(tile, op="store", lanes=4)
+read = lk.Access(
+    [
+        [(top, left), (top + 2, left), (top, left + 1), (top + 2, left + 1)]
+        for left in (0, 2)
+        for top in (0, 1)
+    ],
+    name="pairs",
+)
+read.conflicts(tile, element_bits=32, banks=4)
+
+# %% [markdown]
+# Every read has a 2-way conflict. **Can you reorder the elements within each row so that all four
+# reads are conflict-free?** Rows would still cover every bank, so the write would stay fast, and no
+# memory would be wasted. Try it on paper first.
+#
+# ## What a swizzle is
+#
+# A **swizzle** reorders a tile by XORing some bits of each offset into others. CuTe's
+# `Swizzle<B,M,S>` takes a field of **B** bits and XORs it into the field **S** places lower. The
+# lowest **M** bits stay as they are, so runs of 2^M elements move together.
+#
+# ```
+# Swizzle<2,0,2>    bit  3 2 1 0
+#                        y y z z      z ^= y
+# ```
+#
+# In our tile, bits 3 and 2 are the row, and bits 1 and 0 are the column and so the bank. This
+# swizzle is therefore `column ^= row`, the one that most tutorials show. XORing twice undoes it, so
+# no two elements end up in the same place.
+
+# %%
+textbook = lk.SwizzledLayout(lk.Swizzle(2, 0, 2), tile)
+assert lk.Access.columns(tile, lanes=4).conflicts(textbook, 32, banks=4).conflict_free
+assert read.conflicts(textbook, 32, banks=4).conflict_free
+read.conflicts(textbook, element_bits=32, banks=4)
+
+# %% [markdown]
+# That clears our reads, and columns too. But look at row 1: it has swapped neighbours. Real kernels
+# move neighbours together as one vector, and this swizzle would tear those apart. We want the one
+# that moves as little as it can. Instead of guessing, derive it.
+#
+# ## Deriving B, M and S
+#
+# Write the offsets of one request in binary.
+
+# %%
+for coordinate in read.requests[0]:
+    offset = tile(coordinate)
+    print(f"{coordinate}: offset {offset:04b}, bank {offset % 4:02b}")
+
+# %% [markdown]
+# 1. **Which bits vary?** Bits 0 and 3. Two bits, four combinations, four lanes.
+# 2. **Which of them reach the bank?** The bank is bits 0 and 1. It sees bit 0, but not bit 3. Each
+#    varying bit that the bank does not see doubles the conflict, so this one is 2-way.
+# 3. **Which bank bits are idle?** Bit 1 is the same for all four lanes.
+# 4. **So XOR the unseen bit into the idle one:** bit 3 into bit 1. That is one bit (B = 1), landing
+#    on bit 1 (M = 1), from two places up (S = 2).
+#
+# `lk.find_swizzle` goes through the same steps.
+
+# %%
+solution = lk.find_swizzle(tile, [write, read], element_bits=32, banks=4)
+assert solution.swizzle == lk.Swizzle(1, 1, 2)
+solution
+
+# %% [markdown]
+# The two 2 x 2 blocks in the lower half have changed places, and every pair is still whole.
+#
+# This is linear algebra over **GF(2)**, the numbers 0 and 1 with XOR as addition. An offset is a
+# vector of bits, and a swizzle followed by "take the bank bits" is a matrix. The ways in which the
+# lanes differ span a space, and the **rank** is how many of its dimensions survive the matrix. A
+# request is conflict-free exactly when all of them do.
+#
+# ## A real tile
+#
+# A tensor-core GEMM keeps 64 x 64 tiles of 16-bit halves in shared memory. It writes them by rows,
+# 8 halves (16 bytes) to a lane. It reads them with **`ldmatrix`**, an instruction in which each
+# group of 8 lanes names the 8 rows, 16 bytes each, of a small matrix.
+#
+# **Guess first.** A row is 64 = 2^6 elements, so which bits vary among those 8 rows? Which bits
+# must stay, to keep 8 halves together?
+
+# %%
+halves = lk.Layout((64, 64), (64, 1))
+fill, fragments = lk.Access.rows(halves, vector=8, op="store"), lk.Access.ldmatrix(halves)
+gemm = lk.find_swizzle(halves, [fill, fragments], element_bits=16)
+assert gemm.swizzle == lk.Swizzle(3, 3, 3)
+gemm
+
+# %% [markdown]
+# That is `Swizzle<3,3,3>`, which you will meet all over CUTLASS. Its neighbours each miss some of
+# the three bits:
+
+# %%
+ways = {}
+for swizzle in (lk.Swizzle(*bms) for bms in [(1, 3, 3), (2, 3, 3), (3, 3, 3), (3, 4, 3)]):
+    ways[swizzle] = fragments.conflicts(lk.SwizzledLayout(swizzle, halves), 16).ways
+    print(f"{swizzle}: {ways[swizzle]}-way")
+assert list(ways.values()) == [4, 2, 1, 2]
+
+# %% [markdown]
+# Set B, M and S by hand, and watch the banks move. What happens with M below 3?
+
+# %%
+from labkit.labs import tile_access
+
+tile_access.lab(rows=64, columns=64, element_bits=16, pattern="matrices", bits=1, base=3, shift=3)
+
+# %% [markdown]
+# ## On the hardware
+
+# %%
+from labkit.bench.suites.banks import measured_or_recorded
+
+(fill_before, read_before), (fill_after, read_after) = gemm.before, gemm.after
+measured_or_recorded(
+    {
+        "write, plain": fill_before.request(0),
+        "write, swizzled": fill_after.request(0),
+        "ldmatrix, plain": read_before.request(0),
+        "ldmatrix, swizzled": read_after.request(0),
+    }
+)
+
+# %% [markdown]
+# ## Elements or bytes? The same in CuTe
+#
+# M counts the bits of whatever the swizzle is applied to. Ours acts on *element offsets*. Hopper's
+# copy engine and tensor cores apply theirs to *byte addresses*, and a half is 2 bytes, so there the
+# very same swizzle is called `Swizzle<3,4,3>`. Mixing the two up gives the 2-way conflict in the
+# list above. The solution spells out both:
+
+# %%
+for heading, listing in gemm.listings.items():
+    print(f"{heading}:\n{listing}\n")
+
+# %% [markdown]
+# In bytes, one swizzle serves rows of 128 bytes at every element width, down to single bits:
+
+# %%
+for element_bits in (32, 16, 8, 4, 1):
+    wide = lk.Layout((8, 1024 // element_bits), (1024 // element_bits, 1))
+    found = lk.find_swizzle(wide, lk.Access.ldmatrix(wide, element_bits), element_bits)
+    assert found.byte_swizzle == lk.Swizzle(3, 4, 3)
+    print(f"{element_bits:2}-bit: {found.swizzle} on elements, {found.byte_swizzle} on bytes")
+
+# %% [markdown]
+# ## When one swizzle is not enough
+#
+# `Swizzle<B,M,S>` moves one run of bits by one distance. Some sets of accesses need bits sent to
+# different places: a general **XOR map**. Here a tile is read by rows, by columns and in 8 x 4
+# blocks.
+
+# %%
+floats = lk.Layout((32, 16), (16, 1))
+block = lk.Access([[(row, column) for row in range(8) for column in range(4)]], name="8 x 4 block")
+general = lk.find_swizzle(floats, [lk.Access.rows(floats), lk.Access.columns(floats), block], 32)
+assert general.kind == "xor" and general.conflict_free
+lk.show(general, steps=False)
+
+# %% [markdown]
+# And sometimes nothing works. Write a tile of floats as `float4`, and read its columns one float at
+# a time:
+
+# %%
+square = lk.Layout((32, 32), (32, 1))
+stuck = lk.find_swizzle(square, [lk.Access.rows(square, 4, "store"), lk.Access.columns(square)], 32)
+assert not stuck.conflict_free and stuck.after[1].ways == 4
+print(stuck.summary, stuck.derivation, sep="\n")
+
+# %% [markdown]
+# Whole vectors pin down two of the five bank bits, so a column can reach only 8 banks. Pose your
+# own problems here:
+
+# %%
+from labkit.labs import swizzle_solver
+
+swizzle_solver.lab()
+
+# %% [markdown]
+# ## The rest of the transpose ladder
+#
+# The **swizzled** rung replaces the last lesson's padding by `Swizzle<5,0,5>`: `column ^ row`. The
+# **vectorized** rung wants 16-byte accesses, and so meets the very problem that we just got stuck
+# on. Its way out is to change the accesses. Each thread loads a 4 x 4 square, turns it round in its
+# registers, and stores four whole vectors. Now both sides move vectors, and a swizzle exists.
+
+# %%
+from labkit.bench import recorded
+from labkit.labs import transpose
+
+kernel_tile, store_squares = transpose.TILES["vectorized"]
+both_sides = [store_squares, lk.Access.rows(kernel_tile, vector=4)]
+print(lk.find_swizzle(kernel_tile.layout, both_sides, 32).summary)
+assert all(access.conflicts(kernel_tile, 32).conflict_free for access in both_sides)
+print(f"The kernel XORs one bit more, so that one formula serves every type: {kernel_tile.swizzle}")
+
+case = "16384 x 16384 float32"
+ladder = recorded("transpose").only(case)
+share = ladder.value(case, "lk.transpose") / ladder.value(case, "device copy")
+print(f"lk.transpose reaches {share:.0%} of the speed of a plain copy.")
+lk.show(ladder, highlight="vectorized")
+
+# %%
+transpose.lab(rung="swizzled")
+
+# %% [markdown]
+# ## Try it
+#
+# 1. A tile of halves is 32 wide, and read with `ldmatrix`. Derive its swizzle.
+#    <details><summary>Answer</summary>The 8 rows vary in bits 5, 6 and 7. The bank sees bit 5, and
+#    bits 3 and 4 are idle. XOR bits 6 and 7 into them: <code>Swizzle&lt;2,3,3&gt;</code>.</details>
+# 2. And if it is 128 wide?
+#    <details><summary>Answer</summary>Bits 7 to 9 vary, and must land on bits 3 to 5:
+#    <code>Swizzle&lt;3,3,4&gt;</code>. S grows with the row; M stays with the vector.</details>
+# 3. Why does a swizzled kernel still compute the same result?
+#    <details><summary>Answer</summary>A swizzle is a permutation, and the write and the read both
+#    go through it. Leave it out on one side and you get the right numbers in the wrong
+#    places.</details>
+#
+# The cell below checks the first two; change it to check your own.
+
+# %%
+for width, answer in [(32, lk.Swizzle(2, 3, 3)), (128, lk.Swizzle(3, 3, 4))]:
+    exercise = lk.Layout((8, width), (width, 1))
+    assert lk.find_swizzle(exercise, lk.Access.ldmatrix(exercise), 16).swizzle == answer
+
+# %% [markdown]
+# Next: [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) shows where `ldmatrix` puts what
+# it reads. For a tile of your own, paste its layout into the [Workbench](workbench.ipynb).
