@@ -83,8 +83,10 @@ def _composition_lines(a: Layout, b: Layout) -> Iterator[str]:
     outer = Carries(a)
     if coalesce(a) != a:
         yield f"As a function of its 1-D index, A = {a} is {coalesce(a)}."
+    mode_count = 0
     for extent, stride in b.leaves:
         pieces = split_leaf(outer, extent, stride)
+        mode_count += len(pieces)
         indices = [count * stride for count in range(min(extent, 8))]
         more = ", ..." if extent > len(indices) else ""
         yield (
@@ -99,8 +101,8 @@ def _composition_lines(a: Layout, b: Layout) -> Iterator[str]:
         if len(pieces) == 1:
             yield f"  These are evenly spaced: {found}."
         else:
-            yield f"  The spacing changes after {pieces[0][0]}, so the mode splits: {found}."
-    if len(b.leaves) > 1:
+            yield f"  The spacing changes after {pieces[0][0]}, so split the mode: {found}."
+    if mode_count > 1:
         yield "Put the modes together, and check that no sum of them carries between modes of A."
 
 

@@ -136,10 +136,15 @@ def draw_swizzle(swizzle: Swizzle | XorMap, *, rows: Any = None, columns: Any = 
 @draw.register
 def draw_steps(steps: Steps) -> Picture:
     """The working as text, and under it the result."""
-    text = f'<pre style="white-space:pre-wrap;line-height:1.4">{html.escape(str(steps))}</pre>'
+    text = working_html(steps)
     if steps.result is not None:
         text += grid_svg(layout_grid(steps.result, rows=16, columns=32))
     return Picture.from_html(text, str(steps))
+
+
+def working_html(steps: Steps) -> str:
+    style = "white-space:pre-wrap;word-break:normal;line-height:1.4"
+    return f'<pre style="{style}">{html.escape(str(steps))}</pre>'
 
 
 def _by_offset(lowest: int, highest: int) -> tuple[Painter, list[str]]:

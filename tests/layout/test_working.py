@@ -28,7 +28,7 @@ def test_a_refusal_is_shown_in_place_of_a_result():
 def test_a_composition_shows_where_a_mode_splits():
     text = str(steps(algebra.composition, read("(6,2):(8,2)"), read("(4,3):(3,1)")))
     assert "visits 0, 3, 6, 9, where A is 0, 24, 2, 26" in text
-    assert "the mode splits: (2,2):(24,2)" in text
+    assert "split the mode: (2,2):(24,2)" in text
 
 
 def test_other_operations_have_no_working():

@@ -1,0 +1,63 @@
+"""See who holds what in an atom, try a layout of your own, and ask the instruction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.cuda import gpu_available
+from labkit.errors import UnavailableError
+from labkit.labs.binder import Lab
+from labkit.labs.controls import choice, number, text
+from labkit.layout import ATOMS, Fragments, MmaAtom, atom, parse_layout
+from labkit.ops.atoms import INPUTS, AtomCheck, check_atom
+from labkit.viz import Picture
+from labkit.viz.fragments import check_grid, fragments_grid
+from labkit.viz.grid import grid_svg
+
+
+@dataclass(frozen=True)
+class Params:
+    atom: str = choice("SM80_16x8x256_S32U1U1S32_TN_XORPOPC", tuple(ATOMS), "atom")
+    operand: str = choice("a", ("a", "b", "c"), "MMA operand")
+    thread: int = number(0, "thread")
+    inputs: str = choice("random", INPUTS, "inputs")
+    layout: str = text("", "your layout")
+
+
+@dataclass(frozen=True)
+class Trial:
+    fragments: Fragments
+    thread: int
+    check: AtomCheck
+
+
+def predict(params: Params) -> Trial:
+    """With no layout of your own, the atom's is used. For ldmatrix the operand is its `dst`."""
+    return _trial(params, on_gpu=False)
+
+
+def run(params: Params) -> Trial:
+    if not gpu_available():
+        raise UnavailableError(
+            "This machine has no GPU to run the instruction on. The prediction above follows the "
+            "atom's own layouts, which labkit's tests prove against the real instruction."
+        )
+    return _trial(params, on_gpu=True)
+
+
+def draw(trial: Trial) -> Picture:
+    grids = [check_grid(trial.check)]
+    if trial.check.origin == "predicted":
+        grids.insert(0, fragments_grid(trial.fragments, thread=trial.thread))
+    return Picture.from_svg(grid_svg(*grids, side_by_side=True), repr(trial.check))
+
+
+def lab(**params: Any) -> Lab:
+    return Lab(Params(**params), predict, run, draw=draw, button="Run the instruction")
+
+
+def _trial(params: Params, on_gpu: bool) -> Trial:
+    chosen = atom(params.atom)
+    operand = params.operand if isinstance(chosen, MmaAtom) else "dst"
+    own: dict[str, Any] = {operand: parse_layout(params.layout)} if params.layout.strip() else {}
+    check = check_atom(chosen, on_gpu=on_gpu, inputs=params.inputs, **own)
+    return Trial(chosen.fragments(operand, own.get(operand)), params.thread, check)

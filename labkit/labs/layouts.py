@@ -1,0 +1,77 @@
+"""Type a shape and a stride, and follow one index to its offset."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from labkit.labs.binder import Lab
+from labkit.labs.controls import choice, number, text
+from labkit.layout import AnyLayout, Layout, parse_layout, plain_part
+from labkit.layout.table import rows_and_columns
+from labkit.layout.text.parse import parse_tiler
+from labkit.layout.tuples import leaves, spell
+from labkit.viz import Picture
+from labkit.viz.grid import grid_svg
+from labkit.viz.layouts import layout_grid
+
+_WINDOW_ROWS, _WINDOW_COLUMNS = 16, 32
+
+
+@dataclass(frozen=True)
+class Params:
+    shape: str = text("(4,(2,3))", "shape")
+    stride: str = text("(2,(1,8))", "stride")
+    index: int = number(0, "index")
+    by: str = choice("offset", ("offset", "bank"), "colour by")
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One index, followed through a layout."""
+
+    layout: AnyLayout
+    index: int
+    coordinate: Any
+    offset: int
+    by: str
+
+    def __str__(self) -> str:
+        strides = leaves(plain_part(self.layout).stride)
+        terms = [
+            f"{entry}*{stride}"
+            for entry, stride in zip(leaves(self.coordinate), strides, strict=True)
+        ]
+        return (
+            f"Index {self.index} is the coordinate {spell(self.coordinate)}, "
+            f"at offset {' + '.join(terms)} = {self.offset}."
+        )
+
+
+def predict(params: Params) -> Lookup:
+    """With no stride, the layout is column-major."""
+    if params.stride.strip():
+        layout = parse_layout(f"{params.shape}:{params.stride}")
+    else:
+        layout = Layout(parse_tiler(params.shape))
+    index = params.index
+    return Lookup(layout, index, layout.coordinate(index), layout(index), params.by)
+
+
+def draw(lookup: Lookup) -> Picture:
+    """The layout, in the window that holds the chosen index, with that cell outlined."""
+    column, row = divmod(lookup.index, rows_and_columns(lookup.layout)[0])
+    top, left = row - row % _WINDOW_ROWS, column - column % _WINDOW_COLUMNS
+    grid = layout_grid(
+        lookup.layout,
+        by=lookup.by,
+        rows=(top, top + _WINDOW_ROWS),
+        columns=(left, left + _WINDOW_COLUMNS),
+    )
+    cells: list[list[Any]] = [list(line) for line in grid.cells]
+    cells[row - top][column - left] = replace(cells[row - top][column - left], outlined=True)
+    sizes = f"Size {lookup.layout.size}, cosize {lookup.layout.cosize}."
+    grid = replace(grid, cells=cells, notes=[str(lookup), sizes, *grid.notes])
+    return Picture.from_svg(grid_svg(grid), str(lookup))
+
+
+def lab(**params: Any) -> Lab:
+    return Lab(Params(**params), predict, draw=draw)

@@ -1,0 +1,71 @@
+import pytest
+
+from labkit import LabkitError
+from labkit.errors import UnavailableError
+from labkit.labs import algebra, fragments, layouts
+from labkit.layout import ATOMS
+from labkit.layout.atoms import OLD_ONE_BIT_LAYOUTS
+
+
+def test_the_layout_lab_follows_an_index():
+    lab = layouts.lab()
+    lab.controls["index"].value = 21
+    assert "(1,(1,2)), at offset 1*2 + 1*1 + 2*8 = 19" in str(lab.prediction)
+    lab.controls["stride"].value = ""
+    assert lab.prediction.offset == 21
+
+
+def test_the_layout_lab_moves_its_window_to_the_index():
+    lab = layouts.lab(shape="(1000,1000)", stride="(1000,1)", index=999_999, by="bank")
+    assert "(999,999): offset 999999" in lab.prediction_view.value
+
+
+@pytest.mark.parametrize(
+    ("control", "value", "reason"),
+    [
+        ("stride", "(2,1)", "shape is a tuple"),
+        ("index", 24, "out of range"),
+        ("shape", "<b>", "&lt;b&gt;"),
+    ],
+)
+def test_the_layout_lab_shows_errors_in_place(control, value, reason):
+    lab = layouts.lab()
+    lab.controls[control].value = value
+    assert isinstance(lab.error, LabkitError) and reason in lab.prediction_view.value
+
+
+@pytest.mark.parametrize("operation", algebra.OPERATIONS)
+@pytest.mark.parametrize("b", ["(2,4):(1,2)", "(8,8)", "<2:2, 4>", "32", "(_, 2)", "ptr[8b](0x0)"])
+def test_the_algebra_lab_answers_or_explains(operation, b):
+    lab = algebra.lab(operation=operation, a="(4,8):(8,1)", b=b)
+    assert isinstance(lab.error, LabkitError) or "Result: " in lab.prediction_view.value
+
+
+def test_the_algebra_lab_shows_a_result_and_a_refusal():
+    lab = algebra.lab()
+    assert str(lab.prediction.steps.result) == "((2,2),3):((24,2),8)"
+    lab.controls["b"].value = "4:4"
+    assert lab.error is None and "Refused: " in lab.prediction_view.value
+
+
+def test_the_fragment_lab_draws_every_atom():
+    lab = fragments.lab(operand="c")
+    for name in ATOMS:
+        lab.controls["atom"].value = name
+        assert lab.error is None and lab.prediction.check.wrong == 0
+
+
+def test_without_a_gpu_the_fragment_lab_says_so(monkeypatch):
+    monkeypatch.setattr(fragments, "gpu_available", lambda: False)
+    lab = fragments.lab(layout=str(OLD_ONE_BIT_LAYOUTS["a"]))
+    assert lab.prediction.check.wrong > 64
+    lab.button.click()
+    assert isinstance(lab.error, UnavailableError)
+
+
+@pytest.mark.gpu
+def test_the_fragment_lab_measures_what_it_predicts():
+    lab = fragments.lab(atom="SM80_16x8x8_F32F16F16F32_TN", layout="(32,4):(1,32)")
+    lab.button.click()
+    assert lab.error is None and "measured now" in lab.result_view.value
+    assert lab.result.check.wrong == lab.prediction.check.wrong > 0
