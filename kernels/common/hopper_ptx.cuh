@@ -1,0 +1,131 @@
+// Hopper's asynchronous machinery: barriers in shared memory, clusters, and the TMA copy engine.
+#pragma once
+#include "common/types.cuh"
+
+// Made on the host: where a matrix is, its shape, and the box that one copy moves.
+struct alignas(64) TensorMap {
+  uint8_t opaque[128];
+};
+
+// ---- Clusters: neighbouring blocks that can reach each other's shared memory.
+
+__device__ inline int rank_in_cluster() {
+  int rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+// Waits for the whole cluster, and shows it the barriers that this thread has set up.
+__device__ inline void sync_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster;\n"
+               "barrier.cluster.arrive.relaxed;\n"
+               "barrier.cluster.wait;"
+               :
+               :
+               : "memory");
+}
+
+// ---- A barrier's phase ends when all expected arrivals, and all announced bytes, are in.
+
+struct Barrier {
+  uint64_t state;
+
+  __device__ void init(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;"
+                 :
+                 : "r"(shared_address(this)), "r"(arrivals)
+                 : "memory");
+  }
+
+  __device__ void arrive_and_expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                 :
+                 : "r"(shared_address(this)), "r"(bytes)
+                 : "memory");
+  }
+
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+
+  // Arrives at this barrier's twin in block `rank` of the cluster.
+  __device__ void arrive_in_block(int rank) {
+    asm volatile("{ .reg .b32 twin;\n"
+                 "  mapa.shared::cluster.u32 twin, %0, %1;\n"
+                 "  mbarrier.arrive.shared::cluster.b64 _, [twin]; }"
+                 :
+                 : "r"(shared_address(this)), "r"(rank)
+                 : "memory");
+  }
+
+  // Waits for the end of the latest phase whose number has this parity.
+  __device__ void wait(int parity) {
+    asm volatile("{ .reg .pred over;\n"
+                 "  again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+                 "  @!over bra again; }"
+                 :
+                 : "r"(shared_address(this)), "r"(parity)
+                 : "memory");
+  }
+};
+
+// TMA and wgmma reach shared memory by a path of their own. This shows them ordinary writes.
+__device__ inline void publish_shared_writes() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// ---- TMA. One thread moves a whole box. Outside the matrix it reads zeros and writes nothing.
+
+__device__ inline void tma_prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+__device__ inline void tma_load(void* target, const TensorMap& map, int row, int col,
+                                Barrier& landed) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+               "[%0], [%1, {%2, %3}], [%4];"
+               :
+               : "r"(shared_address(target)), "l"(&map), "r"(col), "r"(row),
+                 "r"(shared_address(&landed))
+               : "memory");
+}
+
+// One read from L2 lands at the same place, and on the same barrier, in each block of `blocks`.
+__device__ inline void tma_multicast(void* target, const TensorMap& map, int row, int col,
+                                     Barrier& landed, uint16_t blocks) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+               ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;"
+               :
+               : "r"(shared_address(target)), "l"(&map), "r"(col), "r"(row),
+                 "r"(shared_address(&landed)), "h"(blocks)
+               : "memory");
+}
+
+// Results are not read again, so the L2 cache is told to give them up before the operands.
+__device__ inline void tma_store(const TensorMap& map, int row, int col, const void* source) {
+  asm volatile("{ .reg .b64 policy;\n"
+               "  createpolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
+               "  cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint "
+               "[%0, {%1, %2}], [%3], policy;\n"
+               "  cp.async.bulk.commit_group; }"
+               :
+               : "l"(&map), "r"(col), "r"(row), "r"(shared_address(source))
+               : "memory");
+}
+
+// Waits until this thread's stores have read their source, which may then be reused.
+__device__ inline void wait_for_tma_stores() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+// ---- A warpgroup (four warps) can hand registers over to the others in its block.
+
+template <int Registers>
+__device__ inline void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+__device__ inline void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}

@@ -1,0 +1,93 @@
+// Writes a warp's results to C one strip at a time: 16 rows of 128 bytes, a cache line each.
+//
+// In registers a row's neighbours are scattered over four lanes. They meet in shared memory, and
+// TMA carries the strip away while the warp goes on.
+//
+// Options: STRIP_BUFFERS for each warp, and STORE_BY_TMA, if C's rows are aligned to 16 bytes.
+#pragma once
+#include "common/hopper_results.cuh"
+
+constexpr int STRIP_BYTES = 128;
+
+struct StripBuffers {
+  uint8_t bytes[STRIP_BUFFERS][MMA_M][STRIP_BYTES];
+};
+
+struct TunedShared {
+  StripBuffers strips[CONSUMER_WARPS];
+  Ring ring;
+};
+
+template <typename Element>
+struct StripWriter {
+  static constexpr int COLS = STRIP_BYTES / sizeof(Element);
+  static constexpr int STRIPS = TILE_N / COLS;
+  static constexpr int BUFFERS = STRIPS < STRIP_BUFFERS ? STRIPS : STRIP_BUFFERS;
+
+  StripBuffers& buffers;
+  const TensorMap& c_map;
+  Element* c;
+  int m;
+  int n;
+
+  // TMA's 128-byte swizzle, which spreads the rows over the banks.
+  __device__ Element* at(int strip, int row, int col) {
+    const int byte = col * sizeof(Element) ^ row % 8 * CHUNK_BYTES;
+    return reinterpret_cast<Element*>(&buffers.bytes[strip % BUFFERS][row][byte]);
+  }
+
+  // Call for each strip of a tile in turn. pair_at(i) gives the results of sums i and i + 1, which
+  // are neighbours in a row. Their column in the strip is XORed with `shift`.
+  template <typename PairAt>
+  __device__ void write(int first_row, int first_col, int strip, int shift, PairAt pair_at) {
+    if (strip % BUFFERS == 0) {
+      if (STORE_BY_TMA && lane_id() == 0) wait_for_tma_stores();
+      __syncwarp();  // the earlier strips have left the buffers
+    }
+
+    constexpr int PAIRS = COLS / MMA_N * 2;
+#pragma unroll
+    for (int pair = 0; pair < PAIRS; ++pair) {
+      const int row = lane_group() + pair % 2 * 8;
+      const int col = (pair / 2 * MMA_N ^ shift) + 2 * lane_member();
+      auto value = pair_at(2 * (strip * PAIRS + pair));
+      *reinterpret_cast<decltype(value)*>(at(strip, row, col)) = value;
+    }
+
+    // Neighbouring strips leave together: memory takes long runs best.
+    if (strip % BUFFERS == BUFFERS - 1) {
+      if (STORE_BY_TMA) publish_shared_writes();
+      __syncwarp();  // the strips are whole
+#pragma unroll
+      for (int full = strip + 1 - BUFFERS; full <= strip; ++full) {
+        if (!STORE_BY_TMA) {
+          store_by_lanes(first_row, first_col + full * COLS, full);
+        } else if (lane_id() == 0) {
+          tma_store(c_map, first_row, first_col + full * COLS, at(full, 0, 0));
+        }
+      }
+    }
+  }
+
+  __device__ void store_by_lanes(int first_row, int first_col, int strip) {
+    for (int col = lane_id(); col < COLS && first_col + col < n; col += WARP_SIZE) {
+      Element* target = c + int64_t{first_row} * n + first_col + col;
+#pragma unroll 8
+      for (int row = 0; row < MMA_M; ++row, target += n) {
+        const Element value = *at(strip, row, col);
+        if (first_row + row < m) *target = value;
+      }
+    }
+  }
+
+  template <typename Visit>
+  __device__ static void for_each_strip(Visit visit) {
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; ++strip) visit(strip);
+  }
+
+  // Shared memory must outlive the last store.
+  __device__ void finish() {
+    if (STORE_BY_TMA && lane_id() == 0) wait_for_tma_stores();
+  }
+};

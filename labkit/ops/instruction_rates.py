@@ -1,0 +1,65 @@
+"""Loops of one instruction, whose rates are the ceilings of the GEMM rungs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from labkit.cuda import KernelRecord, current_gpu, gpu_empty, to_gpu
+
+_DATA_BYTES = (64 + 256) * 128
+_BLOCKS_PER_MULTIPROCESSOR = 4
+
+
+def _loop(name: str, instruction: str, **fields: Any) -> KernelRecord:
+    return KernelRecord(
+        name=name,
+        file="ceilings/instruction_loop.cu",
+        entry="instruction_loop",
+        idea=f"nothing but {name}",
+        defines={"INSTRUCTION": instruction, "A_FORMAT": "e4m3", "B_FORMAT": "e4m3"},
+        **fields,
+    )
+
+
+# A loop's `tile` is the M x N x K that one block multiplies in a round. Blackwell is left out of
+# the 1-bit loops, having no such instruction to measure.
+POPCOUNT = _loop("popcount", "POPCOUNT", tile=(256, 8, 32), instructions=("POPC",))
+MMA_XOR = _loop(
+    "mma.sync XOR", "MMA_XOR", tile=(8 * 16, 8 * 8, 256), instructions=("BMMA",), max_sm=90
+)
+MMA_AND = _loop(
+    "mma.sync AND",
+    "MMA_AND",
+    tile=(8 * 16, 8 * 8, 256),
+    instructions=("BMMA.168256.AND",),
+    min_sm=80,
+    max_sm=90,
+)
+WGMMA_AND = _loop(
+    "wgmma AND", "WGMMA_AND", tile=(128, 256, 1024), instructions=("BGMMA",), min_sm=90, max_sm=90
+)
+WGMMA_FP8 = _loop(
+    "wgmma E4M3", "WGMMA_FP8", tile=(128, 256, 128), instructions=("QGMMA",), min_sm=90, max_sm=90
+)
+BIT_LOOPS = (POPCOUNT, MMA_XOR, MMA_AND, WGMMA_AND)
+KERNELS = (*BIT_LOOPS, WGMMA_FP8)
+
+
+def instruction_loop(loop: KernelRecord, rounds: int = 512) -> tuple[Callable[[], Any], int]:
+    """A call that runs the loop on the whole card, and its operations: two a multiply-add."""
+    rng = np.random.default_rng(0)
+    if loop is WGMMA_FP8:
+        data = rng.standard_normal(_DATA_BYTES).astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
+    else:
+        data = rng.integers(0, 256, _DATA_BYTES, np.uint8)
+    blocks = _BLOCKS_PER_MULTIPROCESSOR * current_gpu().multiprocessors
+    operands, results = to_gpu(data), gpu_empty((blocks, loop.threads), np.int32)
+
+    def run() -> Any:
+        loop.kernel().launch(blocks, loop.threads, (operands, rounds, results))
+        return results
+
+    m, n, k = loop.tile
+    return run, 2 * m * n * k * rounds * blocks
