@@ -41,6 +41,7 @@ from labkit.layout import (
     zipped_product,
 )
 from labkit.ops.atoms import check_atom
+from labkit.ops.gemm.b1 import gemm_b1
 from labkit.ops.transpose import transpose
 from labkit.packed import PackedTensor, pack
 from labkit.viz import show
@@ -69,6 +70,7 @@ __all__ = [
     "find_swizzle",
     "flat_divide",
     "flat_product",
+    "gemm_b1",
     "left_inverse",
     "logical_divide",
     "logical_product",

@@ -1,0 +1,101 @@
+"""The 1-bit GEMM."""
+
+from typing import Any
+
+import numpy as np
+
+from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung, gpu_empty
+from labkit.errors import LabkitError
+from labkit.ops.gemm import b1_ladder as rungs
+from labkit.ops.gemm.b1_cpu import gemm_b1_on_cpu
+from labkit.ops.gemm.launch import (
+    PLAIN_PIPELINE,
+    SWIZZLED_RING_BYTES,
+    launch_hopper,
+    launch_portable,
+    tuned_pipeline,
+)
+from labkit.ops.gemm.operands import AlignedRows, align_rows, check_operands, make_output
+from labkit.packed import PackedTensor
+
+OPERATIONS = ("xor", "and", "dot")
+
+_BIT_TYPES = ("uint1", "bool")
+_INT32 = np.dtype(np.int32)
+
+
+def gemm_b1(
+    a: PackedTensor, b: PackedTensor, op: str = "xor", kernel: str | None = None, *, out: Any = None
+) -> Any:
+    """Compare each row of `a` (M, K) with each row of `b` (N, K). The int32 (M, N) result is exact.
+
+    "xor" counts the bits that differ, "and" those that are 1 in both, and "dot" is the dot product
+    with bit 1 as +1 and bit 0 as -1. GPU operands give a CuPy array, on the current stream, from
+    the rung called `kernel` or else the card's fastest. NumPy operands give a NumPy array.
+
+    >>> from labkit import pack
+    >>> a, b = pack([[1, 1, 0]], "uint1"), pack([[1, 1, 0], [0, 1, 1]], "uint1")
+    >>> [gemm_b1(a, b, op).tolist() for op in ("xor", "and", "dot")]
+    [[[0, 2]], [[2, 1]], [[3, -1]]]
+    """
+    operation = str(op).strip().lower()
+    if operation not in OPERATIONS:
+        raise LabkitError(f'op is {op!r}, but must be "xor", "and" or "dot".')
+    problem = check_operands(a, b, _BIT_TYPES)
+    if problem.on_gpu:
+        rung = choose_rung(rungs.LADDER, kernel, current_gpu())
+    elif kernel is not None:
+        find_rung(rungs.LADDER, kernel)  # all rungs give the same answer, but a typo is an error
+
+    out = make_output(problem, _INT32, out, a, b)
+    if 0 in (problem.m, problem.n, problem.k):
+        out.fill(0)
+    elif problem.on_gpu:
+        launch_rung(rung, operation, align_rows(a), align_rows(b), problem.k, out)
+    else:
+        gemm_b1_on_cpu(a, b, operation, out)
+    return out
+
+
+def _launch_tuned(op: str, a: AlignedRows, b: AlignedRows, k: int, out: Any) -> None:
+    m, n = a.rows, b.rows
+    parking = "WHOLE" if k < 2**16 else "LOW_BITS" if k < 2**17 else "NO_PARKING"
+    # This rung counts the rows itself, into words that start as -1: see shared_counts.cuh.
+    counts = None
+    if op != "and" or parking == "LOW_BITS":
+        counts = gpu_empty((m + n + 1,), _INT32)
+        counts.data.memset_async(0xFF, counts.nbytes)
+    pipeline = tuned_pipeline(m, n, current_gpu().multiprocessors)
+    args = (a.address, b.address, counts, out, m, n, k)
+    launch_hopper(rungs.TUNED, {"OP": op.upper(), "PARKING": parking}, a, b, args, out, pipeline)
+
+
+def launch_rung(
+    rung: KernelRecord, op: str, a: AlignedRows, b: AlignedRows, k: int, out: Any
+) -> None:
+    if rung is rungs.TUNED:
+        _launch_tuned(op, a, b, k, out)
+        return
+    m, n = a.rows, b.rows
+    a_ones = b_ones = 0
+    if _needs_row_counts(rung, op):
+        ones = gpu_empty((m + n,), _INT32)
+        a_ones, b_ones = ones.data.ptr, ones.data.ptr + m * _INT32.itemsize
+        counter = rungs.COUNT_ROW_ONES
+        blocks = -(-(m + n) // (counter.threads // 32))
+        count_args = (a.address, b.address, a_ones, b_ones, m, n, k)
+        counter.kernel().launch(blocks, counter.threads, count_args)
+
+    defines, args = {"OP": op.upper()}, (a_ones, b_ones, out, m, n, k)
+    if rung is rungs.WGMMA:
+        launch_hopper(rung, defines, a, b, args, out, PLAIN_PIPELINE)
+    else:
+        shared_bytes = SWIZZLED_RING_BYTES if rung is rungs.PIPELINED else 0
+        launch_portable(rung, defines, a, b, args, shared_bytes)
+
+
+def _needs_row_counts(rung: KernelRecord, op: str) -> bool:
+    """They turn the count that a tensor core gives into the other one."""
+    if rung in (rungs.NAIVE, rungs.TILED):
+        return False
+    return (rung is rungs.MMA_XOR) == (op == "and")
