@@ -3,16 +3,13 @@
 #pragma once
 
 #include "group.cuh"
+#include "real.cuh"
 
 enum class Rule { raise, wrap, clip, sign };
 constexpr Rule THE_RULE = Rule::RULE;
 
 constexpr int LOWEST = IS_SIGNED ? -(1 << (BITS - 1)) : 0;
 constexpr int HIGHEST = LOWEST + (1 << BITS) - 1;
-
-struct float16 {
-  uint16_t bits;
-};
 
 template <typename Integer>
 __device__ inline uint32_t encode(Integer value, uint32_t& misfit) {
@@ -50,9 +47,7 @@ __device__ inline uint32_t encode(double value, uint32_t& misfit) {
 }
 
 __device__ inline uint32_t encode(float16 value, uint32_t& misfit) {
-  float widened;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(widened) : "h"(value.bits));
-  return encode_real(widened, misfit);
+  return encode_real(as_real(value), misfit);
 }
 
 // Four values to four codes, one a byte.

@@ -27,6 +27,8 @@ def pack_codes(codes: np.ndarray, element_bits: int) -> np.ndarray:
     """
     if element_bits == 1:
         return np.packbits(codes, bitorder="little")
+    if element_bits == 8:
+        return codes.astype(np.uint8)
     groups = np.zeros(-(-codes.size // 8), "<u8")
     groups.view(np.uint8)[: codes.size] = codes
     for low_fields, gap_bits in _merge_steps(element_bits):
@@ -44,6 +46,8 @@ def unpack_codes(stream: np.ndarray, element_bits: int, count: int, first_bit: i
     if element_bits == 1:
         window = stream[first_bit // 8 : bytes_needed(first_bit + count, 1)]
         return np.unpackbits(window, bitorder="little")[first_bit % 8 :][:count]
+    if element_bits == 8:
+        return read_bits(stream, first_bit, 8 * count)
     codes = np.empty(count, np.uint8)
     for start in range(0, count, BLOCK_ELEMENTS):
         block = codes[start : start + BLOCK_ELEMENTS]

@@ -17,7 +17,7 @@ OVERFLOW_RULES: tuple[str, ...] = get_args(Overflow)
 
 @dataclass(frozen=True, repr=False)
 class ElementType(ABC):
-    """A type of 1 to 8 bits. Its methods take NumPy or CuPy arrays and return the same kind."""
+    """A type of 1 to 8 bits. Its methods take NumPy arrays; kernels do the same on the GPU."""
 
     name: str
     bits: int
@@ -47,10 +47,6 @@ class ElementType(ABC):
     @abstractmethod
     def explain_misfit(self, value: float, where: str) -> str:
         """Why `value`, found at `where`, cannot be encoded, and the way out."""
-
-    @abstractmethod
-    def encode(self, values: Any, overflow: Overflow) -> Any:
-        """The codes of an array with no misfit. They may share memory with `values`."""
 
     @abstractmethod
     def decode(self, codes: Any) -> Any:

@@ -91,6 +91,7 @@ class IntegerType(ElementType):
         return f'{found} {ways_out}, or as "{closest.name}".'
 
     def encode(self, values: Any, overflow: Overflow) -> Any:
+        """The codes of an array with no misfit. They may share memory with `values`."""
         if values.dtype.kind == "b":
             return (values & (self.max >= 1) if overflow == "clip" else values).astype(np.uint8)
         if values.dtype.kind == "f":

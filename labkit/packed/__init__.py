@@ -1,5 +1,6 @@
 """Tensors whose elements are packed below the byte."""
 
+from labkit.packed.codes import decode, encode
 from labkit.packed.tensor import PackedTensor, pack
 
-__all__ = ["PackedTensor", "pack"]
+__all__ = ["PackedTensor", "decode", "encode", "pack"]

@@ -1,6 +1,7 @@
 """What users hand in, as plain NumPy or CuPy arrays."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,20 @@ def as_array(thing: Any, what: str) -> Any:
 
 
 def _from_torch(tensor: Any) -> Any:
-    """torch will not export a tensor that tracks gradients, and NumPy has no bfloat16."""
-    return tensor.detach().float() if str(tensor.dtype) == "torch.bfloat16" else tensor.detach()
+    """torch will not export a tensor that tracks gradients, and NumPy lacks its short floats."""
+    is_short_float = str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8"))
+    return tensor.detach().float() if is_short_float else tensor.detach()
+
+
+def minifloat_bytes(thing: Any) -> Any | None:
+    """A uint8 view of a torch or ml_dtypes array of minifloats; None for anything else."""
+    name = str(getattr(thing, "dtype", ""))
+    if name.startswith(("torch.float8", "torch.float4")):
+        # Only someone who has imported torch can hand in one of its tensors.
+        return as_array(thing.detach().view(sys.modules["torch"].uint8), "The tensor")
+    if name.startswith(("float8", "float6", "float4")) and name != "float64":
+        return as_array(thing, "The array").view(np.uint8)
+    return None
 
 
 def as_numbers(thing: Any, what: str) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from labkit.errors import LabkitError
 from labkit.formats import ElementType, bytes_needed
 from labkit.layout import Layout
-from labkit.packed.arrays import as_array, module_of
+from labkit.packed.arrays import as_array, minifloat_bytes, module_of
 from labkit.packed.placement import Placement
 
 
@@ -24,7 +24,8 @@ def as_words(buffer: Any) -> Any:
                 f"A list is read as bytes, each 0..255: {error}. "
                 "For wider words, pass an array, as in np.array(words, np.uint32)."
             ) from error
-    words = as_array(buffer, "The buffer")
+    float_bytes = minifloat_bytes(buffer)
+    words = as_array(buffer, "The buffer") if float_bytes is None else float_bytes
     if words.dtype.kind not in "iu":
         raise LabkitError(
             f"A buffer is bytes or an array of integer words, but this one holds "

@@ -1,10 +1,19 @@
 """Packing, unpacking and repacking in NumPy. gpu.py has the same functions for CuPy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from labkit.formats import ElementType, Overflow, bitstream, bytes_needed
+from labkit.formats import (
+    Conversion,
+    ElementType,
+    FloatType,
+    IntegerType,
+    Overflow,
+    bitstream,
+    bytes_needed,
+)
+from labkit.formats.rounding import round_to_codes
 from labkit.packed.misfits import check_block
 from labkit.packed.placement import Placement
 from labkit.packed.strided import gather, is_sparse, strided_view
@@ -15,22 +24,44 @@ _CACHED_BYTES = 1 << 24
 _BIT_BLOCK_BYTES = 1 << 20
 
 
-def pack_values(values: np.ndarray, dtype: ElementType, overflow: Overflow) -> np.ndarray:
+def pack_values(values: np.ndarray, dtype: IntegerType, overflow: Overflow) -> np.ndarray:
     """The dense bytes of an array, checked and packed a block at a time."""
     if dtype.name in ("uint1", "bool") and _are_plain_bytes(values) and overflow == "raise":
         return _pack_bytes_as_bits(values, dtype)
-    storage = np.empty(bytes_needed(values.size, dtype.bits), np.uint8)
+
+    def encode_block(block: np.ndarray, first_index: int) -> np.ndarray:
+        check_block(block, dtype, overflow, first_index, values.shape)
+        return dtype.encode(block, overflow)
+
+    return _pack_blocks(values, encode_block, dtype.bits)
+
+
+def pack_floats(
+    values: np.ndarray, dtype: FloatType, conversion: Conversion, element_bits: int
+) -> np.ndarray:
+    """The dense bytes of an array rounded to `dtype`, with `element_bits` for each code."""
+
+    def encode_block(block: np.ndarray, first_index: int) -> np.ndarray:
+        check_block(block, dtype, "raise", first_index, values.shape)
+        return round_to_codes(block, dtype, conversion, first_index)
+
+    return _pack_blocks(values, encode_block, element_bits)
+
+
+def _pack_blocks(
+    values: np.ndarray, encode_block: Callable[[np.ndarray, int], np.ndarray], element_bits: int
+) -> np.ndarray:
+    storage = np.empty(bytes_needed(values.size, element_bits), np.uint8)
     seen = packed = 0
     waiting = np.empty(0, np.uint8)  # fewer than 8 codes, which do not yet end on a byte
     for block in blocks_of(values):
-        check_block(block, dtype, overflow, first_index=seen, shape=values.shape)
+        codes = encode_block(block, seen)
         seen += block.size
-        codes = dtype.encode(block, overflow)
         if waiting.size:
             codes = np.concatenate([waiting, codes])
         ready = codes.size if seen == values.size else codes.size // 8 * 8
-        stream = bitstream.pack_codes(codes[:ready], dtype.bits)
-        storage[packed * dtype.bits // 8 :][: stream.size] = stream
+        stream = bitstream.pack_codes(codes[:ready], element_bits)
+        storage[packed * element_bits // 8 :][: stream.size] = stream
         packed += ready
         waiting = codes[ready:]
     return storage

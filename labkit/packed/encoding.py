@@ -3,13 +3,15 @@
 from typing import Any
 
 from labkit.errors import LabkitError
-from labkit.formats import ElementType, Overflow
+from labkit.formats import Conversion, ElementType, FloatType, Overflow
 from labkit.formats.element_type import OVERFLOW_RULES
 from labkit.formats.integers import PACK_BY_SIGN, SIGN_BIT
 from labkit.packed.access import routines_for
 
 
-def encode_dense(values: Any, dtype: ElementType, overflow: Overflow, by_sign: bool) -> Any:
+def encode_dense(
+    values: Any, dtype: ElementType, overflow: Overflow, by_sign: bool, conversion: Conversion
+) -> Any:
     """The dense bytes of an array of numbers, on the array's device."""
     if overflow not in OVERFLOW_RULES:
         raise LabkitError(f'overflow is "raise", "wrap" or "clip", but got {overflow!r:.60}.')
@@ -17,7 +19,19 @@ def encode_dense(values: Any, dtype: ElementType, overflow: Overflow, by_sign: b
         if dtype.name not in ("uint1", "bool"):
             raise LabkitError(f'by_sign gives one bit a value: pack as "uint1", not {dtype}.')
         dtype = SIGN_BIT
-    elif overflow == "wrap" and dtype.bits == 1:
+    if isinstance(dtype, FloatType):
+        if overflow != "raise":
+            raise LabkitError(
+                f"overflow={overflow!r} is for integer types. For {dtype}, choose saturate=True, "
+                "which clips, or saturate=False."
+            )
+        return routines_for(values).pack_floats(values, dtype, conversion, dtype.bits)
+    if conversion != Conversion():
+        raise LabkitError(
+            "rounding and saturate are for floating-point types. For integers, choose "
+            'overflow="clip" or overflow="wrap", which round to nearest.'
+        )
+    if overflow == "wrap" and not by_sign and dtype.bits == 1:
         _refuse_wrapping_signs(values)
     return routines_for(values).pack_values(values, dtype, overflow)
 

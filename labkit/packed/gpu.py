@@ -1,14 +1,24 @@
 """Packing, unpacking and repacking on the GPU, on the current stream. See kernels/packing/."""
 
 import threading
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, cast
 
 import numpy as np
 
 from labkit.cuda import Kernel, KernelRecord, cupy, gpu_empty
-from labkit.formats import ElementType, IntegerType, Overflow, bytes_needed, element_type
+from labkit.formats import (
+    Conversion,
+    ElementType,
+    FloatType,
+    IntegerType,
+    Overflow,
+    bytes_needed,
+    element_type,
+)
 from labkit.formats.integers import SIGN_BIT
+from labkit.packed.gpu_floats import cuda_type, launch_pack_floats, launch_unpack_floats
 from labkit.packed.misfits import check_block
 from labkit.packed.placement import Leaf, Placement, merge_leaves
 
@@ -51,31 +61,45 @@ KERNELS = (PACK, UNPACK, REPACK, TRANSPOSE)
 _BLOCK_ELEMENTS = 16 * PACK.threads
 _MAX_LEAVES = 64
 
-_FLOAT_NAMES = {"float16": "float16", "float32": "float", "float64": "double"}
 _SEARCH_BLOCK_ELEMENTS = 1 << 22
 
 
-def pack_values(values: Any, dtype: ElementType, overflow: Overflow) -> Any:
+def pack_values(values: Any, dtype: IntegerType, overflow: Overflow) -> Any:
     """The dense bytes of an array. It waits for the GPU if a value could be refused."""
-    cp = cupy()
-    shape = values.shape
-    if not values.flags.c_contiguous:
-        values = cp.ascontiguousarray(values)
-    if not isinstance(dtype, IntegerType):
-        check_block(values.reshape(-1), dtype, overflow, 0, shape)
-        return pack_codes(dtype.encode(values.reshape(-1), overflow), dtype.bits)
-
+    run = contiguous(values)
     storage = gpu_empty((bytes_needed(values.size, dtype.bits),), np.uint8)
+    launch = partial(launch_pack, run, dtype, overflow, storage)
     if values.dtype.kind != "f" and (overflow != "raise" or dtype is SIGN_BIT):
-        launch_pack(values, dtype, overflow, storage, flag_address=0)
-        return storage
+        launch(0)
+    elif _finds_misfit(launch):
+        _refuse_misfits(run, dtype, overflow, values.shape)
+    return storage
+
+
+def pack_floats(values: Any, dtype: FloatType, conversion: Conversion, element_bits: int) -> Any:
+    """The dense bytes of an array rounded to `dtype`. It waits for the GPU if NaN has no code."""
+    run = contiguous(values)
+    storage = gpu_empty((bytes_needed(values.size, element_bits),), np.uint8)
+    launch = partial(launch_pack_floats, run, dtype, conversion, element_bits, storage)
+    if dtype.nan_code is not None:
+        launch(0)
+    elif _finds_misfit(launch):
+        _refuse_misfits(run, dtype, "raise", values.shape)
+    return storage
+
+
+def contiguous(values: Any) -> Any:
+    """The array itself, or a copy with the last axis fastest."""
+    return values if values.flags.c_contiguous else cupy().ascontiguousarray(values)
+
+
+def _finds_misfit(launch: Callable[[int], None]) -> bool:
+    """Run a kernel that takes the address of a flag, and say whether it set the flag."""
     flag, flag_address = _misfit_flag(threading.get_ident())
     flag[0] = 0
-    launch_pack(values, dtype, overflow, storage, flag_address)
-    cp.cuda.get_current_stream().synchronize()
-    if flag[0]:
-        _refuse_misfits(values, dtype, overflow, shape)
-    return storage
+    launch(flag_address)
+    cupy().cuda.get_current_stream().synchronize()
+    return bool(flag[0])
 
 
 @cache
@@ -87,7 +111,7 @@ def _misfit_flag(thread: int) -> tuple[np.ndarray, int]:
 
 def pack_codes(codes: Any, element_bits: int) -> Any:
     """The dense bytes of a 1-D array of codes."""
-    return pack_values(codes, element_type(f"uint{element_bits}"), "wrap")
+    return pack_values(codes, cast(IntegerType, element_type(f"uint{element_bits}")), "wrap")
 
 
 def unpack_codes(storage: Any, placement: Placement) -> Any:
@@ -97,13 +121,14 @@ def unpack_codes(storage: Any, placement: Placement) -> Any:
 
 def unpack_values(storage: Any, placement: Placement, dtype: ElementType) -> Any:
     """A new 1-D array of the placement's values, last axis fastest."""
-    if not isinstance(dtype, IntegerType):
-        return dtype.decode(unpack_codes(storage, placement))
     values = gpu_empty((placement.size,), dtype.value_dtype)
-    if placement.is_run:
-        launch_unpack(storage, placement.bit_offset, dtype, values)
+    run, first_bit = (
+        (storage, placement.bit_offset) if placement.is_run else (repack(storage, placement), 0)
+    )
+    if isinstance(dtype, FloatType):
+        launch_unpack_floats(run, first_bit, dtype, placement.element_bits, values)
     else:
-        launch_unpack(repack(storage, placement), 0, dtype, values)
+        launch_unpack(run, first_bit, cast(IntegerType, dtype), values)
     return values
 
 
@@ -127,9 +152,8 @@ def launch_pack(
 @cache
 def pack_kernel(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> Kernel:
     """The kernel that packs `source` values as `dtype`."""
-    value = "uint8_t" if source.kind == "b" else _FLOAT_NAMES.get(source.name, f"{source.name}_t")
     rule = "sign" if dtype is SIGN_BIT else overflow
-    return PACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed, VALUE=value, RULE=rule)
+    return PACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed, VALUE=cuda_type(source), RULE=rule)
 
 
 def launch_unpack(storage: Any, first_bit: int, dtype: IntegerType, values: Any) -> None:

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.formats import ElementType, Overflow, bytes_needed, element_type
+from labkit.formats import (
+    Conversion,
+    ElementType,
+    FloatType,
+    Overflow,
+    Rounding,
+    bytes_needed,
+    element_type,
+)
 from labkit.layout import Layout
 from labkit.packed import views
 from labkit.packed.access import routines_for, write_codes
@@ -15,6 +23,7 @@ from labkit.packed.arrays import (
     as_array,
     as_numbers,
     as_shape,
+    minifloat_bytes,
     module_of,
     on_gpu,
     to_cpu,
@@ -22,6 +31,7 @@ from labkit.packed.arrays import (
 )
 from labkit.packed.buffers import as_storage, as_words, check_length, check_word_shape, place
 from labkit.packed.encoding import encode_dense
+from labkit.packed.foreign import adopt_codes
 from labkit.packed.indexing import select
 from labkit.packed.orders import find_order
 from labkit.packed.placement import Placement
@@ -144,7 +154,7 @@ class PackedTensor:
         return "gpu" if on_gpu(self._storage) else "cpu"
 
     def unpack(self) -> Any:
-        """A new array of the values, on the same device: int8, uint8 or bool for integers."""
+        """A new array of the values, on the same device: int8, uint8, bool or float32."""
         routines = routines_for(self._storage)
         values = routines.unpack_values(self._storage, self._placement, self._dtype)
         return values.reshape(self.shape)
@@ -153,6 +163,9 @@ class PackedTensor:
         """A NumPy array of ml_dtypes' matching type, which spends a byte on each value."""
         if self._dtype.ml_dtype is None:
             raise LabkitError(f"ml_dtypes has no {self._dtype}. Use unpack() for plain integers.")
+        if isinstance(self._dtype, FloatType):
+            codes = self.recast(f"uint{self._dtype.bits}").unpack()
+            return to_cpu(codes).view(self._dtype.ml_dtype)
         return to_cpu(self.unpack()).astype(self._dtype.ml_dtype)
 
     def tobuffer(self, order: str = "cute") -> Any:
@@ -308,15 +321,28 @@ class PackedTensor:
 
 
 def pack(
-    values: Any, dtype: Any = None, *, overflow: Overflow = "raise", by_sign: bool = False
+    values: Any,
+    dtype: Any = None,
+    *,
+    overflow: Overflow = "raise",
+    by_sign: bool = False,
+    saturate: bool = True,
+    rounding: Rounding = "nearest_even",
+    seed: int | None = None,
 ) -> PackedTensor:
     """Pack values densely, last axis fastest, on the device that holds them.
 
     `dtype` may be left out for an array that has an element type already, such as ml_dtypes' int4.
-    A value out of range or not whole is refused with its index. With `overflow="wrap"` or
-    `"clip"` it is rounded to the nearest integer, then cut to its low bits or to the range.
+
+    For integer types, a value out of range or not whole is refused with its index. With
+    `overflow="wrap"` or `"clip"` it is rounded to nearest, then cut to its low bits or the range.
     `by_sign=True` stores bit 1 for values above zero and bit 0 for the rest.
 
+    Floating-point types round as `encode` does, by `saturate`, `rounding` and `seed`. Values that
+    have the type already keep their bits, and a torch float8 tensor shares its memory.
+
+    >>> pack([0.3, 17, 1000], "e4m3").unpack().tolist()
+    [0.3125, 16.0, 448.0]
     >>> pack([1, -2, 7, -8], "int4").tobytes().hex()
     'e187'
     >>> pack([+1, -1, -1, +1], "uint1", by_sign=True).unpack().tolist()
@@ -326,14 +352,22 @@ def pack(
     labkit.errors.LabkitError: int4 holds -8..7, but values[1, 0] is 9. ...
     """
     kind = _own_type(values) if dtype is None else element_type(dtype)
+    conversion = Conversion.checked(rounding, saturate, seed)
+    if isinstance(kind, FloatType) and overflow == "raise" and not by_sign:
+        if isinstance(values, PackedTensor) and values.dtype == kind:
+            return values.copy()
+        if adopted := adopt_codes(values, kind):
+            return PackedTensor._over(adopted[0], kind, adopted[1])
     numbers = _numbers(values, "values")
-    storage = encode_dense(numbers, kind, overflow, by_sign)
+    storage = encode_dense(numbers, kind, overflow, by_sign, conversion)
     return PackedTensor._dense(storage, kind, numbers.shape)
 
 
 def _own_type(values: Any) -> ElementType:
     if isinstance(values, PackedTensor):
         return values.dtype
+    if minifloat_bytes(values) is not None:
+        return element_type(values.dtype)
     own = as_array(values, "values").dtype
     if own.kind != "b" and own.type.__module__ != "ml_dtypes":
         raise LabkitError(f'Say what to pack these {own} values as, as in pack(values, "int4").')
