@@ -12,6 +12,13 @@ settings.load_profile("labkit")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="count a skipped test as failed")
+    parser.addoption("--no-pool", action="store_true", help="one GPU allocation for each array")
+
+
+def pytest_configure(config):
+    # Within CuPy's pool, compute-sanitizer cannot see an access that runs past an array.
+    if config.getoption("--no-pool"):
+        cuda.cupy().cuda.set_allocator(None)
 
 
 def pytest_runtest_setup(item):

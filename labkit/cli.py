@@ -1,24 +1,63 @@
 """The `labkit` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from labkit.bench.command import run_benchmarks
+from labkit.course import DEFAULT_FOLDER, open_course
+from labkit.doctor import diagnosis
 from labkit.errors import LabkitError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="labkit")
-    commands = parser.add_subparsers(dest="command")
-    bench = commands.add_parser("bench")
-    bench.add_argument("suites", nargs="*")
-    bench.add_argument("--save", type=Path)
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
+        words.insert(0, "course")
+    parser = _parser()
+    args, others = parser.parse_known_args(words)
+    if others and args.command != "course":
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
     try:
-        run_benchmarks(args.suites, args.save)
+        if args.command == "course":
+            return open_course(args.folder, others)
+        args.run(args)
+        sys.stdout.flush()
     except LabkitError as error:
         print(error, file=sys.stderr)
         return 1
+    except BrokenPipeError:  # as in `labkit bench | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="labkit", description="With no command, opens the course in JupyterLab."
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    course = commands.add_parser(
+        "course",
+        help="open the course in JupyterLab",
+        epilog="Other options go to JupyterLab, such as --no-browser and --port=8890.",
+    )
+    course.add_argument(
+        "--folder",
+        type=Path,
+        default=DEFAULT_FOLDER,
+        help="where your copy of the course is kept (default: %(default)s)",
+    )
+
+    doctor = commands.add_parser("doctor", help="say what this machine can run, and what it lacks")
+    doctor.set_defaults(run=lambda _: print(diagnosis()))
+
+    bench = commands.add_parser("bench", help="time the kernels beside their peers")
+    bench.add_argument("suites", nargs="*", metavar="SUITE", help="such as gemm_b1 (default: all)")
+    bench.add_argument("--save", type=Path, metavar="FOLDER", help="also write each as JSON")
+    bench.add_argument("--record", action="store_true", help="replace the results in the kit")
+    bench.set_defaults(run=lambda args: run_benchmarks(args.suites, args.save, args.record))
+    return parser

@@ -7,11 +7,12 @@ import platformdirs
 
 _PACKAGE = Path(__file__).resolve().parent
 
-# A wheel holds kernels/ and notebooks/ inside the package; a checkout holds them beside it.
+# A wheel holds these folders inside the package; a checkout holds them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent
 
 KERNEL_DIR = _ROOT / "kernels"
 NOTEBOOK_DIR = _ROOT / "notebooks"
+DOCS_DIR = _ROOT / "docs"
 
 
 def cache_dir() -> Path:

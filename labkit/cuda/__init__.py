@@ -6,7 +6,7 @@ from labkit.cuda.device import Gpu, cupy, current_gpu, gpu_available, gpu_proble
 from labkit.cuda.kernel import Kernel
 from labkit.cuda.machine_code import count_opcodes
 from labkit.cuda.record import KernelRecord, choose_rung, find_rung
-from labkit.cuda.timing import Timing, time_on_gpu, time_side_by_side
+from labkit.cuda.timing import Timing, time_on_gpu, time_on_host, time_side_by_side
 
 __all__ = [
     "Gpu",
@@ -24,6 +24,7 @@ __all__ = [
     "nvrtc_available",
     "on_gpu",
     "time_on_gpu",
+    "time_on_host",
     "time_side_by_side",
     "to_cpu",
     "to_gpu",

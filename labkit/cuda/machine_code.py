@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,9 +43,11 @@ def read_resources(log: str, symbol: str) -> Resources:
 
 
 def find_nvdisasm() -> str:
-    from cuda.pathfinder import find_nvidia_binary_utility
+    path = None
+    with suppress(ImportError):
+        from cuda.pathfinder import find_nvidia_binary_utility
 
-    path = find_nvidia_binary_utility("nvdisasm")
+        path = find_nvidia_binary_utility("nvdisasm")
     if path is None:
         raise UnavailableError(f"nvdisasm, which prints SASS, is missing. {NVRTC_FIX}")
     return path

@@ -1,5 +1,6 @@
 """GPU time from CUDA events: warmed up, repeated, and reported with its spread."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ HOLD = KernelRecord(
 )
 KERNELS = (HOLD,)
 
-_LONGEST_HOLD_SECONDS = 0.05
+_ROUND_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,28 +51,52 @@ def time_on_gpu(call: Callable[[], object]) -> Timing:
 def time_side_by_side(
     calls: Mapping[str, Callable[[], object]], rounds: int = 5, runs_per_round: int = 10
 ) -> dict[str, Timing]:
-    """Time several calls in turns, so that all of them meet the same clocks and temperature."""
-    for call in calls.values():
-        call()  # compiles and allocates
+    """Time several calls in turns, so that all of them meet the same clocks and temperature.
+
+    A slow call gets fewer runs, down to one a round.
+    """
+    trials = {name: _trial(call) for name, call in calls.items()}
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            samples[name] += _one_round(call, runs_per_round)
+            host_seconds, total_seconds = trials[name]
+            runs = min(runs_per_round, math.ceil(_ROUND_SECONDS / total_seconds))
+            samples[name] += _one_round(call, runs, host_seconds)
     return {name: Timing.of(times) for name, times in samples.items()}
 
 
-def _one_round(call: Callable[[], object], runs: int) -> list[float]:
-    cuda = cupy().cuda
-    events = [cuda.Event() for _ in range(runs + 1)]
+def time_on_host(call: Callable[[], object], runs: int = 200) -> Timing:
+    """How long a warm call takes to return, having queued its work on an idle GPU."""
+    call()
+    return Timing.of([1e3 * _clock(call)[0] for _ in range(runs)])
+
+
+def _trial(call: Callable[[], object]) -> tuple[float, float]:
+    call()  # compiles and allocates
+    return _clock(call)
+
+
+def _clock(call: Callable[[], object]) -> tuple[float, float]:
+    """Seconds until the call returns, and until its work is done."""
+    stream = cupy().cuda.get_current_stream()
+    stream.synchronize()
     started = time.perf_counter()
     call()
-    host_seconds = time.perf_counter() - started
+    returned = time.perf_counter()
+    stream.synchronize()
+    return returned - started, time.perf_counter() - started
 
-    hold_seconds = min(2 * (runs + 1) * (host_seconds + 20e-6), _LONGEST_HOLD_SECONDS)
+
+def _one_round(call: Callable[[], object], runs: int, host_seconds: float) -> list[float]:
+    cuda = cupy().cuda
+    start, *ends = (cuda.Event() for _ in range(runs + 1))
+    hold_seconds = min(2 * (runs + 1) * (host_seconds + 20e-6), _ROUND_SECONDS)
     HOLD.kernel().launch(1, 1, (int(hold_seconds * 1e9),))
-    # The call before the first event is not timed: it wakes the card up after the hold.
-    for event in events:
+    if runs > 1:
+        call()  # wakes the card up after the hold, which only a quick call would notice
+    start.record()
+    for end in ends:
         call()
-        event.record()
-    events[-1].synchronize()
-    return [cuda.get_elapsed_time(start, end) for start, end in pairwise(events)]
+        end.record()
+    ends[-1].synchronize()
+    return [cuda.get_elapsed_time(*events) for events in pairwise([start, *ends])]

@@ -130,4 +130,4 @@ class TestLaunch:
         x = cp.ones(4, np.float32)
         timing = time_on_gpu(lambda: SCALE.launch(1, 1, (x, x, 1.0, 1)))
         assert 0 < timing.low_ms <= timing.median_ms <= timing.high_ms
-        assert timing.runs == 50
+        assert timing.runs >= 5

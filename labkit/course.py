@@ -1,0 +1,99 @@
+"""Copy the course into a folder of the user's, and open it in JupyterLab."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from labkit.errors import LabkitError
+from labkit.paths import DOCS_DIR, KERNEL_DIR, NOTEBOOK_DIR
+
+DEFAULT_FOLDER = Path("~/labkit-course")
+
+# For each file, the hash of the version that labkit last offered.
+_MANIFEST = ".labkit.json"
+
+
+def copy_course(folder: Path) -> list[str]:
+    """Bring `folder` up to date, and return notes for the user. A changed file is never replaced.
+
+    The lessons link to the kernels and the docs, so those are copied too.
+    """
+    offered = _read_manifest(folder)
+    notes = []
+    for name, source in _course_files():
+        target, content = folder / name, source.read_bytes()
+        shipped = _hash(content)
+        current = _hash(target.read_bytes()) if target.exists() else None
+        if current is None or (current != shipped and current == offered.get(name)):
+            _write(target, content)
+        elif shipped not in (current, offered.get(name)):
+            beside = target.with_stem(f"{target.stem} (new {shipped[:6]})")
+            if not beside.exists():
+                _write(beside, content)
+            notes.append(f"Kept your {name}. The course's newer one is beside it: {beside.name}")
+        offered[name] = shipped
+    _write(folder / _MANIFEST, json.dumps({"format": 1, "files": offered}, indent=1).encode())
+    return notes
+
+
+def open_course(folder: Path, jupyter_options: Sequence[str]) -> int:
+    folder = folder.expanduser().resolve()
+    if folder / "notebooks" == NOTEBOOK_DIR:
+        raise LabkitError(f"{folder} holds labkit's own files. Give --folder another place.")
+    try:
+        notes = copy_course(folder)
+    except OSError as error:
+        raise LabkitError(
+            f"Cannot copy the course to {folder} ({error}). Choose another with --folder."
+        ) from error
+    print(f"Your copy of the course is in {folder}", *notes, sep="\n", flush=True)
+
+    first_lesson = min(NOTEBOOK_DIR.glob("*.ipynb")).name
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={folder}"]
+    command.append(f"--LabApp.default_url=/lab/tree/notebooks/{first_lesson}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")  # as in most GPU containers
+    command += jupyter_options
+    if sys.platform == "win32":
+        return subprocess.call(command)
+    os.execv(sys.executable, command)  # so that Ctrl-C reaches JupyterLab alone
+
+
+def _course_files() -> Iterator[tuple[str, Path]]:
+    kinds = ((NOTEBOOK_DIR, "*.ipynb"), (KERNEL_DIR, "**/*.cu*"), (DOCS_DIR, "*.md"))
+    for root, pattern in kinds:
+        for path in sorted(root.glob(pattern)):
+            yield path.relative_to(root.parent).as_posix(), path
+
+
+def _read_manifest(folder: Path) -> dict[str, str]:
+    """Without one, every file that differs counts as the user's, which is the safe side."""
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        return dict(json.loads((folder / _MANIFEST).read_bytes())["files"])
+    return {}
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_bytes(content)
+    draft.replace(path)
+    if path.suffix == ".ipynb":
+        _trust(content)
+
+
+def _trust(notebook: bytes) -> None:
+    """JupyterLab hides the saved SVG pictures of a notebook until it has been signed."""
+    import nbformat
+    from nbformat.sign import NotebookNotary
+
+    NotebookNotary().sign(nbformat.reads(notebook.decode(), as_version=4))

@@ -1,0 +1,81 @@
+"""`labkit doctor`: what this machine has, what it can run, and the fix for what is missing."""
+
+import platform
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from itertools import groupby
+
+import numpy as np
+
+from labkit.cuda import Gpu, current_gpu
+from labkit.cuda.compiler import nvrtc_version
+from labkit.cuda.device import driver_name
+from labkit.cuda.machine_code import find_nvdisasm
+from labkit.errors import LabkitError
+from labkit.ops.catalog import all_kernels
+from labkit.ops.gemm.b1 import gemm_b1
+from labkit.packed import pack
+from labkit.paths import cache_dir
+
+
+def diagnosis() -> str:
+    checks: dict[str, Callable[[], str]] = {
+        "Python": lambda: f"{platform.python_version()} on {platform.system()}",
+        "NVRTC": lambda: "{}.{}: kernels compile to PTX and SASS".format(*nvrtc_version()),
+        "nvdisasm": find_nvdisasm,
+        "CuPy": _cupy_wheel,
+        "GPU": _gpu,
+    }
+    lines, missing = [], set()
+    for name, check in checks.items():
+        try:
+            lines.append(f"ok       {name:9} {check()}")
+        except LabkitError as error:
+            lines.append(f"MISSING  {name:9} {error}")
+            missing.add(name)
+    lines.append(f"\nCompiled kernels are cached in {cache_dir()}\n")
+    if "GPU" in missing:
+        lines.append(
+            "No kernel can run on a GPU here. The course still works: NumPy input computes on the "
+            "CPU, and\nspeeds come from recorded results."
+        )
+    else:
+        lines += kernel_support(current_gpu())
+    return "\n".join(lines)
+
+
+def kernel_support(gpu: Gpu) -> Iterator[str]:
+    """A line for each folder of kernels/: what the card runs, and what it lacks."""
+    yield f"Kernels on this sm_{gpu.sm} card:"
+    for topic, records in groupby(all_kernels(), lambda record: record.file.split("/")[0]):
+        runs, lacks = [], []
+        for record in records:
+            if record.supports(gpu.sm):
+                runs.append(record.name)
+            else:
+                lacks.append(f"{record.name} (needs {record.needs})")
+        yield f"  {topic:10} runs {', '.join(runs) or 'none'}"
+        if lacks:
+            yield f"  {'':10} not  {', '.join(lacks)}"
+
+
+def _cupy_wheel() -> str:
+    wheels = sorted(set(metadata.packages_distributions().get("cupy", [])))
+    if not wheels:
+        raise LabkitError('Install it with `pip install ".[cuda13]"`. It has no macOS wheels.')
+    if len(wheels) > 1:
+        raise LabkitError(
+            f"{' and '.join(wheels)} overwrite each other. Run `pip uninstall {' '.join(wheels)}`, "
+            "then install just one."
+        )
+    return f"{wheels[0]} {metadata.version(wheels[0])}"
+
+
+def _gpu() -> str:
+    """Describes the card, once a small GEMM has really run on it."""
+    gpu = current_gpu()
+    bits = pack(np.eye(8), "uint1")
+    on_gpu = bits.to("gpu")
+    if not np.array_equal(gemm_b1(on_gpu, on_gpu).get(), gemm_b1(bits, bits)):
+        raise LabkitError(f"A test kernel gave a wrong result on {gpu.name}. Please report this.")
+    return f"{gpu.name}, sm_{gpu.sm}, {gpu.memory_bytes / 2**30:.0f} GiB, driver {driver_name()}"
