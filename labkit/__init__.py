@@ -1,6 +1,6 @@
 """Learn and test how bits are laid out and moved on a GPU: predict, run, compare."""
 
-from labkit.analysis import Access, bank_conflicts, find_swizzle
+from labkit.analysis import Access, bank_conflicts, find_swizzle, plan_copy
 from labkit.cuda import Kernel
 from labkit.errors import LabkitError
 from labkit.layout import (
@@ -42,6 +42,7 @@ from labkit.layout import (
 )
 from labkit.ops.atoms import check_atom
 from labkit.ops.gemm.b1 import gemm_b1
+from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.ops.transpose import transpose
 from labkit.packed import PackedTensor, pack
 from labkit.viz import show
@@ -71,6 +72,7 @@ __all__ = [
     "flat_divide",
     "flat_product",
     "gemm_b1",
+    "gemm_fp8",
     "left_inverse",
     "logical_divide",
     "logical_product",
@@ -80,6 +82,7 @@ __all__ = [
     "pack",
     "parse_layout",
     "partition",
+    "plan_copy",
     "print_layout",
     "raked_product",
     "right_inverse",

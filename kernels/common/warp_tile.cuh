@@ -35,19 +35,24 @@ struct WarpTile {
     }
   }
 
-  // Calls visit(row, col, sum, index) for each of this lane's 64 sums that lies inside C.
+  __device__ Sum& at(int index) { return sums[index / 4 / MMAS][index / 4 % MMAS][index % 4]; }
+
+  // Calls visit(row, col, sum, index) for each of this lane's 64 sums.
   template <typename Visit>
-  __device__ void for_each(Tile tile, int m, int n, Visit visit) {
+  __device__ void for_each(Tile tile, Visit visit) {
 #pragma unroll
     for (int index = 0; index < MMAS * MMAS * 4; ++index) {
-      const int i = index / (MMAS * 4);
-      const int j = index / 4 % MMAS;
-      const int value = index % 4;
-      const int row = tile.row + first_row() + i * MMA_M + lane_group() + value / 2 * 8;
-      const int col = tile.col + first_col() + j * MMA_N + 2 * lane_member() + value % 2;
-      if (row < m && col < n) {
-        visit(row, col, sums[i][j][value], index);
-      }
+      const int row = first_row() + index / 4 / MMAS * MMA_M + lane_group() + index % 4 / 2 * 8;
+      const int col = first_col() + index / 4 % MMAS * MMA_N + 2 * lane_member() + index % 2;
+      visit(tile.row + row, tile.col + col, at(index), index);
     }
+  }
+
+  // Calls visit(row, col, sum) for those that lie inside C.
+  template <typename Visit>
+  __device__ void for_each_inside(Tile tile, int m, int n, Visit visit) {
+    for_each(tile, [&](int row, int col, Sum sum, int) {
+      if (row < m && col < n) visit(row, col, sum);
+    });
   }
 };

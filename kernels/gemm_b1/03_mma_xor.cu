@@ -22,7 +22,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_b1_mma_xor(
     __syncthreads();  // everyone has read them before they are overwritten
   }
 
-  differ.for_each(tile, m, n, [&](int row, int col, int count, int) {
+  differ.for_each_inside(tile, m, n, [&](int row, int col, int count) {
     const int ones = OP == AND ? a_ones[row] + b_ones[col] : 0;
     c[int64_t{row} * n + col] = from_xor(count, ones, k);
   });

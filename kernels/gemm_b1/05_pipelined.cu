@@ -20,7 +20,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_b1_pipelined(
     both.multiply(stage.a, stage.b, mma_and_popc);
   }
 
-  both.for_each(tile, m, n, [&](int row, int col, int count, int) {
+  both.for_each_inside(tile, m, n, [&](int row, int col, int count) {
     const int ones = OP != AND ? a_ones[row] + b_ones[col] : 0;
     c[int64_t{row} * n + col] = from_and(count, ones, k);
   });

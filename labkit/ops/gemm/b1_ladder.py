@@ -3,7 +3,7 @@
 from typing import Any
 
 from labkit.cuda import KernelRecord
-from labkit.ops.gemm.launch import HOPPER_THREADS, PLAIN_PIPELINE, TUNED_PIPELINE
+from labkit.ops.gemm.launch import ON_HOPPER, PLAIN_PIPELINE, TUNED_PIPELINE
 
 
 def _rung(number: int, name: str, idea: str, **fields: Any) -> KernelRecord:
@@ -14,12 +14,6 @@ def _rung(number: int, name: str, idea: str, **fields: Any) -> KernelRecord:
 
 # Blackwell has no 1-bit tensor cores: its assembler widens the bits for the 8-bit integer ones.
 _WIDENED = {100: ("IMMA",), 120: ("IMMA",)}
-_HOPPER: dict[str, Any] = {
-    "threads": HOPPER_THREADS,
-    "tile": (128, 256),
-    "min_sm": 90,
-    "max_sm": 90,
-}
 
 NAIVE = _rung(
     1, "naive", "XOR and popcount, one thread a result", tile=(16, 16), instructions=("POPC",)
@@ -63,7 +57,7 @@ WGMMA = _rung(
     "TMA and wgmma",
     instructions=("UTMALDG", "BGMMA.64x256x256"),
     defines=PLAIN_PIPELINE.defines,
-    **_HOPPER,
+    **ON_HOPPER,
 )
 TUNED = _rung(
     7,
@@ -71,7 +65,7 @@ TUNED = _rung(
     "results written during the next tile; loads shared by a cluster",
     instructions=("UTMALDG.2D.MULTICAST", "BGMMA.64x256x256", "UTMASTG"),
     defines={**TUNED_PIPELINE.defines, "STORE_BY_TMA": 1, "PARKING": "WHOLE"},
-    **_HOPPER,
+    **ON_HOPPER,
 )
 LADDER = (NAIVE, TILED, MMA_XOR, MMA_AND, PIPELINED, WGMMA, TUNED)
 

@@ -17,7 +17,6 @@ Defines = Mapping[str, int | str]
 STEP_BYTES = 128
 SWIZZLED_RING_BYTES = 3 * 2 * 128 * STEP_BYTES
 HOPPER_TILE_M = 128
-HOPPER_THREADS = 384
 _STRIP_ROWS = 16
 _STRIP_BYTES_PER_BUFFER = 8 * _STRIP_ROWS * 128  # for eight consumer warps
 _BARRIER_BYTES = 1024
@@ -68,9 +67,12 @@ class Pipeline:
 PLAIN_PIPELINE = Pipeline()
 TUNED_PIPELINE = Pipeline(cluster_size=2, strip_buffers=2)
 
+# What the records of all rungs on that pipeline have in common.
+ON_HOPPER: dict[str, Any] = {"threads": 384, "tile": (128, 256), "min_sm": 90, "max_sm": 90}
+
 
 @lru_cache(maxsize=256)
-def tuned_pipeline(m: int, n: int, multiprocessors: int, widest_tile: int = 256) -> Pipeline:
+def tuned_pipeline(m: int, n: int, multiprocessors: int) -> Pipeline:
     """Wide tiles move the fewest bytes; narrow ones keep more multiprocessors busy.
 
     >>> tuned_pipeline(8192, 8192, 132).tile_n, tuned_pipeline(128, 8192, 132).tile_n
@@ -82,8 +84,9 @@ def tuned_pipeline(m: int, n: int, multiprocessors: int, widest_tile: int = 256)
         return waves * (pipeline.tile_n + 64)  # the tile of A costs the same at any width
 
     cluster_size = 2 if m > HOPPER_TILE_M else 1
-    widths = [width for width in (256, 128, 64) if width <= widest_tile]
-    return min((Pipeline(width, cluster_size, strip_buffers=2) for width in widths), key=cost)
+    return min(
+        (Pipeline(width, cluster_size, strip_buffers=2) for width in (256, 128, 64)), key=cost
+    )
 
 
 def launch_portable(

@@ -1,0 +1,149 @@
+"""The FP8 GEMM."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung
+from labkit.errors import LabkitError
+from labkit.ops.gemm import fp8_ladder as rungs
+from labkit.ops.gemm.fp8_cpu import gemm_fp8_on_cpu
+from labkit.ops.gemm.fp8_scales import Scales, read_scales
+from labkit.ops.gemm.launch import (
+    PLAIN_PIPELINE,
+    SWIZZLED_RING_BYTES,
+    launch_hopper,
+    launch_portable,
+    tuned_pipeline,
+)
+from labkit.ops.gemm.operands import Problem, align_rows, check_operands, make_output
+from labkit.packed import PackedTensor
+
+ACCUMULATIONS = ("promoted", "fast", "float32", "e5m2")
+
+# Each output type with its name in kernels/gemm_fp8/formats.cuh.
+_OUTPUTS = {
+    np.dtype(np.float32): "Float32",
+    np.dtype(np.float16): "Float16",
+    np.dtype(ml_dtypes.bfloat16): "BFloat16",
+}
+_SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "float": "float32"}
+_NO_SCALES = (0,) * 8
+
+
+def gemm_fp8(
+    a: PackedTensor,
+    b: PackedTensor,
+    accumulate: str = "promoted",
+    out_dtype: Any = "float32",
+    kernel: str | None = None,
+    *,
+    a_scale: Any = None,
+    b_scale: Any = None,
+    out: Any = None,
+) -> Any:
+    """`(a * a_scale) @ (b * b_scale).T` for E4M3 or E5M2 operands `a` (M, K) and `b` (N, K).
+
+    `accumulate` chooses how the products are added:
+
+    - "fast": all along K in the tensor cores, which on Hopper keep 13 fraction bits;
+    - "promoted": 128 at a time like that, and the pieces in float32;
+    - "float32": in float32 throughout, on CUDA cores or by BLAS;
+    - "e5m2": in software, with every product and sum rounded to E5M2.
+
+    With NumPy operands "fast" and "promoted" give Hopper's results bit for bit. A scale is one
+    number, one for each row, or one for each block of 1 x 128 or 128 x 128. `out_dtype` is float32,
+    float16 or bfloat16. GPU operands give a CuPy array, on the current stream.
+
+    >>> from labkit import pack
+    >>> a = pack([[128, 1]], "e4m3")
+    >>> gemm_fp8(a, a, "float32").item(), gemm_fp8(a, a, "fast").item()
+    (16385.0, 16384.0)
+    """
+    mode = str(accumulate).strip().lower()
+    if mode not in ACCUMULATIONS:
+        choices = ", ".join(f'"{name}"' for name in ACCUMULATIONS)
+        raise LabkitError(f"accumulate is {accumulate!r}, but must be one of {choices}.")
+    dtype = _output_type(out_dtype)
+    problem = check_operands(a, b, ("e4m3", "e5m2"))
+    rung = _choose_rung(mode, kernel, problem)
+
+    scales = None
+    if a_scale is not None or b_scale is not None or not problem.on_gpu:
+        scales = (
+            read_scales("a_scale", a_scale, a.shape, problem.on_gpu),
+            read_scales("b_scale", b_scale, b.shape, problem.on_gpu),
+        )
+    if mode == "fast" and _scaling(scales) == "EACH_STEP":
+        raise LabkitError(
+            f'accumulate="{mode}" never pauses along K, so it cannot apply a scale for each block. '
+            'Use "promoted", or one scale for each row.'
+        )
+
+    out = make_output(problem, dtype, out, a, b)
+    if 0 in (problem.m, problem.n, problem.k):
+        out.view(np.uint8).fill(0)
+    elif problem.on_gpu:
+        _launch_rung(rung, a, b, mode, scales, out)
+    else:
+        assert scales is not None
+        gemm_fp8_on_cpu(a, b, mode, *scales, out)
+    return out
+
+
+def _output_type(given: Any) -> np.dtype:
+    name = str(given).strip().lower().removeprefix("torch.")
+    for dtype in _OUTPUTS:
+        if _SHORT_NAMES.get(name, name) == dtype.type.__name__ or given is dtype.type:
+            return dtype
+    raise LabkitError(f'out_dtype is {given!r}, but must be "float32", "float16" or "bfloat16".')
+
+
+def _choose_rung(mode: str, kernel: str | None, problem: Problem) -> KernelRecord:
+    ladder: tuple[KernelRecord, ...] = rungs.LADDER
+    if mode == "float32":
+        if kernel is not None and find_rung(ladder, kernel) is not rungs.CORES:
+            raise LabkitError(
+                f'The "{kernel}" kernel adds in the tensor cores, so it cannot promise float32 '
+                'sums. Use kernel="cores", or accumulate="promoted".'
+            )
+        ladder = ladder[:1]
+    if problem.on_gpu:
+        return choose_rung(ladder, kernel, current_gpu())
+    return ladder[-1] if kernel is None else find_rung(ladder, kernel)
+
+
+def _scaling(scales: tuple[Scales, Scales] | None) -> str:
+    if scales is None:
+        return "UNSCALED"
+    return "EACH_STEP" if scales[0].varies_along_k or scales[1].varies_along_k else "AT_THE_END"
+
+
+def _launch_rung(
+    rung: KernelRecord,
+    a: PackedTensor,
+    b: PackedTensor,
+    mode: str,
+    scales: tuple[Scales, Scales] | None,
+    out: Any,
+) -> None:
+    (m, k), n = a.shape, b.shape[0]
+    defines: dict[str, int | str] = {
+        "A_FORMAT": a.dtype.name,
+        "B_FORMAT": b.dtype.name,
+        "OUTPUT": _OUTPUTS[out.dtype],
+        "PROMOTED": mode != "fast",
+        "SCALING": _scaling(scales),
+        "B_SCALES_SHARED": scales is not None and scales[1].shared_by_rows,
+    }
+    scale_args = (*scales[0].kernel_args(), *scales[1].kernel_args()) if scales else _NO_SCALES
+    operands, args = (align_rows(a), align_rows(b)), (*scale_args, out, m, n, k)
+    if rung is rungs.TUNED:
+        pipeline = tuned_pipeline(m, n, current_gpu().multiprocessors)
+        launch_hopper(rung, defines, *operands, args, out, pipeline)
+    elif rung is rungs.WGMMA:
+        launch_hopper(rung, defines, *operands, args, out, PLAIN_PIPELINE)
+    else:
+        shared_bytes = SWIZZLED_RING_BYTES if rung is rungs.MMA else 0
+        launch_portable(rung, defines, *operands, args, shared_bytes)

@@ -1,0 +1,80 @@
+"""The scales of an FP8 operand: one for the tensor, for each row, or for each block along K."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labkit.cuda import on_gpu, to_cpu, to_gpu
+from labkit.errors import LabkitError
+
+BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Scales:
+    """`values[row // rows_per_scale, k // 128]`, where an axis of length 1 stands for all."""
+
+    values: Any  # 2-D float32, on the operand's device
+    rows_per_scale: int = 1
+
+    @property
+    def varies_along_k(self) -> bool:
+        return self.values.shape[1] > 1
+
+    @property
+    def shared_by_rows(self) -> bool:
+        """Whether each 128 rows have the same scales."""
+        return self.rows_per_scale == BLOCK or len(self.values) == 1
+
+    def of_rows(self, rows: range, blocks: int) -> np.ndarray:
+        """NumPy scales, spelled out as (rows, blocks)."""
+        index = np.minimum(np.array(rows) // self.rows_per_scale, len(self.values) - 1)
+        return np.broadcast_to(self.values[index], (len(rows), blocks))
+
+    def kernel_args(self) -> tuple[Any, int, int, int]:
+        """The fields of `Scales` in kernels/gemm_fp8/scales.cuh."""
+        values = self.values
+        if self.varies_along_k and not self.shared_by_rows:
+            # A warp reads one step's scales for neighbouring rows, so put those side by side.
+            values = values.astype(np.float32, order="F", copy=False)
+        row_stride, step_stride = (
+            stride // 4 if size > 1 else 0
+            for size, stride in zip(values.shape, values.strides, strict=True)
+        )
+        return values, self.rows_per_scale.bit_length() - 1, row_stride, step_stride
+
+
+def read_scales(name: str, given: Any, shape: tuple[int, ...], to_device: bool) -> Scales:
+    """Scales for an operand of `shape`, moved to the GPU if `to_device`; None means 1.
+
+    >>> read_scales("a_scale", [2, 3], (2, 300), False).of_rows(range(2), 3).tolist()
+    [[2.0, 2.0, 2.0], [3.0, 3.0, 3.0]]
+    """
+    values = _as_float32(name, 1 if given is None else given)
+    values = to_gpu(values) if to_device else to_cpu(values)
+    rows, blocks = shape[0], -(-shape[1] // BLOCK)
+    row_blocks = -(-rows // BLOCK)
+    if values.size == 1 and values.ndim <= 2:
+        return Scales(values.reshape(1, 1))
+    if values.shape == (rows, blocks):
+        return Scales(values)
+    if values.shape == (row_blocks, blocks):
+        return Scales(values, BLOCK)
+    if values.shape in ((rows,), (rows, 1), (1, rows)):
+        return Scales(values.reshape(rows, 1))
+    raise LabkitError(
+        f"{name} has shape {values.shape}, but its operand is {shape}. Give one number for the "
+        f"tensor, shape ({rows},) for each row, ({rows}, {blocks}) for each {BLOCK} values along "
+        f"K, or ({row_blocks}, {blocks}) for blocks of {BLOCK} x {BLOCK}."
+    )
+
+
+def _as_float32(name: str, given: Any) -> Any:
+    if hasattr(given, "unpack"):
+        given = given.unpack()
+    try:
+        values = to_gpu(given) if on_gpu(given) else np.asarray(given)
+        return values.astype(np.float32, casting="same_kind", copy=False)
+    except (TypeError, ValueError) as error:
+        raise LabkitError(f"{name} must be a number or an array of them ({error}).") from error
