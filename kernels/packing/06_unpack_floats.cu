@@ -21,13 +21,6 @@ unpack_floats(const uint8_t* __restrict__ storage, int64_t storage_bytes, int64_
     for (int i = 0; i < 4; ++i) {
       decoded.values[i] = decode_float((codes[turn] >> (BITS * i)) & low_bits(BITS));
     }
-    if (4 * quad + 4 <= count) {
-      reinterpret_cast<Quad<float>*>(values)[quad] = decoded;
-    } else {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (4 * quad + i < count) values[4 * quad + i] = decoded.values[i];
-      }
-    }
+    store_floats(values, count, quad, decoded);
   }
 }

@@ -51,3 +51,16 @@ __device__ inline void store_codes(uint8_t* packed, int64_t count, int64_t quad,
     }
   }
 }
+
+// `values` starts on a 16-byte boundary.
+__device__ inline void store_floats(float* values, int64_t count, int64_t quad,
+                                    Quad<float> floats) {
+  if (4 * quad + 4 <= count) {
+    reinterpret_cast<Quad<float>*>(values)[quad] = floats;
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    if (4 * quad + i < count) values[4 * quad + i] = floats.values[i];
+  }
+}

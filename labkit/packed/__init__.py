@@ -1,6 +1,7 @@
 """Tensors whose elements are packed below the byte."""
 
 from labkit.packed.codes import decode, encode
+from labkit.packed.scaling import Quantized, quantize
 from labkit.packed.tensor import PackedTensor, pack
 
-__all__ = ["PackedTensor", "decode", "encode", "pack"]
+__all__ = ["PackedTensor", "Quantized", "decode", "encode", "pack", "quantize"]

@@ -6,7 +6,8 @@ from labkit import formats
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, Rounding, float_type
 from labkit.packed.access import routines_for
-from labkit.packed.arrays import as_array, as_numbers, module_of, on_gpu
+from labkit.packed.arrays import as_array, as_numbers, minifloat_bytes, module_of, on_gpu
+from labkit.packed.foreign import has_type
 from labkit.packed.placement import Placement
 from labkit.packed.tensor import PackedTensor
 
@@ -45,7 +46,8 @@ def decode(codes: Any, format: Any) -> Any:
     """
     if isinstance(codes, PackedTensor):
         raise LabkitError("This is a PackedTensor, not one code a byte. Use its .unpack().")
-    kind, array = float_type(format), as_array(codes, "codes")
+    kind = float_type(format)
+    array: Any = minifloat_bytes(codes) if has_type(codes, kind) else as_array(codes, "codes")
     if not on_gpu(array):
         return formats.decode(array, kind)
     storage = module_of(array).ascontiguousarray(formats.as_codes(array, kind)).reshape(-1)

@@ -8,12 +8,17 @@ from labkit.packed.arrays import minifloat_bytes, module_of
 from labkit.packed.placement import Leaf, Placement
 
 
+def has_type(array: Any, kind: FloatType) -> bool:
+    """Whether this is a torch or ml_dtypes array of `kind`. Both call it by the same name."""
+    return str(getattr(array, "dtype", "")).removeprefix("torch.") == kind.ml_name
+
+
 def adopt_codes(values: Any, kind: FloatType) -> tuple[Any, Placement] | None:
     """Storage and placement for an array whose own type is `kind`; None for any other.
 
     A torch tensor keeps its memory and its strides. An ml_dtypes array is packed into a copy.
     """
-    if str(getattr(values, "dtype", "")).removeprefix("torch.") != kind.ml_name:
+    if not has_type(values, kind):
         return None
     codes: Any = minifloat_bytes(values)
     if codes.size == 0 or not hasattr(values, "requires_grad"):

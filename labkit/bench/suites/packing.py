@@ -47,8 +47,8 @@ def measure_pack_and_unpack(dtype: str, count: int) -> Iterator[Measurement]:
         packers["CuPy"] = ("peer", lambda: cp.packbits(values))
         unpackers["CuPy"] = ("peer", lambda: cp.unpackbits(tensor.storage))
     moved_bytes = values.nbytes + tensor.nbytes
-    yield from _beside_a_copy(f"pack {dtype}", packers, moved_bytes)
-    yield from _beside_a_copy(f"unpack {dtype}", unpackers, moved_bytes)
+    yield from beside_a_copy(f"pack {dtype}", packers, moved_bytes)
+    yield from beside_a_copy(f"unpack {dtype}", unpackers, moved_bytes)
 
 
 def measure_transpose(dtype: str, rows: int, columns: int) -> Iterator[Measurement]:
@@ -59,7 +59,7 @@ def measure_transpose(dtype: str, rows: int, columns: int) -> Iterator[Measureme
     is_right = is_right and _same_bytes(transposed.T.contiguous(), tensor)
     require_right(is_right, f"Transposing {dtype}")
     calls: Calls = {OURS: ("ours", lambda: tensor.T.contiguous())}
-    yield from _beside_a_copy(f"transpose {dtype} {rows} x {columns}", calls, 2 * tensor.nbytes)
+    yield from beside_a_copy(f"transpose {dtype} {rows} x {columns}", calls, 2 * tensor.nbytes)
 
 
 def _random_tensor(dtype: str, shape: tuple[int, ...]) -> PackedTensor:
@@ -73,7 +73,8 @@ def _same_bytes(first: PackedTensor, second: PackedTensor) -> Any:
     return (first.storage == second.storage).all()
 
 
-def _beside_a_copy(case: str, calls: Calls, moved_bytes: int) -> Iterator[Measurement]:
+def beside_a_copy(case: str, calls: Calls, moved_bytes: int) -> Iterator[Measurement]:
+    """Time the calls in turns with a device copy that moves as many bytes."""
     calls = {**calls, COPY: ("ceiling", device_copy(moved_bytes // 2))}
     timings = time_side_by_side({name: call for name, (_, call) in calls.items()})
     for name, (role, _) in calls.items():
