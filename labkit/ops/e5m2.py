@@ -1,0 +1,144 @@
+"""E5M2 arithmetic in software, on words of four values with lane 0 in the lowest byte.
+
+Words are NumPy or CuPy uint32 arrays of one shape, as from `lk.pack(x, "e5m2").words()`. Overflow
+and signed zeros follow IEEE 754, and every NaN result has the code 0x7f. On the GPU, `kernel` is
+"scalar" or "vectorized". The CPU looks each result up in a table of exact answers, rounded once.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from labkit.cuda import KernelRecord, choose_rung, cupy, current_gpu, gpu_empty
+from labkit.cuda.record import find_rung
+from labkit.errors import LabkitError
+from labkit.formats import Conversion, Rounding, rounding_mode
+from labkit.formats.minifloats import E5M2
+from labkit.formats.rounding import round_to_codes
+from labkit.packed.arrays import as_array, on_gpu
+
+SCALAR = KernelRecord(
+    name="scalar",
+    file="fp8/01_scalar.cu",
+    entry="e5m2_scalar",
+    idea="align, add, normalise and round in integer instructions",
+    instructions=("FLO",),
+    defines={"OPERATION": "multiply_add", "TOWARD_ZERO": 0},
+)
+VECTORIZED = KernelRecord(
+    name="vectorized",
+    file="fp8/02_vectorized.cu",
+    entry="e5m2_vectorized",
+    idea="four lanes at once, as the top bytes of four halves",
+    instructions=("HSET2",),
+    defines={"OPERATION": "multiply_add", "TOWARD_ZERO": 0},
+)
+KERNELS = (SCALAR, VECTORIZED)
+
+NAN_CODE = 0x7F
+
+
+def add(a: Any, b: Any, rounding: str = "nearest_even", kernel: str | None = None) -> Any:
+    """a + b in each lane.
+
+    >>> from labkit.packed import PackedTensor, pack
+    >>> a, b = pack([[1, 8, 8, 1], [-1, 1, 3, 2]], "e5m2").words()
+    >>> PackedTensor.frombuffer(add(a, b), "e5m2", 4).unpack().tolist()
+    [0.0, 8.0, 12.0, 3.0]
+    """
+    return _apply("add", (a, b), rounding, kernel)
+
+
+def multiply(a: Any, b: Any, rounding: str = "nearest_even", kernel: str | None = None) -> Any:
+    """a * b in each lane."""
+    return _apply("multiply", (a, b), rounding, kernel)
+
+
+def multiply_add(
+    a: Any, b: Any, c: Any, rounding: str = "nearest_even", kernel: str | None = None
+) -> Any:
+    """a * b + c in each lane. It is not fused: the product is rounded, and then the sum."""
+    return _apply("multiply_add", (a, b, c), rounding, kernel)
+
+
+def sum_lanes(words: Any, rounding: str = "nearest_even", kernel: str | None = None) -> Any:
+    """(lane 0 + lane 1) + (lane 2 + lane 3) of each word, as one uint8 code."""
+    return _apply("sum_lanes", (words,), rounding, kernel).astype(np.uint8)
+
+
+def arithmetic_rounding(spelling: object) -> Rounding:
+    """One of the two modes that the arithmetic has."""
+    mode = rounding_mode(spelling)
+    if mode == "stochastic":
+        raise LabkitError(
+            'E5M2 arithmetic rounds "nearest_even" or "toward_zero". "stochastic" is for '
+            "conversions: pack, encode and quantize."
+        )
+    return mode
+
+
+def add_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:
+    """The sums of two NumPy arrays of uint8 codes, which broadcast."""
+    return _table(np.add, rounding).take((a.astype(np.uint16) << 8) | b)
+
+
+def multiply_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:
+    """The products of two NumPy arrays of uint8 codes, which broadcast."""
+    return _table(np.multiply, rounding).take((a.astype(np.uint16) << 8) | b)
+
+
+def sum_four_codes(lanes: np.ndarray, rounding: Rounding) -> np.ndarray:
+    """The sum over a first axis of length 4, in the order of `sum_lanes`."""
+    pair_sums = add_codes(lanes[0::2], lanes[1::2], rounding)
+    return add_codes(pair_sums[0], pair_sums[1], rounding)
+
+
+@cache
+def _table(operation: np.ufunc, rounding: Rounding) -> np.ndarray:
+    """The result for codes a and b, at 256 a + b. float64 holds each sum and product exactly."""
+    values = E5M2.values.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        exact = operation.outer(values, values).reshape(-1)
+    codes = round_to_codes(exact, E5M2, Conversion(rounding, saturate=False))
+    codes[np.isnan(exact)] = NAN_CODE
+    return codes
+
+
+def _apply(operation: str, operands: tuple[Any, ...], rounding: str, kernel: str | None) -> Any:
+    mode, words = arithmetic_rounding(rounding), _as_words(operands)
+    if on_gpu(words[0]):
+        return _launch(choose_rung(KERNELS, kernel, current_gpu()), operation, words, mode)
+    if kernel is not None:
+        find_rung(KERNELS, kernel)
+    result, *others = (np.ascontiguousarray(each, "<u4").ravel().view(np.uint8) for each in words)
+    if operation == "sum_lanes":
+        return sum_four_codes(result.reshape(-1, 4).T, mode).reshape(words[0].shape)
+    if operation != "add":
+        result = multiply_codes(result, others[0], mode)
+    if operation != "multiply":
+        result = add_codes(result, others[-1], mode)
+    return result.view("<u4").reshape(words[0].shape)
+
+
+def _as_words(operands: tuple[Any, ...]) -> list[Any]:
+    words = [as_array(operand, "An operand") for operand in operands]
+    for each in words:
+        if each.dtype.name != "uint32":
+            raise LabkitError(
+                f"Operands are uint32 words of four E5M2 codes, but one holds {each.dtype.name}. "
+                'Use lk.pack(values, "e5m2").words().'
+            )
+    kinds = [f"{each.shape} on the {'GPU' if on_gpu(each) else 'CPU'}" for each in words]
+    if len(set(kinds)) > 1:
+        raise LabkitError(f"Operands need one shape and device, but are {' and '.join(kinds)}.")
+    return words
+
+
+def _launch(record: KernelRecord, operation: str, words: list[Any], rounding: Rounding) -> Any:
+    out = gpu_empty(words[0].shape, np.uint32)
+    if out.size:
+        kernel = record.kernel(OPERATION=operation, TOWARD_ZERO=int(rounding == "toward_zero"))
+        a, b, c = [*map(cupy().ascontiguousarray, words), 0, 0][:3]
+        kernel.launch(-(-out.size // record.threads), record.threads, (a, b, c, out.size, out))
+    return out
