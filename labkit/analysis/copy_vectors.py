@@ -27,7 +27,8 @@ class Traffic:
         return self.sectors == self.ideal
 
     def __str__(self) -> str:
-        return f"{self.sectors:.3g} sectors a request (ideal {self.ideal:.3g})"
+        noun = "sector" if self.sectors == 1 else "sectors"
+        return f"{self.sectors:.3g} {noun} a request (ideal {self.ideal:.3g})"
 
 
 @dataclass(frozen=True)

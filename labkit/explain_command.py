@@ -1,0 +1,104 @@
+"""`labkit explain TEXT`: the Workbench's answers in a terminal."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from labkit.analysis.explain import explain, headed
+from labkit.analysis.explain_accesses import AUTO, PATTERNS
+from labkit.bench.confirm import confirm
+from labkit.errors import LabkitError
+from labkit.layout.limits import MAX_TEXT_CHARACTERS
+from labkit.viz import show
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "text",
+        nargs="*",
+        metavar="TEXT",
+        help="a layout, in quotes, or log lines that hold one; if absent or -, standard input",
+    )
+    reading = parser.add_argument_group("reading the text")
+    reading.add_argument(
+        "-b", "--element-bits", type=int, metavar="BITS", help="if the text does not say (32)"
+    )
+    reading.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a run-time value that the text leaves out, such as ld=72 or shape0=100",
+    )
+    reading.add_argument(
+        "--swizzle-units",
+        choices=("elements", "bytes"),
+        default="elements",
+        help="what a swizzle with no pointer acts on (elements)",
+    )
+    reading.add_argument("--pick", type=int, metavar="N", help="which of several layouts, from 0")
+
+    banks = parser.add_argument_group(
+        "bank conflicts", f"A PATTERN is {', '.join(PATTERNS)} or a thread-value layout."
+    )
+    for role in ("write", "read"):
+        banks.add_argument(
+            f"--{role}", default=AUTO, metavar="PATTERN", help=f"how lanes {role} the tile (auto)"
+        )
+        banks.add_argument(
+            f"--{role}-vector", type=int, metavar="N", help=f"elements that a lane {role}s at once"
+        )
+    banks.add_argument(
+        "--tile", default="", metavar="SHAPE", help="what a thread-value layout covers: 16,64"
+    )
+
+    copy = parser.add_argument_group("the copy")
+    other = copy.add_mutually_exclusive_group()
+    other.add_argument("--copy-from", default="", metavar="LAYOUT", help="the source, into TEXT")
+    other.add_argument("--copy-to", default="", metavar="LAYOUT", help="the destination, from TEXT")
+    copy.add_argument("--align-bytes", type=int, metavar="BYTES", help="of both pointers (16)")
+
+    parser.add_argument(
+        "--measure",
+        action="store_true",
+        help="confirm in the SASS and, if there is one, on the GPU",
+    )
+    parser.add_argument(
+        "--save", type=Path, metavar="FILE.html", help="write the answers, with pictures, to a page"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    explanation = explain(
+        _text_of(args.text),
+        element_bits=args.element_bits,
+        values=" ".join(args.set),
+        swizzle_units=args.swizzle_units,
+        pick=args.pick,
+        write=args.write,
+        write_vector=args.write_vector,
+        read=args.read,
+        read_vector=args.read_vector,
+        tile=args.tile,
+        copy_from=args.copy_from,
+        copy_to=args.copy_to,
+        align_bytes=args.align_bytes,
+    )
+    print(explanation, flush=True)
+    if args.save:
+        try:
+            show(explanation).save(args.save)
+        except OSError as error:
+            raise LabkitError(f"{args.save} cannot be written: {error.strerror}.") from error
+    if args.measure:
+        print(f"\n{headed('Confirmed', str(confirm(explanation)))}")
+
+
+def _text_of(words: list[str]) -> str:
+    if words and words != ["-"]:
+        return " ".join(words)
+    if not words and sys.stdin.isatty():
+        raise LabkitError("Give a layout, as in: labkit explain '(32,32):(32,1)', or pipe one in.")
+    # A character takes up to 4 bytes. That many are enough to refuse an endless stream.
+    data = sys.stdin.buffer.read(4 * MAX_TEXT_CHARACTERS + 1)
+    return data.decode("utf-8-sig", errors="replace")

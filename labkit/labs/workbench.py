@@ -1,0 +1,67 @@
+"""Lab: paste a layout, and get its picture, its bank conflicts, their cure and its copy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.analysis.explain import Explanation, explain
+from labkit.analysis.explain_accesses import AUTO
+from labkit.bench.confirm import Confirmation, confirm
+from labkit.errors import LabkitError
+from labkit.labs import controls
+from labkit.labs.binder import Lab
+from labkit.labs.controls import choice
+
+_POWERS: tuple[int | str, ...] = (AUTO, 1, 2, 4, 8, 16, 32, 64, 128)
+_ELEMENT_BITS: tuple[int | str, ...] = (AUTO, 1, 2, 4, 6, 8, 16, 32, 64, 128)
+_PICKS: tuple[int | str, ...] = (AUTO, *range(8))
+_DIRECTIONS = ("from the other", "to the other")
+
+
+@dataclass(frozen=True)
+class Params:
+    text: str = controls.text("smem_ptr[16b](0x400) o (_64,_64):(_64,_1)", "layout", lines=4)
+    element_bits: int | str = choice(AUTO, _ELEMENT_BITS, "element bits")
+    swizzle_units: str = choice("elements", ("elements", "bytes"), "swizzle acts on")
+    pick: int | str = choice(AUTO, _PICKS, "pick")
+    values: str = controls.text("", "values")
+    write: str = controls.text(AUTO, "write")
+    write_vector: int | str = choice(AUTO, _POWERS, "write vector")
+    read: str = controls.text(AUTO, "read")
+    read_vector: int | str = choice(AUTO, _POWERS, "read vector")
+    tile: str = controls.text("", "thread tile")
+    other: str = controls.text("", "other layout")
+    direction: str = choice(_DIRECTIONS[0], _DIRECTIONS, "copy")
+    align_bytes: int | str = choice(AUTO, _POWERS[:6], "pointer bytes")
+
+
+def predict(params: Params) -> Explanation:
+    if params.direction not in _DIRECTIONS:
+        raise LabkitError(f"direction is {params.direction!r}. Choose from {_DIRECTIONS}.")
+    is_source = params.direction == _DIRECTIONS[0]
+    return explain(
+        params.text,
+        element_bits=_unless_auto(params.element_bits),
+        values=params.values,
+        swizzle_units=params.swizzle_units,
+        pick=_unless_auto(params.pick),
+        write=params.write,
+        write_vector=_unless_auto(params.write_vector),
+        read=params.read,
+        read_vector=_unless_auto(params.read_vector),
+        tile=params.tile,
+        copy_from=params.other if is_source else "",
+        copy_to="" if is_source else params.other,
+        align_bytes=_unless_auto(params.align_bytes),
+    )
+
+
+def run(params: Params) -> Confirmation:
+    return confirm(predict(params))
+
+
+def lab(**params: Any) -> Lab:
+    return Lab(Params(**params), predict, run, button="Confirm: SASS and GPU")
+
+
+def _unless_auto(value: Any) -> Any:
+    return None if value == AUTO else value

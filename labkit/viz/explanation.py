@@ -1,0 +1,46 @@
+"""The Workbench's page: an explanation's pictures and text, and what confirmed it."""
+
+import html
+
+from labkit.analysis.explain import Explanation
+from labkit.bench.confirm import Confirmation
+from labkit.viz.picture import Picture, draw
+
+_TILE_WINDOW = {"rows": 8, "columns": 16}
+
+
+@draw.register
+def draw_explanation(explanation: Explanation) -> Picture:
+    """The verdicts, then a section for each question. Source code stays text, to be copied."""
+    texts, banks = explanation.sections, explanation.banks
+    sections = {"Offsets": draw(explanation.layout, **_TILE_WINDOW).html}
+    if banks:
+        worst = max(banks.before, key=lambda report: report.ways)
+        sections["Banks"] = _as_text(texts["Banks"]) + draw(worst).html
+    if "Fix" in texts:
+        sections["Fix"] = draw(banks, steps=False).html + _as_text(texts["Fix"])
+    if explanation.copy:
+        sections["Copy"] = draw(explanation.copy, reasons=False).html + _as_text(texts["Copy"])
+
+    parts = [f"<b>{_as_text(line)}</b>" for line in explanation.verdicts]
+    parts += [f"<div>{html.escape(note)}</div>" for note in explanation.notes]
+    parts += [
+        f"<details open><summary><b>{heading}</b></summary>{body}</details>"
+        for heading, body in sections.items()
+    ]
+    return Picture.from_html("".join(parts), explanation.verdicts[0])
+
+
+@draw.register
+def draw_confirmation(confirmation: Confirmation) -> Picture:
+    parts = [draw(confirmation.banks).html] if confirmation.banks else []
+    parts.append(_as_text("\n".join(confirmation.lines)))
+    if confirmation.bandwidth:
+        parts.append(draw(confirmation.bandwidth).html)
+    return Picture.from_html("".join(parts), "predictions beside the SASS and the measurements")
+
+
+def _as_text(text: str) -> str:
+    return (
+        f'<pre style="white-space:pre-wrap;line-height:1.35;margin:4px 0">{html.escape(text)}</pre>'
+    )

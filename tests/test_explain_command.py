@@ -1,0 +1,54 @@
+import argparse
+import io
+
+import pytest
+
+from labkit import LabkitError, explain_command
+from labkit.analysis.explain import explain
+
+TEXT = "(64, 64) : (72, 1)"
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        parser = argparse.ArgumentParser()
+        explain_command.add_arguments(parser)
+        explain_command.run(parser.parse_args(arguments))
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_arguments_and_standard_input_give_the_workbench_answer(command):
+    expected = f"{explain(TEXT)}\n"
+    assert command(TEXT) == command(*TEXT.split()) == expected
+    assert command(stdin=f"{TEXT}\r\n".encode("utf-8-sig")) == expected
+    assert command("-", stdin=TEXT.encode()) == expected
+
+
+def test_options(command):
+    printed = command(
+        *("(64,64):(ld,1)", "-b", "16", "--set", "ld=64", "--write", "none"),
+        *("--read", "columns", "--read-vector", "4", "--copy-from", "(64,64):(64,1)"),
+    )
+    assert "16-way conflict (columns, 8-byte load)" in printed
+    assert "limited by: run-time stride" in printed
+
+
+def test_saving(command, tmp_path):
+    command(TEXT, "--save", str(tmp_path / "answer.html"))
+    assert "<svg" in (tmp_path / "answer.html").read_text(encoding="utf-8")
+    with pytest.raises(LabkitError, match="cannot be written"):
+        command(TEXT, "--save", str(tmp_path / "absent" / "answer.html"))
+
+
+def test_endless_input_is_refused(command):
+    with pytest.raises(LabkitError, match="limit"):
+        command(stdin=b"y\n" * 10**6)
+
+
+@pytest.mark.nvrtc
+def test_measure_shows_the_sass(command):
+    assert "STG.E.64 (64 bits)" in command(TEXT, "--align-bytes", "8", "--measure")
