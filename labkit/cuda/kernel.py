@@ -1,19 +1,23 @@
 """`Kernel`: one CUDA function, compiled on first use."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from labkit import sim
 from labkit.cuda.compiler import Compiled, compile_source, parse_arch
 from labkit.cuda.device import cupy, current_gpu, gpu_available
 from labkit.cuda.launch import Dimensions, LoadedKernel
-from labkit.cuda.machine_code import Resources, disassemble, read_resources
+from labkit.cuda.machine_code import Resources, count_opcodes, disassemble, read_resources
 from labkit.cuda.signature import Signature, read_signature
+from labkit.cuda.simulated_launch import simulated_arguments, simulated_launch
 from labkit.cuda.source import Source, read_source
-from labkit.errors import LabkitError
+from labkit.errors import CompileError, LabkitError
 from labkit.paths import KERNEL_DIR
 
-_SM_WITHOUT_A_GPU = 90
+_HOPPER_SM = 90
+_SM_WITHOUT_A_GPU = _HOPPER_SM
 
 
 class Kernel:
@@ -74,6 +78,46 @@ class Kernel:
             compiled, signature = self._compile(None)
             self._loaded[device_id] = LoadedKernel(self.name, compiled.cubin, signature)
         self._loaded[device_id].launch(grid, block, args, shared_bytes)
+
+    def simulate(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        *,
+        shared_bytes: int = 0,
+        budget: int = sim.DEFAULT_BUDGET,
+    ) -> sim.Simulation:
+        """Run the kernel's sm_89 PTX on the CPU, and trace its memory accesses. Needs no GPU.
+
+        The arguments are those of `launch`, with NumPy arrays, which are updated in place. Races
+        and reads of unwritten shared memory are reported in the result. An access out of bounds or
+        misaligned raises `KernelFault`, and so does a thread that runs over `budget` instructions.
+        """
+        try:
+            compiled, signature = self._compile(sim.SIMULATED_SM)
+        except CompileError:
+            self._refuse_hopper_instructions()
+            raise
+        return sim.simulate(
+            compiled.ptx,
+            signature.symbol,
+            simulated_launch(grid, block, shared_bytes),
+            simulated_arguments(self.name, signature, args),
+            name=self.name,
+            source=self.source.text,
+            budget=budget,
+            sass_opcodes=lambda: count_opcodes(self.sass(sim.SIMULATED_SM)),
+        )
+
+    def _refuse_hopper_instructions(self) -> None:
+        """If the kernel compiles for Hopper, let the simulator name what it lacks, and the line."""
+        with suppress(CompileError):
+            compiled, signature = self._compile(_HOPPER_SM)
+            try:
+                sim.load(compiled.ptx, signature.symbol, self.source.text)
+            except sim.UnsupportedError as refusal:
+                raise refusal from None
 
     def _compile(self, arch: str | int | None) -> tuple[Compiled, Signature]:
         sm = default_sm() if arch is None else parse_arch(arch)

@@ -1,0 +1,141 @@
+"""One memory instruction: find each thread's bytes, check them, trace them and move them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labkit.sim.memory import WINDOW_BITS, Space
+from labkit.sim.program import Address, Instruction, Operand
+from labkit.sim.threads import Threads
+from labkit.sim.trace import Event, verb
+
+
+@dataclass(frozen=True)
+class Access:
+    """The threads `ids` each reach for `width` bytes at a generic address."""
+
+    threads: Threads
+    instruction: Instruction
+    op: str  # "load", "store", "atomic", or "ldmatrix" with its count
+    width: int
+    ids: np.ndarray
+    addresses: np.ndarray
+    needed_bytes: np.ndarray | None = None  # if only so many of each thread's must be in bounds
+
+    @classmethod
+    def of(
+        cls, threads: Threads, instruction: Instruction, op: str, width: int, operand: Operand
+    ) -> "Access":
+        """By the active threads, in the space that the instruction names."""
+        is_shared = bool(instruction.choice("shared", "shared::cta"))
+        addresses = generic_addresses(threads, operand, is_shared)
+        return cls(threads, instruction, op, width, threads.ids, addresses)
+
+    def load(self) -> np.ndarray:
+        """Each thread's bytes, as (threads, width)."""
+        data = np.empty((len(self.ids), self.width), np.uint8)
+        for space, chosen, slots in self.parts():
+            data[chosen] = space.data.reshape(-1, self.width).take(slots, axis=0)
+        return data
+
+    def store(self, data: np.ndarray, is_request: bool = True) -> None:
+        whole = np.dtype((np.void, self.width))
+        for space, chosen, slots in self.parts(data, is_request):
+            space.data.view(whole)[slots] = data[chosen].view(whole)[:, 0]
+            if space.name == "shared":
+                self.threads.memory.shared_written.reshape(-1, self.width)[slots] = True
+
+    def parts(
+        self, data: np.ndarray | None = None, is_request: bool = True
+    ) -> Iterator[tuple[Space, Any, np.ndarray]]:
+        """Check and trace the access. For each space that it reaches, yield the space, which of
+        the threads go there, and where: as indices into the space's data, in units of `width`.
+        """
+        for space, chosen in self._spaces():
+            ids = self.ids[chosen]
+            offsets = self._checked_offsets(space, chosen)
+            copy = {"shared": self.threads.block[ids], "local": ids}.get(space.name, 0)
+            slots = (offsets + copy * space.size_bytes) // self.width
+            if space.name == "shared" and self.op != "store":
+                self._check_written(ids, offsets, slots)
+            if space.name in ("global", "shared"):
+                self._trace(space, ids, offsets, None if data is None else data[chosen], is_request)
+            yield space, chosen, slots
+
+    def _spaces(self) -> Iterator[tuple[Space, Any]]:
+        """A generic pointer can point to shared memory in one thread and global in the next."""
+        spaces = list(self.threads.memory.spaces.values())
+        numbers = (self.addresses >> WINDOW_BITS).clip(1, len(spaces))
+        if len(numbers) and numbers.min() == numbers.max():
+            yield spaces[numbers[0] - 1], slice(None)
+            return
+        for number in np.unique(numbers):
+            yield spaces[number - 1], numbers == number
+
+    def _checked_offsets(self, space: Space, chosen: Any) -> np.ndarray:
+        ids, addresses = self.ids[chosen], self.addresses[chosen]
+        needed = self.width if self.needed_bytes is None else self.needed_bytes[chosen]
+        offsets, inside = space.locate(addresses, needed)
+        aligned = (offsets & (self.width - 1)) == 0
+        if (inside & aligned).all():
+            return offsets
+        first = int(np.argmin(inside & aligned))
+        what = f"{verb(self.op)} {self.width} bytes at {space.describe_address(addresses[first])}."
+        if not inside[first]:
+            advice = "Check the index, and guard the edges."
+            raise self.threads.fault(
+                "out of bounds", self.instruction, ids[first], f"{what} {advice}"
+            )
+        what += (
+            f" The address must be a multiple of {self.width}, but is "
+            f"{offsets[first] % self.width} past one. Align it, or use a narrower access."
+        )
+        raise self.threads.fault("misaligned", self.instruction, ids[first], what)
+
+    def _check_written(self, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
+        memory = self.threads.memory
+        written = memory.shared_written.reshape(-1, self.width).take(slots, axis=0)
+        if not written.all():
+            first, byte = np.argwhere(~written)[0]
+            where = memory.spaces["shared"].describe_offset(offsets[first] + byte)
+            advice = "Shared memory starts as garbage: write it first."
+            if self.threads.copies:
+                advice = "A cp.async is still under way: wait for it first."
+            what = f"reads {where}, which nothing has written. {advice}"
+            self.threads.report("unwritten read", self.instruction, ids[first], what)
+
+    def _trace(
+        self,
+        space: Space,
+        ids: np.ndarray,
+        offsets: np.ndarray,
+        data: np.ndarray | None,
+        is_request: bool,
+    ) -> None:
+        threads, recorder = self.threads, self.threads.recorder
+        synced_at = threads.warp_synced_at
+        event = Event(
+            instruction=self.instruction,
+            space=space.name,
+            op=self.op,
+            width=self.width,
+            threads=(ids + threads.first).astype(np.int32),
+            offsets=offsets.astype(np.int32),
+            data=data,
+            is_request=is_request,
+            phase=recorder.phase,
+            fences=recorder.fences,
+            warp_synced_at=None if synced_at is None else synced_at[ids],
+        )
+        recorder.add(event)
+
+
+def generic_addresses(threads: Threads, operand: Operand, is_shared: bool) -> np.ndarray:
+    """Where an operand in brackets points, as addresses that name their space."""
+    assert isinstance(operand, Address)
+    if is_shared:
+        return threads.read(operand, "s32") + np.int64(threads.memory.spaces["shared"].window)
+    in_shared = getattr(operand.base, "space", "") == "shared"
+    return generic_addresses(threads, operand, True) if in_shared else threads.read(operand, "s64")

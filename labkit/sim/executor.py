@@ -1,0 +1,177 @@
+"""Runs a program on several blocks at once, one instruction at a time for all their threads.
+
+A branch splits the threads into groups, each a mask waiting at a position. The group that is
+furthest behind always runs next, and groups at one position merge. See flow.py for why that
+brings a warp back together.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from labkit.analysis.banks import WARP_LANES
+from labkit.sim.instructions import Definition
+from labkit.sim.instructions.warp import lane_bits, members
+from labkit.sim.program import Instruction, Label
+from labkit.sim.threads import Threads
+
+Groups = dict[int, np.ndarray]  # a position -> the mask of the threads that stand there
+
+_TURNS_BEFORE_YIELDING = 4
+
+
+class Executor:
+    def __init__(
+        self, code: Sequence[tuple[Instruction, Definition]], threads: Threads, budget: int
+    ) -> None:
+        self._code, self._threads, self._budget = code, threads, budget
+        self._ready: Groups = {0: threads.alive.copy()}
+        self._at_barrier: Groups = {}
+        self._awaiting_warp: Groups = {}
+        self._yielded: Groups = {}
+        self._polled = False
+        self._turns: Counter[int] = Counter()
+
+    def run(self) -> None:
+        while self._threads.alive.any():
+            if not self._ready:
+                self._wake()
+            position = min(self._ready)
+            self._advance(position, self._ready.pop(position))
+
+    def _advance(self, start: int, mask: np.ndarray) -> None:
+        """Run one group until it branches, waits, or catches up with another."""
+        threads = self._threads
+        threads.select(mask)
+        position = start
+        while self._code[position][1].kind == "plain" and position not in self._ready:
+            self._execute(position, mask)
+            position += 1
+
+        instruction, definition = self._code[position]
+        caught_up = position in self._ready
+        self._count(position - start + (not caught_up), instruction)
+        if caught_up:
+            _join(self._ready, position, mask)
+            return
+        taking = self._guarded(instruction, mask)
+        if taking is not mask:
+            _join(self._ready, position + 1, mask & ~taking)
+        if definition.kind == "exit":
+            threads.alive &= ~taking
+        elif definition.kind == "branch":
+            self._branch(position, taking)
+        elif definition.kind == "barrier":
+            _join(self._at_barrier, position, taking)
+        else:
+            _join(self._awaiting_warp, position, taking)
+            self._release_warps([position] if position in self._awaiting_warp else [])
+
+    def _execute(self, position: int, mask: np.ndarray) -> None:
+        instruction, definition = self._code[position]
+        self._polled |= (
+            instruction.name == "atom" or "volatile" in instruction.words or instruction.is_strong
+        )
+        if instruction.guard is None:
+            definition.run(self._threads, instruction)
+        elif (taking := self._guarded(instruction, mask)).any():
+            self._threads.select(taking)
+            definition.run(self._threads, instruction)
+            self._threads.select(mask)
+
+    def _guarded(self, instruction: Instruction, mask: np.ndarray) -> np.ndarray:
+        """Those of the active threads whose `@p` holds."""
+        if instruction.guard is None:
+            return mask
+        return self._threads.by_warp(self._threads.read(instruction.guard, "pred")).ravel()
+
+    def _count(self, instructions: int, last: Instruction) -> None:
+        threads = self._threads
+        threads.executed[threads.active] += instructions
+        if threads.executed.max() > self._budget:
+            what = (
+                f"has run more than {self._budget:,} instructions. If this loop does end, pass a "
+                "larger budget= or simulate a smaller size."
+            )
+            raise threads.fault("over budget", last, int(threads.executed.argmax()), what)
+
+    def _branch(self, position: int, mask: np.ndarray) -> None:
+        (target,) = self._code[position][0].operands
+        assert isinstance(target, Label)
+        groups = self._ready
+        if target.position <= position:
+            # A loop that polls memory may be waiting for the very threads that it holds up.
+            self._turns[position] += self._polled
+            self._polled = False
+            if self._turns[position] == _TURNS_BEFORE_YIELDING:
+                self._turns[position], groups = 0, self._yielded
+        _join(groups, target.position, mask)
+
+    def _wake(self) -> None:
+        """Nothing can run: let go of whoever has waited for long enough."""
+        self._release_warps(list(self._awaiting_warp))
+        self._release_blocks()
+        while self._yielded:
+            _join(self._ready, *self._yielded.popitem())
+        if not self._ready:
+            position, mask = next(iter(self._awaiting_warp.items()))
+            what = (
+                "waits for lanes of its warp that never come here. Every lane in the mask must "
+                "run this same instruction: move it out of the branch, or narrow the mask."
+            )
+            raise self._threads.fault("deadlock", self._code[position][0], int(mask.argmax()), what)
+
+    def _release_warps(self, positions: list[int]) -> None:
+        """Run a warp-wide instruction for the threads whose partners have all arrived or exited."""
+        threads, waiting = self._threads, dict(self._awaiting_warp)
+        for position in positions:
+            instruction, mask = self._code[position][0], waiting[position]
+            arrived = mask
+            if instruction.name == "bar":  # any __syncwarp() meets any other
+                syncing = [each for at, each in waiting.items() if self._code[at][0].name == "bar"]
+                arrived = np.logical_or.reduce(syncing)
+            threads.select(mask)
+            absent = lane_bits(threads.alive & ~arrived)[threads.ids // WARP_LANES]
+            complete = threads.by_warp((members(threads, instruction) & absent) == 0).ravel()
+            self._release(self._awaiting_warp, position, complete)
+
+    def _release_blocks(self) -> None:
+        """Open the barrier of each block in which all the threads that are left have reached it."""
+        if not self._at_barrier:
+            return
+        threads, waiting = self._threads, dict(self._at_barrier)
+        lanes = threads.launch.block_lanes
+
+        def in_a_block_with(mask: np.ndarray) -> np.ndarray:
+            return np.repeat(mask.reshape(-1, lanes).any(axis=1), lanes)
+
+        absent = threads.alive & ~np.logical_or.reduce(list(waiting.values()))
+        complete = ~in_a_block_with(absent)
+        threads.recorder.phase += bool((complete & threads.alive).any())
+
+        met_elsewhere = np.zeros(threads.count, bool)
+        for position, mask in waiting.items():
+            if (split := mask & met_elsewhere).any():
+                what = (
+                    "waits here while others of its block wait at another barrier. Put "
+                    "__syncthreads() where all threads reach it equally often."
+                )
+                threads.report(
+                    "divergent barrier", self._code[position][0], int(split.argmax()), what
+                )
+            met_elsewhere |= in_a_block_with(mask)
+            self._release(self._at_barrier, position, mask & complete)
+
+    def _release(self, groups: Groups, position: int, going: np.ndarray) -> None:
+        _join(groups, position, groups.pop(position) & ~going)
+        if going.any():
+            instruction, definition = self._code[position]
+            self._threads.select(going)
+            definition.run(self._threads, instruction)
+            _join(self._ready, position + 1, going)
+
+
+def _join(groups: Groups, position: int, mask: np.ndarray) -> None:
+    if mask.any():
+        groups[position] = groups[position] | mask if position in groups else mask

@@ -1,0 +1,93 @@
+"""Puts instructions in an order in which divergent threads meet again.
+
+The executor always runs the threads that are furthest behind. That reunites a warp after an `if`
+or a loop only if every block comes after all that lead to it, and every loop's exits come after
+its body. The compiler's own order promises neither.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from labkit.sim.program import Instruction, Label
+
+Graph = Mapping[int, Sequence[int]]  # a block, named by its first position -> those that follow it
+
+
+def in_meeting_order(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """The same program, with its blocks rearranged and its dead code left out."""
+    starts = {0, len(instructions)}
+    for position, instruction in enumerate(instructions):
+        if instruction.name in ("bra", "exit", "trap"):
+            starts |= {position + 1, *_targets(instruction)}
+    ends = dict(pairwise(sorted(starts)))
+
+    def falls_through(block: int) -> bool:
+        last = instructions[ends[block] - 1]
+        return last.guard is not None or last.name not in ("bra", "exit", "trap")
+
+    graph = {
+        block: _targets(instructions[end - 1]) + [end] * falls_through(block)
+        for block, end in ends.items()
+    }
+    ordered: list[Instruction] = []
+    labels = {block: Label() for block in graph}
+
+    def lay_out(entries: Sequence[int], blocks: set[int]) -> None:
+        for head, members in _components(graph, entries, blocks):
+            top = labels[head]
+            top.position = len(ordered)
+            is_loop = len(members) > 1 or head in graph[head]
+            if is_loop:
+                # Threads that go round again wait at the bottom for the rest of this turn.
+                labels[head] = bottom = Label()
+            copy_block(head)
+            if is_loop:
+                lay_out(graph[head], members - {head})
+                bottom.position = len(ordered)
+                ordered.append(Instruction("bra", (top,), ordered[-1].place))
+
+    def copy_block(block: int) -> None:
+        for instruction in instructions[block : ends[block]]:
+            targets = tuple(labels[target] for target in _targets(instruction))
+            ordered.append(replace(instruction, operands=targets) if targets else instruction)
+        if falls_through(block):
+            ordered.append(Instruction("bra", (labels[ends[block]],), ordered[-1].place))
+
+    lay_out([0], set(graph))
+    return ordered
+
+
+def _targets(instruction: Instruction) -> list[int]:
+    return [operand.position for operand in instruction.operands if isinstance(operand, Label)]
+
+
+def _components(
+    graph: Graph, entries: Sequence[int], blocks: set[int]
+) -> Iterator[tuple[int, set[int]]]:
+    """Each loop or lone block, with its first block, before those that it leads to (Kosaraju)."""
+    reached = _finishing_order(graph, entries, set(blocks))
+    backwards: dict[int, list[int]] = {block: [] for block in graph}
+    for block in reached:
+        for follower in graph[block]:
+            backwards[follower].append(block)
+    unplaced = set(reached)
+    for head in reversed(reached):
+        if head in unplaced:
+            yield head, set(_finishing_order(backwards, [head], unplaced))
+
+
+def _finishing_order(graph: Graph, entries: Iterable[int], unvisited: set[int]) -> list[int]:
+    """Blocks as a depth-first search finishes with them. It removes them from `unvisited`."""
+    finished = []
+    path = [(-1, iter(entries))]
+    while path:
+        block, followers = path[-1]
+        follower = next((each for each in followers if each in unvisited), None)
+        if follower is None:
+            finished.append(block)
+            path.pop()
+        else:
+            unvisited.remove(follower)
+            path.append((follower, iter(graph[follower])))
+    return finished[:-1]

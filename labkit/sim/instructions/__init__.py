@@ -1,0 +1,17 @@
+"""What each PTX instruction does, one family a module."""
+
+from labkit.sim.instructions import (  # noqa: F401  (importing a module fills the table)
+    bitwise,
+    compare,
+    control,
+    convert,
+    floating,
+    integer,
+    loads,
+    matrix,
+    printing,
+    warp,
+)
+from labkit.sim.instructions.table import Definition, look_up
+
+__all__ = ["Definition", "look_up"]

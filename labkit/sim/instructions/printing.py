@@ -1,0 +1,94 @@
+"""printf and assert, which CUDA supplies as functions."""
+
+import re
+import struct
+
+import numpy as np
+
+from labkit.sim.access import Access
+from labkit.sim.instructions.table import defines
+from labkit.sim.memory import WINDOW_BITS
+from labkit.sim.program import Instruction, Operand
+from labkit.sim.threads import Threads
+
+MAX_PRINTS = 10_000
+
+_CONVERSION = re.compile(
+    r"%([-+ #0]*(?:\d+|\*)?(?:\.(?:\d*|\*))?)(hh|h|ll|l|z)?([diuoxXcspfFeEgGaA%])"
+)
+
+
+@defines("vprintf")
+def print_formatted(threads: Threads, op: Instruction) -> None:
+    result, *arguments = op.operands
+    templates, values = (_pointers(threads, op, argument) for argument in arguments)
+    printed = threads.recorder.printed
+    for index, template, address in zip(threads.ids.tolist(), templates, values, strict=True):
+        if len(printed) > MAX_PRINTS:
+            break
+        printed.append(_Reader(threads, op, index).format(template, address))
+        if len(printed) > MAX_PRINTS:
+            printed[-1] = f"[Only the first {MAX_PRINTS:,} printf calls are shown.]\n"
+        print(printed[-1], end="")
+    Access.of(threads, op, "store", 4, result).store(np.zeros((len(threads.ids), 4), np.uint8))
+
+
+@defines("__assertfail")
+def fail_assertion(threads: Threads, op: Instruction) -> None:
+    first = threads.ids[0]
+    condition = _Reader(threads, op, first).string(_pointers(threads, op, op.operands[0])[0])
+    raise threads.fault("failed assertion", op, first, f"found that `{condition}` is false.")
+
+
+def _pointers(threads: Threads, op: Instruction, argument: Operand) -> list[int]:
+    return Access.of(threads, op, "load", 8, argument).load().view(np.int64)[:, 0].tolist()
+
+
+class _Reader:
+    """Memory as one thread sees it."""
+
+    def __init__(self, threads: Threads, op: Instruction, index: int) -> None:
+        self._threads, self._op, self._index = threads, op, index
+
+    def string(self, address: int) -> str:
+        return self._rest_of_buffer(address).split(b"\0")[0].decode(errors="replace")
+
+    def format(self, template: int, address: int) -> str:
+        """The values lie one after another at `address`, each aligned to its size."""
+        values, position = self._rest_of_buffer(address) if address else b"", 0
+
+        def take(code: str) -> int:
+            nonlocal position
+            size = struct.calcsize(code)
+            position = -(-position // size) * size + size
+            if position > len(values):
+                what = "gives printf fewer or narrower values than its format asks for."
+                raise self._threads.fault("out of bounds", self._op, self._index, what)
+            return struct.unpack_from(code, values, position - size)[0]
+
+        def convert(match: re.Match[str]) -> str:
+            flags, length, letter = match.groups()
+            flags = re.sub(r"\*", lambda _: str(take("i")), flags)
+            if letter == "%":
+                return "%"
+            if letter in "fFeEgGaA":
+                return float(take("d")).hex() if letter in "aA" else f"%{flags}{letter}" % take("d")
+            if letter in "sp":
+                return f"%{flags}s" % (self.string if letter == "s" else hex)(take("q"))
+            code = "q" if length in ("l", "ll", "z") else "i"
+            value = take(code if letter in "di" else code.upper())
+            return f"%{flags}{letter}" % (value & 0xFF if letter == "c" else value)
+
+        return _CONVERSION.sub(convert, self.string(template))
+
+    def _rest_of_buffer(self, address: int, most_bytes: int = 4096) -> bytes:
+        threads = self._threads
+        for space in threads.memory.spaces.values():
+            if space.window >> WINDOW_BITS == address >> WINDOW_BITS:
+                (offset,), (inside,) = space.locate(np.array([address]), 1)
+                if inside:
+                    copy = {"shared": threads.block[self._index], "local": self._index}
+                    own = space.data.reshape(-1, space.size_bytes)[copy.get(space.name, 0)]
+                    return own[offset : offset + most_bytes].tobytes()
+        what = f"gives printf the address {address:#x}, which is in no array."
+        raise threads.fault("out of bounds", self._op, self._index, what)

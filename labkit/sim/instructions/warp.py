@@ -1,0 +1,122 @@
+"""Instructions in which the lanes of a warp work together: shuffles, votes and reductions."""
+
+import numpy as np
+from numpy import ndarray
+
+from labkit.analysis.banks import WARP_LANES
+from labkit.sim.instructions.table import as_tuple, defines
+from labkit.sim.program import Instruction
+from labkit.sim.threads import Threads
+
+ALL_LANES = 0xFFFFFFFF
+
+_LANES = np.arange(WARP_LANES, dtype=np.uint32)
+_REDUCTIONS = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+def lane_bits(mask: ndarray) -> ndarray:
+    """One word for each 32 booleans, with lane 0 in the lowest bit."""
+    return np.packbits(mask.ravel(), bitorder="little").view(np.uint32)
+
+
+def members(threads: Threads, op: Instruction) -> ndarray:
+    """The lanes that each active thread waits for: its mask, or all for a matrix instruction."""
+    masks = threads.read(ALL_LANES if "aligned" in op.words else op.operands[-1], "b32")
+    included = masks >> threads.ids % WARP_LANES & 1
+    if not included.all():
+        first = included.argmin()
+        what = f"runs {op.opcode}, but its mask {masks[first]:#010x} leaves out its own lane."
+        raise threads.fault("bad mask", op, threads.ids[first], what)
+    return masks
+
+
+@defines("bar", "warp sync", kind="warp", only_if=lambda op: "warp" in op.words)
+def sync_warp(threads: Threads, op: Instruction) -> None:
+    if threads.warp_synced_at is None:
+        threads.warp_synced_at = np.zeros(threads.count, np.int32)
+    threads.warp_synced_at[threads.active] = len(threads.recorder.events)
+
+
+@defines("activemask", "b32")
+def active_mask(threads: Threads, op: Instruction) -> None:
+    threads.write(op.operands[0], lane_bits(threads.mask)[threads.ids // WARP_LANES])
+
+
+@defines("shfl", "sync up down bfly idx b32", kind="warp")
+def shuffle(threads: Threads, op: Instruction) -> None:
+    """`bounds` splits the warp into segments. A lane whose source is outside reads itself."""
+    values, argument, bounds = (threads.read(operand, "s32") for operand in op.operands[1:4])
+    lane, argument = threads.ids % WARP_LANES, argument & 31
+    segment_bits = bounds >> 8 & 31
+    first = lane & segment_bits
+    edge = first | bounds & 31 & ~segment_bits
+    source = {
+        "up": lane - argument,
+        "down": lane + argument,
+        "bfly": lane ^ argument,
+        "idx": first | argument & ~segment_bits,
+    }[op.choice("up", "down", "bfly", "idx")]
+    inside = source >= edge if "up" in op.words else source <= edge
+    source = np.where(inside, source, lane)
+
+    present = _present(threads, op) >> source & 1
+    if not present.all():
+        reader = present.argmin()
+        what = (
+            f"reads lane {source[reader]}, which is not in the mask or has exited. "
+            "The value is undefined on a GPU, and 0 here: do not use it."
+        )
+        threads.report("undefined shuffle", op, threads.ids[reader], what)
+    shuffled = threads.by_warp(values)[threads.ids // WARP_LANES, source] * present
+    for register, result in zip(as_tuple(op.operands[0]), (shuffled, inside), strict=False):
+        threads.write(register, result)
+
+
+@defines("vote", "sync all any uni ballot pred b32", kind="warp")
+def vote(threads: Threads, op: Instruction) -> None:
+    present = _present(threads, op)
+    votes = lane_bits(threads.by_warp(threads.read(op.operands[1], "pred")))
+    ayes = votes[threads.ids // WARP_LANES] & present
+    results = {
+        "ballot": ayes,
+        "any": ayes != 0,
+        "all": ayes == present,
+        "uni": (ayes == 0) | (ayes == present),
+    }
+    threads.write(op.operands[0], results[op.choice(*results)])
+
+
+@defines("match", "sync any all b32 b64", kind="warp")
+def match(threads: Threads, op: Instruction) -> None:
+    values, present = threads.read(op.operands[1], op.type), _present(threads, op)
+    equal = lane_bits(_whole_warp(threads, values) == values[:, None]) & present
+    agree = equal == present
+    results = (equal,) if "any" in op.words else (present * agree, agree)
+    for register, result in zip(as_tuple(op.operands[0]), results, strict=False):
+        threads.write(register, result)
+
+
+@defines("redux", f"sync u32 s32 b32 {' '.join(_REDUCTIONS)}", kind="warp")
+def reduce(threads: Threads, op: Instruction) -> None:
+    values, how = threads.read(op.operands[1], op.type), op.choice(*_REDUCTIONS)
+    counted = (_present(threads, op)[:, None] >> _LANES & 1) == 1
+    neutral = 0 if how in ("add", "xor") else values[:, None]
+    terms = np.where(counted, _whole_warp(threads, values), neutral)
+    threads.write(op.operands[0], _REDUCTIONS[how].reduce(terms, axis=1))
+
+
+def _present(threads: Threads, op: Instruction) -> ndarray:
+    """The lanes of each thread's mask that have not exited."""
+    return members(threads, op) & lane_bits(threads.mask)[threads.ids // WARP_LANES]
+
+
+def _whole_warp(threads: Threads, values: ndarray) -> ndarray:
+    """For each active thread, the 32 values of its warp."""
+    return threads.by_warp(values)[threads.ids // WARP_LANES]

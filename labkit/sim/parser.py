@@ -1,0 +1,212 @@
+"""PTX text to a `Program`. Calls are written out in place, so the executor needs no stack."""
+
+import math
+import re
+from collections import ChainMap
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.sim.declarations import (
+    Function,
+    Module,
+    read_module,
+    read_number,
+    read_variable,
+    split_list,
+)
+from labkit.sim.problems import UnsupportedError
+from labkit.sim.program import (
+    STORAGE,
+    Address,
+    Instruction,
+    Label,
+    Negated,
+    Operand,
+    Place,
+    Program,
+    Register,
+    Special,
+    Variable,
+)
+
+Scope = ChainMap[str, Any]  # what each name means; `{` opens a new one
+Location = tuple[int, ...]  # a file's number, a line and a column
+
+MAX_BLOCK_THREADS = 1024
+
+_STATEMENT = re.compile(
+    r"\s*(?:(?P<brace>[{}])|\.loc\s(?P<location>[^\n]*)"
+    r"|(?P<label>[\w$]+)\s*:(?!:)(?:\s*\.branchtargets(?P<targets>[^;]*);)?|(?P<text>[^;]*);)"
+)
+_INSTRUCTION = re.compile(r"(?:@(?P<guard>!?[%\w$]+)\s+)?(?P<opcode>[\w.:]+)(?P<rest>.*)", re.S)
+_CALL = re.compile(
+    r"\s*(?:\((?P<results>[^)]*)\)\s*,)?\s*(?P<name>[%\w$]+)[\s,]*(?:\((.*?)\))?", re.S
+)
+
+
+def parse(ptx: str, symbol: str, source: str = "") -> Program:
+    """The kernel called `symbol`. `source` is the CUDA text that its lines are quoted from."""
+    module = read_module(ptx)
+    kernel = module.functions[symbol]
+    parameters = [read_variable(text, "constant", {}) for text in kernel.parameters]
+    reader = _Reader(module, kernel, source)
+    reader.read_function(symbol, {parameter.name: parameter for parameter in parameters})
+    reader.add("exit", (), ChainMap())
+    instructions = tuple(map(reader.resolve, reader.statements))
+
+    bound = re.search(r"\.(?:max|req)ntid([\d\s,]+)", kernel.directives)
+    return Program(
+        instructions,
+        tuple(parameters),
+        tuple(variable for variable in reader.variables if variable not in parameters),
+        sum(register.dtype.itemsize for register in reader.registers),
+        math.prod(map(int, split_list(bound[1]))) if bound else MAX_BLOCK_THREADS,
+    )
+
+
+@dataclass(frozen=True)
+class _Statement:
+    """An instruction whose operands are still text: a label may be declared after its use."""
+
+    opcode: str
+    operands: tuple[str, ...]
+    guard: str | None
+    scope: Scope
+    place: Place
+
+
+class _Reader:
+    def __init__(self, module: Module, kernel: Function, source: str) -> None:
+        self.statements: list[_Statement] = []
+        self.variables: dict[Variable, None] = {}  # those in use, in order
+        self.registers: set[Register] = set()
+        self._module = module
+        self._lines = source.split("\n")
+        self._calling: list[str] = []
+        self._callers_of: dict[Location, list[Location]] = {}
+        first = re.search(r"\.loc\s+(\d+)", kernel.body)
+        self._own_file = int(first[1]) if first else 0
+        self._place = Place(module.files.get(self._own_file, "PTX"), 0)
+
+    def read_function(self, name: str, arguments: dict[str, Any]) -> None:
+        if name in self._calling:
+            raise UnsupportedError.at(self._place, "recursion", "Write it as a loop.")
+        self._calling.append(name)
+        end = Label()
+        scope: Scope = ChainMap({"return": end}, arguments, self._module.variables)
+        for match in _STATEMENT.finditer(self._module.functions[name].body):
+            if match["brace"]:
+                scope = scope.new_child() if match["brace"] == "{" else scope.parents
+            elif match["location"]:
+                self._move_to(match["location"])
+            elif match["targets"]:
+                scope[match["label"]] = split_list(match["targets"])
+            elif match["label"]:
+                scope[match["label"]] = Label(len(self.statements))
+            elif match["text"].startswith("."):
+                self._declare(match["text"], scope)
+            elif parts := _INSTRUCTION.match(match["text"]):
+                self._read_instruction(parts["opcode"], parts["rest"], parts["guard"], scope)
+        end.position = len(self.statements)
+        self._calling.pop()
+
+    def add(
+        self, opcode: str, operands: tuple[str, ...], scope: Scope, guard: str | None = None
+    ) -> None:
+        self.statements.append(_Statement(opcode, operands, guard, scope, self._place))
+
+    def resolve(self, statement: _Statement) -> Instruction:
+        operands = tuple(self._operand(text, statement.scope) for text in statement.operands)
+        guard = self._operand(statement.guard, statement.scope) if statement.guard else None
+        return Instruction(statement.opcode, operands, statement.place, guard)
+
+    def _read_instruction(self, opcode: str, rest: str, guard: str | None, scope: Scope) -> None:
+        name = opcode.split(".")[0]
+        if name == "ret" and len(self._calling) == 1:
+            self.add("exit", (), scope, guard)
+        elif name == "ret":
+            self.add("bra", ("return",), scope, guard)
+        elif name == "call":
+            self._read_call(rest, guard, scope)
+        elif name == "brx":  # a switch's jump table becomes one comparison for each case
+            index, table = split_list(rest)
+            scope = scope.new_child({"chosen": Register("chosen", STORAGE["pred"])})
+            for case, target in enumerate(scope[table]):
+                self.add("setp.eq.u32", ("chosen", index, str(case)), scope)
+                self.add("bra", (target,), scope, "chosen")
+        else:
+            self.add(opcode, split_list(rest), scope, guard)
+
+    def _read_call(self, text: str, guard: str | None, scope: Scope) -> None:
+        call = _CALL.match(text)
+        if call is None or guard or call["name"].startswith("%"):
+            raise UnsupportedError.at(self._place, "a call through a pointer", "Call it by name.")
+        passed = (*split_list(call["results"]), *split_list(call[3]))
+        callee = self._module.functions.get(call["name"])
+        if callee is None:  # CUDA supplies it, as it does printf
+            self.add(call["name"], tuple(f"[{name}]" for name in passed), scope)
+            return
+        declared = (*callee.results, *callee.parameters)
+        names = [read_variable(declaration, "local", {}).name for declaration in declared]
+        place = self._place
+        self.read_function(call["name"], dict(zip(names, map(scope.get, passed), strict=True)))
+        self._place = place
+
+    def _declare(self, text: str, scope: Scope) -> None:
+        if registers := re.match(r"\.reg\s*\.(\w+)\s(.*)", text, re.DOTALL):
+            if registers[1] not in STORAGE:
+                raise UnsupportedError.at(self._place, f"a .{registers[1]} register")
+            for item in split_list(registers[2]):
+                stem, _, count = item.removesuffix(">").partition("<")  # %r<3> is %r0, %r1, %r2
+                for name in [f"{stem}{n}" for n in range(int(count))] if count else [stem]:
+                    scope[name] = Register(name, STORAGE[registers[1]])
+        elif text.startswith((".shared", ".local", ".param")):
+            variable = read_variable(text, "shared" if text.startswith(".shared") else "local", {})
+            # A function has one copy of its shared memory, however often it is called.
+            if variable.space == "shared":
+                variable = self._module.variables.setdefault(variable.name, variable)
+            scope[variable.name] = variable
+
+    def _move_to(self, directive: str) -> None:
+        """Follow a `.loc`, from inlined code outwards to a line of the kernel's own file."""
+        here, *caller = (
+            tuple(map(int, found)) for found in re.findall(r"\b(\d+)\s+(\d+)\s+(\d+)", directive)
+        )
+        chain = [here, *(self._callers_of.get(caller[0], caller) if caller else ())]
+        self._callers_of[here] = chain
+        own = [line for file, line, _ in chain if file == self._own_file and line]
+        line = own[0] if own else self._place.line
+        text = self._lines[line - 1].strip() if 0 < line <= len(self._lines) else ""
+        inside = "" if here[0] == self._own_file else f"{self._module.files[here[0]]}:{here[1]}"
+        self._place = Place(self._place.file, line, text, inside)
+
+    def _operand(self, text: str, scope: Scope) -> Operand:
+        text = text.strip()
+        if text.startswith("{"):
+            return tuple(self._operand(item, scope) for item in split_list(text[1:-1]))
+        if "|" in text:
+            return tuple(self._operand(item, scope) for item in text.split("|"))
+        if text.startswith("!"):
+            return Negated(self._operand(text[1:], scope))
+        if (number := read_number(text)) is not None:
+            return number
+        if text.startswith("[") or "+" in text:
+            base, *terms = text.strip("[]").split("+")
+            offsets = [read_number(term.strip()) for term in terms]
+            if None in offsets:
+                return Special(text)
+            return Address(self._operand(base, scope), sum(int(each or 0) for each in offsets))
+        if text == "_":
+            return None
+        # An unknown name is refused later, together with any unknown instructions.
+        named = scope.get(text, Special(text))
+        if isinstance(named, Register):
+            self.registers.add(named)
+        elif isinstance(named, Variable):
+            self._use(named)
+        return named
+
+    def _use(self, variable: Variable) -> None:
+        self.variables[variable] = None
+        for _, target in variable.pointers:
+            self._use(target)

@@ -1,0 +1,128 @@
+"""A kernel as the simulator holds it: instructions, their operands, and their source lines."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# How each PTX type sits in a register. Floats are kept as their bits; see floats.py.
+STORAGE: dict[str, np.dtype] = {
+    "pred": np.dtype(bool),
+    **{f"{kind}{bits}": np.dtype(f"uint{bits}") for kind in "bu" for bits in (8, 16, 32, 64)},
+    **{f"s{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **dict.fromkeys(("f16", "bf16", "e4m3x2", "e5m2x2"), np.dtype(np.uint16)),
+    **dict.fromkeys(("f32", "tf32", "f16x2", "bf16x2"), np.dtype(np.uint32)),
+    "f64": np.dtype(np.uint64),
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of the kernel's own file. `inside` is the header's line, if it came from one."""
+
+    file: str
+    line: int
+    text: str = ""
+    inside: str = ""
+
+    def __str__(self) -> str:
+        quoted = f" `{self.text}`" if self.text else ""
+        return f"{self.file}:{self.line}{quoted}" + (f" (in {self.inside})" if self.inside else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Register:
+    name: str
+    dtype: np.dtype
+
+
+@dataclass(frozen=True)
+class Special:
+    """A register that the hardware fills, such as %tid.x."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """Named memory. As an operand it stands for its address. Dynamic shared memory has size 0."""
+
+    name: str
+    space: str  # "global", "shared", "local" or "constant"
+    size_bytes: int
+    align_bytes: int
+    initial: bytes = b""
+    pointers: tuple[tuple[int, "Variable"], ...] = ()  # addresses in `initial`, by byte offset
+
+
+@dataclass(frozen=True)
+class Address:
+    """`[base + offset]`."""
+
+    base: "Operand"
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Negated:
+    """`!predicate`."""
+
+    predicate: "Operand"
+
+
+@dataclass(eq=False)
+class Label:
+    position: int = -1  # of the instruction that follows it
+
+
+# A tuple is a vector `{a, b}` or a pair of results `a|b`. None is `_`, a result thrown away.
+Operand = Register | Special | Variable | Address | Negated | Label | int | float | tuple | None
+
+
+@dataclass(frozen=True, eq=False)
+class Instruction:
+    """`@guard opcode operands;` with the result, if there is one, as the first operand."""
+
+    opcode: str
+    operands: tuple[Operand, ...]
+    place: Place
+    guard: Operand = None
+
+    @cached_property
+    def name(self) -> str:
+        return self.opcode.split(".")[0]
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        """What follows the name: modifiers and types."""
+        return tuple(self.opcode.split(".")[1:])
+
+    @cached_property
+    def types(self) -> tuple[str, ...]:
+        return tuple(word for word in self.words if word in STORAGE)
+
+    @property
+    def type(self) -> str:
+        return self.types[-1]
+
+    @cached_property
+    def is_strong(self) -> bool:
+        """Whether it is an access that is meant to meet other threads' at the same address."""
+        if self.choice("volatile"):  # in shared memory, that mostly papers over a missing barrier
+            return not self.choice("shared")
+        return bool(self.choice("relaxed", "acquire", "release"))
+
+    def choice(self, *options: str) -> str:
+        """Which of these modifiers it has, or "" for none."""
+        return next((word for word in self.words if word in options), "")
+
+
+@dataclass(frozen=True)
+class Program:
+    """One kernel, with the functions that it calls written out in place."""
+
+    instructions: tuple[Instruction, ...]
+    parameters: tuple[Variable, ...]
+    variables: tuple[Variable, ...]
+    register_bytes: int  # of one thread
+    max_threads: int  # of one block

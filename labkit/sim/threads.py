@@ -1,0 +1,150 @@
+"""The threads of several blocks. A register is one NumPy array, with an element for each thread."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labkit.analysis.banks import WARP_LANES
+from labkit.sim.launch import Launch
+from labkit.sim.memory import Memory
+from labkit.sim.problems import KernelFault, Problem
+from labkit.sim.program import (
+    STORAGE,
+    Address,
+    Instruction,
+    Negated,
+    Operand,
+    Register,
+    Special,
+    Variable,
+)
+from labkit.sim.trace import Recorder
+
+
+@dataclass(frozen=True)
+class AsyncCopy:
+    """Bytes that cp.async has read, and that reach shared memory when their threads wait."""
+
+    instruction: Instruction
+    ids: np.ndarray
+    groups: np.ndarray  # the commit group that each thread's copy belongs to
+    addresses: np.ndarray
+    data: np.ndarray
+
+
+class Threads:
+    """`read` and `write` touch only the active threads, which `select` chooses."""
+
+    def __init__(self, launch: Launch, blocks: range, memory: Memory, recorder: Recorder) -> None:
+        self.launch, self.memory, self.recorder = launch, memory, recorder
+        self.count = len(blocks) * launch.block_lanes
+        self.first = blocks.start * launch.block_lanes  # thread 0's number in the whole grid
+        self.block, self.in_block = np.divmod(np.arange(self.count), launch.block_lanes)
+        self.alive = self.in_block < launch.block_threads
+
+        self.executed = np.zeros(self.count, np.int64)  # instructions; also serves as the clock
+        self.carry = np.zeros(self.count, bool)
+        self.warp_synced_at: np.ndarray | None = None  # the time of the last __syncwarp()
+        self.copy_groups = np.zeros(self.count, np.int32)  # committed so far
+        self.copies: list[AsyncCopy] = []
+        self._registers: dict[Register, np.ndarray] = {}
+        memory.start_blocks(len(blocks), self.count)
+        self.select(self.alive.copy())
+
+    def select(self, mask: np.ndarray) -> None:
+        self.mask = mask
+        self.ids = np.flatnonzero(mask)
+        # A slice reads a register without copying it.
+        self.active = slice(None) if len(self.ids) == self.count else self.ids
+
+    def read(self, operand: Operand, type: str) -> np.ndarray:
+        """An operand's value in each active thread. Do not change the array."""
+        dtype = STORAGE[type]
+        match operand:
+            case Register():
+                values = self._register(operand)[self.active]
+                return (
+                    values.view(dtype)
+                    if values.itemsize == dtype.itemsize
+                    else values.astype(dtype)
+                )
+            case int():
+                return np.full(len(self.ids), np.uint64(operand % 2**64).astype(dtype))
+            case float():
+                return np.full(len(self.ids), operand, f"f{dtype.itemsize}").view(dtype)
+            case Negated(predicate):
+                return ~self.read(predicate, "pred")
+            case Special(name):
+                return np.broadcast_to(SPECIAL_REGISTERS[name](self), self.ids.shape).astype(dtype)
+            case Address(base, offset):
+                return self.read(base, type) + self.read(offset, type)
+            case Variable(space=space):
+                # PTX names shared memory by a 32-bit offset, not by a pointer.
+                window = self.memory.spaces[space].window if space == "shared" else 0
+                return self.read(self.memory.addresses[operand] - window, type)
+        raise TypeError(f"{operand} has no value")
+
+    def write(self, operand: Operand, values: Any) -> None:
+        """Set a register. A wider one is filled with zeros, or with the sign of signed values."""
+        if isinstance(operand, Register):
+            self._register(operand)[self.active] = values
+
+    def by_warp(self, values: np.ndarray) -> np.ndarray:
+        """The active threads' values as (warps, 32), with zeros in the other lanes."""
+        spread = np.zeros(self.count, values.dtype)
+        spread[self.active] = values
+        return spread.reshape(-1, WARP_LANES)
+
+    def describe(self, index: int) -> str:
+        return self.launch.describe(self.first + index)
+
+    def fault(self, kind: str, instruction: Instruction, index: int, what: str) -> KernelFault:
+        """The error to raise when the thread at `index` does `what`."""
+        return KernelFault(Problem(kind, instruction.place, f"{self.describe(index)} {what}"))
+
+    def report(self, kind: str, instruction: Instruction, index: int, what: str) -> None:
+        """Note a hazard, and go on."""
+        problem = Problem(kind, instruction.place, f"{self.describe(index)} {what}")
+        self.recorder.problems.setdefault((kind, problem.line), problem)
+
+    def _register(self, register: Register) -> np.ndarray:
+        if register not in self._registers:
+            self._registers[register] = np.zeros(self.count, register.dtype)
+        return self._registers[register]
+
+
+def _lane(threads: Threads) -> np.ndarray:
+    return threads.ids % WARP_LANES
+
+
+def _axis_registers(axis: int) -> dict[str, Callable[[Threads], Any]]:
+    def along(numbers: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+        return numbers // int(np.prod(sizes[:axis])) % sizes[axis]
+
+    name = "xyz"[axis]
+    return {
+        f"%tid.{name}": lambda t: along(t.in_block[t.active], t.launch.block),
+        f"%ctaid.{name}": lambda t: along((t.first + t.ids) // t.launch.block_lanes, t.launch.grid),
+        f"%ntid.{name}": lambda t: t.launch.block[axis],
+        f"%nctaid.{name}": lambda t: t.launch.grid[axis],
+    }
+
+
+SPECIAL_REGISTERS: dict[str, Callable[[Threads], Any]] = {
+    **_axis_registers(0),
+    **_axis_registers(1),
+    **_axis_registers(2),
+    "WARP_SZ": lambda t: WARP_LANES,
+    "%laneid": _lane,
+    "%warpid": lambda t: t.in_block[t.active] // WARP_LANES,
+    "%lanemask_eq": lambda t: 1 << _lane(t),
+    "%lanemask_lt": lambda t: (1 << _lane(t)) - 1,
+    "%lanemask_le": lambda t: (2 << _lane(t)) - 1,
+    "%lanemask_ge": lambda t: -1 << _lane(t),
+    "%lanemask_gt": lambda t: -2 << _lane(t),
+    "%dynamic_smem_size": lambda t: t.launch.shared_bytes,
+    # There is no time here. The clocks count instructions, so that a loop that waits for one ends.
+    **dict.fromkeys(("%clock", "%clock64", "%globaltimer"), lambda t: t.executed[t.active]),
+}

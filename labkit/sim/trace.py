@@ -1,0 +1,58 @@
+"""The record of a run: every access to global or shared memory, in the order in which it ran."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from labkit.analysis.banks import WARP_LANES
+from labkit.sim.problems import KernelFault, Problem
+from labkit.sim.program import Instruction
+
+MAX_REQUESTS = 2**21  # about 1 GB
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One instruction, run once by some threads. Those of one warp make one *request*."""
+
+    instruction: Instruction
+    space: str
+    op: str
+    width: int
+    threads: np.ndarray  # ascending, numbered through the grid
+    offsets: np.ndarray  # in bytes, from the start of the space
+    data: np.ndarray | None  # (threads, width): what a store wrote
+    is_request: bool  # False for the arrival of a cp.async, which was counted when it started
+    # What orders it against other events:
+    phase: int  # barriers so far
+    fences: int  # __threadfence() calls so far
+    warp_synced_at: np.ndarray | None  # the events before each thread's last __syncwarp()
+
+    def starts_request(self) -> np.ndarray:
+        """For each thread, whether it is the first of its warp."""
+        warps = self.threads // WARP_LANES
+        return np.concatenate(([True], warps[1:] != warps[:-1]))
+
+
+@dataclass
+class Recorder:
+    events: list[Event] = field(default_factory=list)
+    problems: dict[tuple[str, int], Problem] = field(default_factory=dict)  # by kind and line
+    printed: list[str] = field(default_factory=list)
+    phase: int = 0
+    fences: int = 0
+    requests: int = 0
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        self.requests += int(np.count_nonzero(event.starts_request()))
+        if self.requests > MAX_REQUESTS:
+            detail = (
+                f"the trace holds at most {MAX_REQUESTS:,} memory requests. If no loop here is "
+                "endless, simulate a smaller size."
+            )
+            raise KernelFault(Problem("over budget", event.instruction.place, detail))
+
+
+def verb(op: str) -> str:
+    return {"store": "writes", "atomic": "atomically updates"}.get(op, "reads")
