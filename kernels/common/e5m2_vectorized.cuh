@@ -36,7 +36,7 @@ __device__ inline Pair round_to_nearest(Pair halves) {
   // tips an exact half over, by setting the lowest bit.
   const Pair is_odd = (halves >> 8) & EACH_HALF;
   const Pair carried = (halves | is_odd) + 0x7f * EACH_HALF;
-  // The unit's NaN is 0x7fff, which has just become 0x807f. Inverting restores its top byte.
+  // The unit's NaN is 0x7fff, which has just become 0x807e. Inverting restores its top byte.
   return (carried ^ where_either_is_nan(halves, halves)) & TOP_BYTES;
 }
 

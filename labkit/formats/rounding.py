@@ -38,6 +38,17 @@ def rounding_mode(spelling: object) -> Rounding:
     return _ALSO_CALLED[name]
 
 
+def arithmetic_rounding(spelling: object) -> Rounding:
+    """One of the two modes that the software arithmetic has."""
+    mode = rounding_mode(spelling)
+    if mode == "stochastic":
+        raise LabkitError(
+            'E5M2 arithmetic rounds "nearest_even" or "toward_zero". "stochastic" is for '
+            "conversions: pack, encode and quantize."
+        )
+    return mode
+
+
 @dataclass(frozen=True)
 class Conversion:
     """What becomes of a value that lies between two codes, or beyond the last."""

@@ -13,9 +13,9 @@ import numpy as np
 from labkit.cuda import KernelRecord, choose_rung, cupy, current_gpu, gpu_empty
 from labkit.cuda.record import find_rung
 from labkit.errors import LabkitError
-from labkit.formats import Conversion, Rounding, rounding_mode
+from labkit.formats import Conversion, Rounding
 from labkit.formats.minifloats import E5M2
-from labkit.formats.rounding import round_to_codes
+from labkit.formats.rounding import arithmetic_rounding, round_to_codes
 from labkit.packed.arrays import as_array, on_gpu
 
 SCALAR = KernelRecord(
@@ -65,17 +65,6 @@ def multiply_add(
 def sum_lanes(words: Any, rounding: str = "nearest_even", kernel: str | None = None) -> Any:
     """(lane 0 + lane 1) + (lane 2 + lane 3) of each word, as one uint8 code."""
     return _apply("sum_lanes", (words,), rounding, kernel).astype(np.uint8)
-
-
-def arithmetic_rounding(spelling: object) -> Rounding:
-    """One of the two modes that the arithmetic has."""
-    mode = rounding_mode(spelling)
-    if mode == "stochastic":
-        raise LabkitError(
-            'E5M2 arithmetic rounds "nearest_even" or "toward_zero". "stochastic" is for '
-            "conversions: pack, encode and quantize."
-        )
-    return mode
 
 
 def add_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:

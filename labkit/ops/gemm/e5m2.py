@@ -12,7 +12,8 @@ from labkit.cuda import KernelRecord, choose_rung, current_gpu
 from labkit.cuda.record import find_rung
 from labkit.formats import Rounding
 from labkit.formats.minifloats import E5M2
-from labkit.ops.e5m2 import add_codes, arithmetic_rounding, multiply_codes, sum_four_codes
+from labkit.formats.rounding import arithmetic_rounding
+from labkit.ops.e5m2 import add_codes, multiply_codes, sum_four_codes
 from labkit.ops.gemm.operands import CHUNK_BYTES, Problem, align_rows, make_output
 from labkit.packed import PackedTensor
 
