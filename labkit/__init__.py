@@ -44,7 +44,7 @@ from labkit.ops.atoms import check_atom
 from labkit.ops.gemm.b1 import gemm_b1
 from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.ops.transpose import transpose
-from labkit.packed import PackedTensor, pack
+from labkit.packed import PackedTensor, decode, encode, pack, quantize
 from labkit.viz import show
 
 __all__ = [
@@ -66,7 +66,9 @@ __all__ = [
     "complement",
     "composition",
     "cosize",
+    "decode",
     "downcast",
+    "encode",
     "filter",
     "find_swizzle",
     "flat_divide",
@@ -84,6 +86,7 @@ __all__ = [
     "partition",
     "plan_copy",
     "print_layout",
+    "quantize",
     "raked_product",
     "right_inverse",
     "show",

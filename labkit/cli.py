@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from labkit import explain_command
 from labkit.bench.command import run_benchmarks
 from labkit.course import DEFAULT_FOLDER, open_course
 from labkit.doctor import diagnosis
@@ -60,4 +61,10 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--save", type=Path, metavar="FOLDER", help="also write each as JSON")
     bench.add_argument("--record", action="store_true", help="replace the results in the kit")
     bench.set_defaults(run=lambda args: run_benchmarks(args.suites, args.save, args.record))
+
+    explain = commands.add_parser(
+        "explain", help="picture, bank conflicts, swizzle and copy width of a pasted layout"
+    )
+    explain_command.add_arguments(explain)
+    explain.set_defaults(run=explain_command.run)
     return parser

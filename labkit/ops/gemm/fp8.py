@@ -7,6 +7,7 @@ import numpy as np
 
 from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung
 from labkit.errors import LabkitError
+from labkit.ops.gemm import e5m2
 from labkit.ops.gemm import fp8_ladder as rungs
 from labkit.ops.gemm.fp8_cpu import gemm_fp8_on_cpu
 from labkit.ops.gemm.fp8_scales import Scales, read_scales
@@ -41,6 +42,7 @@ def gemm_fp8(
     *,
     a_scale: Any = None,
     b_scale: Any = None,
+    rounding: str = "nearest_even",
     out: Any = None,
 ) -> Any:
     """`(a * a_scale) @ (b * b_scale).T` for E4M3 or E5M2 operands `a` (M, K) and `b` (N, K).
@@ -50,7 +52,8 @@ def gemm_fp8(
     - "fast": all along K in the tensor cores, which on Hopper keep 13 fraction bits;
     - "promoted": 128 at a time like that, and the pieces in float32;
     - "float32": in float32 throughout, on CUDA cores or by BLAS;
-    - "e5m2": in software, with every product and sum rounded to E5M2.
+    - "e5m2": in software, with every product and sum rounded to E5M2, by `rounding`
+      ("nearest_even" or "toward_zero"). Both operands must be E5M2.
 
     With NumPy operands "fast" and "promoted" give Hopper's results bit for bit. A scale is one
     number, one for each row, or one for each block of 1 x 128 or 128 x 128. `out_dtype` is float32,
@@ -66,7 +69,9 @@ def gemm_fp8(
         choices = ", ".join(f'"{name}"' for name in ACCUMULATIONS)
         raise LabkitError(f"accumulate is {accumulate!r}, but must be one of {choices}.")
     dtype = _output_type(out_dtype)
-    problem = check_operands(a, b, ("e4m3", "e5m2"))
+    if mode != "e5m2" and rounding != "nearest_even":
+        raise LabkitError(f'rounding is for accumulate="e5m2"; "{mode}" has no choice of it.')
+    problem = check_operands(a, b, ("e5m2",) if mode == "e5m2" else ("e4m3", "e5m2"))
     rung = _choose_rung(mode, kernel, problem)
 
     scales = None
@@ -75,7 +80,7 @@ def gemm_fp8(
             read_scales("a_scale", a_scale, a.shape, problem.on_gpu),
             read_scales("b_scale", b_scale, b.shape, problem.on_gpu),
         )
-    if mode == "fast" and _scaling(scales) == "EACH_STEP":
+    if mode in ("fast", "e5m2") and _scaling(scales) == "EACH_STEP":
         raise LabkitError(
             f'accumulate="{mode}" never pauses along K, so it cannot apply a scale for each block. '
             'Use "promoted", or one scale for each row.'
@@ -84,6 +89,10 @@ def gemm_fp8(
     out = make_output(problem, dtype, out, a, b)
     if 0 in (problem.m, problem.n, problem.k):
         out.view(np.uint8).fill(0)
+    elif mode == "e5m2":
+        sums = e5m2.gemm_e5m2(a, b, rung.name, rounding)
+        with np.errstate(invalid="ignore", over="ignore"):
+            out[...] = sums if scales is None else sums * _scale_products(scales, problem)
     elif problem.on_gpu:
         _launch_rung(rung, a, b, mode, scales, out)
     else:
@@ -101,7 +110,7 @@ def _output_type(given: Any) -> np.dtype:
 
 
 def _choose_rung(mode: str, kernel: str | None, problem: Problem) -> KernelRecord:
-    ladder: tuple[KernelRecord, ...] = rungs.LADDER
+    ladder: tuple[KernelRecord, ...] = e5m2.LADDER if mode == "e5m2" else rungs.LADDER
     if mode == "float32":
         if kernel is not None and find_rung(ladder, kernel) is not rungs.CORES:
             raise LabkitError(
@@ -118,6 +127,10 @@ def _scaling(scales: tuple[Scales, Scales] | None) -> str:
     if scales is None:
         return "UNSCALED"
     return "EACH_STEP" if scales[0].varies_along_k or scales[1].varies_along_k else "AT_THE_END"
+
+
+def _scale_products(scales: tuple[Scales, Scales], problem: Problem) -> Any:
+    return scales[0].of_rows(range(problem.m), 1) * scales[1].of_rows(range(problem.n), 1).T
 
 
 def _launch_rung(

@@ -27,8 +27,8 @@ class Scales:
         """Whether each 128 rows have the same scales."""
         return self.rows_per_scale == BLOCK or len(self.values) == 1
 
-    def of_rows(self, rows: range, blocks: int) -> np.ndarray:
-        """NumPy scales, spelled out as (rows, blocks)."""
+    def of_rows(self, rows: range, blocks: int) -> Any:
+        """The scales of some rows, spelled out as (rows, blocks)."""
         index = np.minimum(np.array(rows) // self.rows_per_scale, len(self.values) - 1)
         return np.broadcast_to(self.values[index], (len(rows), blocks))
 
