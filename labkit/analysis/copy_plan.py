@@ -78,8 +78,8 @@ class CopyPlan:
     def summary(self) -> str:
         """The verdict in one line."""
         why = f"limited by: {', '.join(self.limited_by)}" if self.limits else "the widest"
-        elements = counted(self.src.size, f"{self.element_bits}-bit element")
-        return f"{_amount(self.vectors)} for {elements} ({why})"
+        elements = f"{counted(self.src.size, 'element')} of {counted(self.element_bits, 'bit')}"
+        return f"{elements} in {_amount(self.vectors)} ({why})"
 
     @property
     def findings(self) -> list[str]:
@@ -136,7 +136,7 @@ def plan_copy(
     >>> six = Layout((2, 3), (1, 2))
     >>> plan = plan_copy(six, six, element_bits=32)
     >>> print(plan.summary)
-    3 vectors of 64 bits for 6 32-bit elements (limited by: run length)
+    6 elements of 32 bits in 3 vectors of 64 bits (limited by: run length)
     >>> [part.bits for part in plan.body_and_tail]
     [128, 64]
 

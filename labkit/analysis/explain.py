@@ -109,7 +109,7 @@ def explain(
     Layout: (64,64):(64,1), 4,096 elements of 16 bits
     Banks: 8-way conflict (matrices, ldmatrix.x4)
     Fix: Sw<3,3,3> clears every conflict: Sw<3,3,3> o 0 o (64,64):(64,1)
-    Copy: 512 vectors of 128 bits for 4,096 16-bit elements (the widest)
+    Copy: 4,096 elements of 16 bits in 512 vectors of 128 bits (the widest)
 
     element_bits, swizzle_units, pick: as in `parse_layout`.
     values: the run-time values that any of the texts leaves out, such as "ld=72, shape0=100".

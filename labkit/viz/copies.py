@@ -94,9 +94,9 @@ def _one_run(plan: CopyPlan) -> Grid:
     wide, narrow = (group_elements(part.bits, bits) for part in plan.body_and_tail)
     body, overshoot = run - run % wide, -run % wide
 
-    def vectors(elements: int, each: int) -> list[Cell]:
+    def vectors(elements: int, each: int, first_colour: int = 0) -> list[Cell]:
         return [
-            Cell(f"{each * bits}", category_fill(number), span=each)
+            Cell(f"{each * bits}", category_fill(first_colour + number), span=each)
             for number in range(elements // each)
         ]
 
@@ -105,7 +105,7 @@ def _one_run(plan: CopyPlan) -> Grid:
         [
             [*vectors(body, wide), failing],
             vectors(run, narrow),
-            [*vectors(body, wide), *vectors(run - body, narrow)],
+            [*vectors(body, wide), *vectors(run - body, narrow, body // wide)],
         ],
         title=f"One run of {run} elements, in vectors of so many bits",
         row_labels=[f"recast to {wide * bits}", "as planned", "body and tail"],

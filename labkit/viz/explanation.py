@@ -1,19 +1,21 @@
 """The Workbench's page: an explanation's pictures and text, and what confirmed it."""
 
 import html
+from typing import Any
 
 from labkit.analysis.explain import Explanation
 from labkit.bench.confirm import Confirmation
 from labkit.viz.picture import Picture, draw
 
-_TILE_WINDOW = {"rows": 8, "columns": 16}
-
 
 @draw.register
-def draw_explanation(explanation: Explanation) -> Picture:
-    """The verdicts, then a section for each question. Source code stays text, to be copied."""
+def draw_explanation(explanation: Explanation, *, rows: Any = 8, columns: Any = 16) -> Picture:
+    """The verdicts, then a section for each question. Source code stays text, to be copied.
+
+    `rows` and `columns` are the window of the layout's offsets.
+    """
     texts, banks = explanation.sections, explanation.banks
-    sections = {"Offsets": draw(explanation.layout, **_TILE_WINDOW).html}
+    sections = {"Offsets": draw(explanation.layout, rows=rows, columns=columns).html}
     if banks:
         worst = max(banks.before, key=lambda report: report.ways)
         sections["Banks"] = _as_text(texts["Banks"]) + draw(worst).html

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from labkit import (
@@ -105,6 +105,17 @@ def test_swizzled_plans_are_right(copy):
     assert_right(plan, [plan.vectors])
     if plan.body_and_tail:
         assert_right(plan, plan.body_and_tail)
+
+
+@settings(max_examples=150)
+@given(copies(swizzles=True), st.data())
+def test_plans_with_threads_are_right(copy, data):
+    src, dst, *_ = copy
+    assume(src.shape == dst.shape)
+    grid = [math.gcd(extent, data.draw(st.sampled_from([1, 2, 3, 4]))) for extent in src.shape]
+    plan = plan_copy(*copy, threads=grid)
+    assert_right(plan, [plan.vectors])
+    assert plan.vectors.threads == math.prod(grid)
 
 
 @pytest.mark.parametrize("base", range(5))

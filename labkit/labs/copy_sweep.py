@@ -1,0 +1,45 @@
+"""Lab: sweep a copy's width, alignment or stride, and set each prediction beside its bandwidth."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.analysis import CopyPlan
+from labkit.bench.confirm import Confirmation
+from labkit.bench.suites.copies import SUITE, SWEEPS, measure_plans, sweep_plans
+from labkit.cuda import gpu_available, nvrtc_available
+from labkit.labs.binder import Lab
+from labkit.labs.controls import choice
+from labkit.ops.copy import copy_kernel, global_accesses
+from labkit.viz import Picture, show
+from labkit.viz.copies import draw_plans
+
+
+@dataclass(frozen=True)
+class Params:
+    sweep: str = choice("width", SWEEPS, "sweep")
+
+
+def predict(params: Params) -> dict[str, CopyPlan]:
+    return sweep_plans(params.sweep)
+
+
+def run(params: Params) -> Confirmation:
+    """Each copy's instructions and bandwidth; with no GPU, the recorded bandwidth."""
+    plans = predict(params)
+    lines = ["The SASS needs NVRTC; `labkit doctor` says how to get it."]
+    if nvrtc_available():
+        lines = [
+            f"{name}: {', '.join(global_accesses(copy_kernel(plan.vectors).sass()))}"
+            for name, plan in plans.items()
+        ]
+    if gpu_available():
+        return Confirmation(tuple(lines), None, SUITE.label(measure_plans(params.sweep, plans)))
+    return Confirmation(tuple(lines), None, SUITE.recorded().only(params.sweep))
+
+
+def draw(thing: dict[str, CopyPlan] | Confirmation) -> Picture:
+    return draw_plans(thing) if isinstance(thing, dict) else show(thing)
+
+
+def lab(**params: Any) -> Lab:
+    return Lab(Params(**params), predict, run, draw=draw, button="Compile and time the sweep")

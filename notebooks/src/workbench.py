@@ -1,0 +1,83 @@
+# %% [markdown]
+# # Workbench
+#
+# Paste a layout from a CuTe log, C++ source, a compiler error or the CuTe DSL. You get its picture,
+# the lanes that collide in shared memory, the swizzle that fixes them with the reasoning and the
+# code, and the widest copy. **You need** no GPU, except to measure. **It takes** a minute.
+#
+# Run the next cell, and replace the text in the **layout** box.
+
+# %%
+from labkit.labs import workbench
+
+workbench.lab()
+
+# %% [markdown]
+# | box | takes |
+# |---|---|
+# | layout | the text. If it holds several layouts, **pick** one |
+# | element bits | the width, if the text does not say |
+# | swizzle acts on | "bytes" for a swizzle that the CuTe DSL printed without its pointer |
+# | values | what the text leaves out: `ld=72, shape0=100` |
+# | write, read | `rows`, `columns`, `ldmatrix`, `stmatrix`, `none`, or a thread-value layout |
+# | write vector, read vector | the elements that a lane moves at once |
+# | thread tile | the shape that a thread-value layout covers, if not all of it: `16,64` |
+# | other layout, copy | the other side of the copy, and its direction |
+# | pointer bytes | the alignment of the copy's pointers |
+#
+# A layout does not say how your kernel uses it. On `auto`, the Workbench tries a write along the
+# contiguous mode and a read across it, and tells you so.
+#
+# ## A worked case
+#
+# The same answers come from one call. This is a 64 x 64 tile of halves, as CuTe prints it.
+
+# %%
+import labkit as lk
+from labkit.analysis.explain import explain
+
+answer = explain("sA: smem_ptr[16b](0x7f3c00000400) o (_64,_64):(_64,_1)")
+assert answer.banks.swizzle == lk.Swizzle(3, 3, 3) and answer.copy.vector_bits == 128
+answer
+
+# %% [markdown]
+# ## Confirm it
+#
+# The worst request of each access runs on the GPU, before and after the fix. The copy is compiled,
+# to show its instructions, and timed. With no GPU, these requests have recorded cycles.
+
+# %%
+from labkit.bench.confirm import confirm
+
+confirmed = confirm(answer)
+assert [request.cycles for request in confirmed.banks.requests] == [4, 32, 4, 4]
+confirmed
+
+# %% [markdown]
+# ## Your own copy, and your own threads
+#
+# Here the write is a `TiledCopy` as CuTe prints it, and the source is a matrix in global memory
+# whose row stride is known only at run time. The swizzle is right, but the copy is narrow.
+
+# %%
+mine = explain(
+    "Sw<3,4,3> o smem_ptr[16b](unset) o (_64,_64):(_64,_1)",
+    write="TiledLayout_TV: ((_8,_16),_8):((_128,_1),_16)",
+    tile="(_16,_64)",
+    read="ldmatrix",
+    copy_from="gmem_ptr[16b](0x7f3c00000000) o (_64,_64):(4096,_1)",
+)
+assert not mine.needs_a_fix and mine.copy.limited_by == ("run-time stride",)
+print(mine.sections["Banks"], mine.sections["Copy"], sep="\n\n")
+
+# %% [markdown]
+# ## In a terminal
+#
+# ```sh
+# labkit explain '(64,64):(64,1)' --element-bits 16 --measure
+# grep sA kernel.log | labkit explain --read columns --save answer.html
+# ```
+#
+# [docs/workbench.md](../docs/workbench.md) lists the options. The ideas are in the lessons on
+# [layouts](01_layouts.ipynb), [copies](03_copy_vectorization.ipynb),
+# [bank conflicts](04_bank_conflicts.ipynb) and [swizzles](05_swizzles.ipynb).
