@@ -1,10 +1,9 @@
-import argparse
 import io
 
 import pytest
 
-from labkit import LabkitError, explain_command
 from labkit.analysis.explain import explain
+from labkit.cli import main
 
 TEXT = "(64, 64) : (72, 1)"
 
@@ -13,10 +12,9 @@ TEXT = "(64, 64) : (72, 1)"
 def command(capsys, monkeypatch):
     def run(*arguments, stdin=b""):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        parser = argparse.ArgumentParser()
-        explain_command.add_arguments(parser)
-        explain_command.run(parser.parse_args(arguments))
-        return capsys.readouterr().out
+        status = main(["explain", *arguments])
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
 
     return run
 
@@ -40,13 +38,11 @@ def test_options(command):
 def test_saving(command, tmp_path):
     command(TEXT, "--save", str(tmp_path / "answer.html"))
     assert "<svg" in (tmp_path / "answer.html").read_text(encoding="utf-8")
-    with pytest.raises(LabkitError, match="cannot be written"):
-        command(TEXT, "--save", str(tmp_path / "absent" / "answer.html"))
+    assert "cannot be written" in command(TEXT, "--save", str(tmp_path / "absent" / "answer.html"))
 
 
 def test_endless_input_is_refused(command):
-    with pytest.raises(LabkitError, match="limit"):
-        command(stdin=b"y\n" * 10**6)
+    assert "the limit is 100,000" in command(stdin=b"y\n" * 10**6)
 
 
 @pytest.mark.nvrtc

@@ -3,7 +3,15 @@ import pytest
 
 from labkit import LabkitError, Layout, Swizzle, SwizzledLayout, XorMap, parse_layout
 from labkit.analysis import plan_copy
-from labkit.ops.copy import byte_span, copy_kernel, global_accesses, parts_of, run_copy
+from labkit.ops.copy import (
+    THREADS,
+    VECTORS_PER_THREAD,
+    byte_span,
+    copy_kernel,
+    global_accesses,
+    parts_of,
+    run_copy,
+)
 
 ROWS = Layout((40, 64), (64, 1))
 SIX = Layout((2, 3), (1, 2))
@@ -83,6 +91,21 @@ def test_the_sass_has_the_predicted_width(name):
             assert loads == stores == {vectors.bits}, found
         else:
             assert (loads, stores) == ({8}, set()) and any(".AND" in opcode for opcode in found)
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("name", [name for name in CASES if name != "reversed"])
+def test_the_simulated_kernel_is_right_and_takes_the_predicted_sectors(name):
+    plan, _ = CASES[name]
+    src, dst, _, expected = problem(plan)
+    blocks = -(-plan.copies // (THREADS * VECTORS_PER_THREAD))
+    run = copy_kernel(plan.vectors).simulate(blocks, THREADS, (src, dst, plan.copies))
+    np.testing.assert_array_equal(dst, expected)
+    assert not run.races
+    # Fewer threads than a warp share their warp with their next turn, which the plan counts apart.
+    if plan.vector_bits >= 8 and plan.vectors.threads in (None, 32):
+        requests = -(-plan.copies // 32)
+        assert run.global_sectors == round(requests * (plan.reads.sectors + plan.writes.sectors))
 
 
 def test_arrays_that_do_not_fit_are_refused():
