@@ -67,10 +67,11 @@ class Access:
     def _spaces(self) -> Iterator[tuple[Space, Any]]:
         """A generic pointer can point to shared memory in one thread and global in the next."""
         spaces = list(self.threads.memory.spaces.values())
-        numbers = (self.addresses >> WINDOW_BITS).clip(1, len(spaces))
-        if len(numbers) and numbers.min() == numbers.max():
+        numbers = self.addresses >> WINDOW_BITS
+        if len(numbers) and 1 <= numbers[0] <= len(spaces) and (numbers == numbers[0]).all():
             yield spaces[numbers[0] - 1], slice(None)
             return
+        numbers = numbers.clip(1, len(spaces))  # wild pointers fail any space's bounds check
         for number in np.unique(numbers):
             yield spaces[number - 1], numbers == number
 

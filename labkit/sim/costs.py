@@ -1,4 +1,4 @@
-"""Wavefronts and sectors of many requests at once: the rules of labkit.analysis, in NumPy.
+"""The wavefronts of many requests at once: the rule of labkit/analysis/banks.py, in NumPy.
 
 A request is a row of 32 byte addresses, with -1 for an inactive lane.
 """
@@ -10,7 +10,6 @@ from labkit.analysis.banks import WARP_LANES, WORD_BYTES
 
 INACTIVE = -1
 BANKS = 32
-SECTOR_BYTES = 32
 
 _LANES = np.arange(WARP_LANES)
 
@@ -30,17 +29,6 @@ def count_wavefronts(addresses: ndarray, width: int, op: str) -> tuple[ndarray, 
         paired = _shared_with(units, _LANES ^ 1) | _shared_with(units, _LANES ^ 2)
         costs[:, paired] = _serve(units[paired], wide_banks, group_lanes=2 * wide_banks)
     return costs[0], costs[1]
-
-
-def count_sectors(addresses: ndarray, width: int) -> tuple[ndarray, ndarray]:
-    """The 32-byte sectors that each global request touches, and the fewest that hold its bytes.
-
-    >>> count_sectors(np.array([4 * _LANES, 128 * _LANES]), width=4)
-    (array([ 4, 32]), array([4, 4]))
-    """
-    ordered = np.sort(addresses, axis=1)
-    useful_bytes = width * _is_new(ordered).sum(axis=1)
-    return _is_new(ordered // SECTOR_BYTES).sum(axis=1), -(-useful_bytes // SECTOR_BYTES)
 
 
 def _serve(units: ndarray, banks: int, group_lanes: int) -> ndarray:

@@ -56,7 +56,7 @@ def encode(values: np.ndarray, type: str, mode: str = "rn", flush: bool = False)
     if flush:
         narrow = _flushed(narrow, type)
     bits = narrow.view(f"u{narrow.itemsize}")
-    bits[np.isnan(values)] = np.iinfo(bits.dtype).max >> 1  # the GPU's one NaN
+    bits[np.isnan(values)] = 2 ** (8 * bits.itemsize - 1) - 1  # the GPU's one NaN
     return bits.view(STORAGE[type])
 
 
@@ -91,6 +91,8 @@ def fused_f64(a: np.ndarray, b: np.ndarray, c: np.ndarray, mode: str) -> np.ndar
 
 def round_inexact(nearest: np.ndarray, lost: np.ndarray, mode: str) -> np.ndarray:
     """The exact value `nearest + lost` as a float64, rounded "odd" or by a PTX mode."""
+    if not lost.any():
+        return nearest
     above, below = lost > 0, lost < 0
     if mode == "odd":
         moves = (above | below) & (nearest.view(np.int64) & 1 == 0)
@@ -98,9 +100,9 @@ def round_inexact(nearest: np.ndarray, lost: np.ndarray, mode: str) -> np.ndarra
         moves = np.where(np.signbit(nearest), above, below)
     else:
         moves = {"rn": np.zeros_like(above), "rm": below, "rp": above}[mode]
-    result = nearest.copy()
-    result[moves] = np.nextafter(nearest[moves], np.copysign(np.inf, lost[moves]))
-    return result
+    # Neighbouring floats have neighbouring bits.
+    step = np.where(np.signbit(nearest) == below, 1, -1)
+    return (nearest.view(np.int64) + moves * step).view(np.float64)
 
 
 def _exact_product(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

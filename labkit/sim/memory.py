@@ -73,7 +73,7 @@ class Space:
     def describe_address(self, address: int) -> str:
         number, offset = (int(each[0]) for each in self._split(np.array([address])))
         if not 0 < number < len(self.buffers):
-            return f"address {address % 2**64:#x}, which is in no array (a null or wild pointer)"
+            return f"{int(address) % 2**64:#x}, which is in no array (a null or wild pointer)"
         buffer = self.buffers[number]
         count = buffer.size_bytes // buffer.item_bytes
         return f"{buffer.describe(offset - buffer.start)}, which has {count:,}"

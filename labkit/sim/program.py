@@ -1,5 +1,6 @@
 """A kernel as the simulator holds it: instructions, their operands, and their source lines."""
 
+import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,7 +27,7 @@ class Place:
     inside: str = ""
 
     def __str__(self) -> str:
-        quoted = f" `{self.text}`" if self.text else ""
+        quoted = f" `{textwrap.shorten(self.text, 120, placeholder=' ...')}`" if self.text else ""
         return f"{self.file}:{self.line}{quoted}" + (f" (in {self.inside})" if self.inside else "")
 
 

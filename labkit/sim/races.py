@@ -32,6 +32,8 @@ class _Touches:
 
 def find_races(events: Sequence[Event], launch: Launch, memory: Memory) -> list[Problem]:
     """One example for each pair of lines that race."""
+    if not events:
+        return []
     # Shared memory belongs to one block, so each stretch between barriers stands alone.
     stretches = defaultdict(list)
     for time, event in enumerate(events):

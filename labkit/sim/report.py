@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from labkit.analysis.banks import BankReport, whole_number
+from labkit.analysis.coalescing import SectorReport
 from labkit.analysis.phrases import counted, numbered
 from labkit.errors import LabkitError
 from labkit.sim.launch import Launch
@@ -110,7 +111,7 @@ class Simulation:
         *,
         space: str | None = None,
         op: str | None = None,
-    ) -> BankReport:
+    ) -> BankReport | SectorReport:
         """One warp's request among `sites(line, space, op)`: that `number`, or else the worst."""
         sites = self.sites(line, space, op)
         if not sites:

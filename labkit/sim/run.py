@@ -1,7 +1,8 @@
 """`simulate`: from PTX and arguments to a `Simulation`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -22,12 +23,13 @@ from labkit.sim.threads import Threads
 from labkit.sim.trace import Recorder
 
 SIMULATED_SM = 89  # the first with all of cp.async, ldmatrix, and 1-bit and FP8 mma.sync
-DEFAULT_BUDGET = 200_000  # instructions a thread
+DEFAULT_BUDGET = 100_000  # instructions a thread
 MAX_THREADS = 2**24
 
 # Blocks run in batches: enough threads to keep NumPy busy, few enough to bound the memory.
 _BATCH_THREADS = 2**14
 _BATCH_BYTES = 2**27
+_FIRST_BATCH_THREADS = 2**10  # fewer, so that an endless loop reaches its budget soon
 
 
 @lru_cache(maxsize=64)
@@ -60,10 +62,8 @@ def simulate(
     _check_launch(name, program, launch)
     memory, recorder = Memory(program, launch, args), Recorder()
 
-    batch = _blocks_in_a_batch(program, launch, memory)
     with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-        for first in range(0, launch.blocks, batch):
-            blocks = range(first, min(first + batch, launch.blocks))
+        for blocks in _batches(program, launch, memory):
             Executor(code, Threads(launch, blocks, memory, recorder), budget).run()
             recorder.phase += 1
     memory.copy_back()
@@ -92,7 +92,9 @@ def _check_launch(name: str, program: Program, launch: Launch) -> None:
         )
 
 
-def _blocks_in_a_batch(program: Program, launch: Launch, memory: Memory) -> int:
+def _batches(program: Program, launch: Launch, memory: Memory) -> Iterator[range]:
     thread_bytes = program.register_bytes + memory.spaces["local"].size_bytes
     block_bytes = launch.block_lanes * thread_bytes + 2 * memory.spaces["shared"].size_bytes
-    return max(1, min(_BATCH_THREADS // launch.block_lanes, _BATCH_BYTES // max(block_bytes, 1)))
+    blocks = max(1, min(_BATCH_THREADS // launch.block_lanes, _BATCH_BYTES // max(block_bytes, 1)))
+    first = min(blocks, _FIRST_BATCH_THREADS // launch.block_lanes)
+    return starmap(range, pairwise([0, *range(first, launch.blocks, blocks), launch.blocks]))

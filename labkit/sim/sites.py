@@ -14,8 +14,9 @@ from labkit.analysis.banks import (
     instruction_name,
     whole_number,
 )
+from labkit.analysis.coalescing import SectorReport, coalescing, count_sectors, ideal_sectors
 from labkit.analysis.phrases import counted
-from labkit.sim.costs import INACTIVE, count_sectors, count_wavefronts
+from labkit.sim.costs import INACTIVE, count_wavefronts
 from labkit.sim.program import Place
 from labkit.sim.trace import Event
 
@@ -63,11 +64,13 @@ class Site:
         """For each request, how much it costs beyond its ideal."""
         return self._costs[0] - self._costs[1]
 
-    def request(self, number: int | None = None) -> BankReport:
+    def request(self, number: int | None = None) -> BankReport | SectorReport:
         """The full analysis of one request, the worst by default. It draws itself."""
         number = int(self.excess.argmax()) if number is None else number
         row = self.addresses[whole_number("request", number, 0, self.requests - 1)].tolist()
         lanes = [None if address == INACTIVE else address for address in row]
+        if self.space == "global":
+            return coalescing(lanes, self.width)
         op = "store" if self.op == "atomic" else self.op
         return bank_conflicts(lanes, self.width, op)
 
@@ -86,7 +89,10 @@ class Site:
             if self.space == "shared":
                 pieces.append(count_wavefronts(rows, self.width, self.op))
             else:
-                pieces.append(count_sectors(rows, self.width))
+                active = rows != INACTIVE
+                pieces.append(
+                    (count_sectors(rows, active), ideal_sectors(rows, self.width, active))
+                )
         return np.concatenate(pieces, axis=1)
 
 

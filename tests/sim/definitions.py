@@ -89,6 +89,13 @@ def _permute(a, b, selectors):
     return int.from_bytes(bytes(picked), "little")
 
 
+def _nth_bit(mask, base, offset):
+    if base > 31 or abs(offset) > 32:
+        return None
+    positions = range(base, 32) if offset > 0 else range(base, -1, -1) if offset else [base]
+    return next(iter([n for n in positions if mask >> n & 1][max(abs(offset) - 1, 0) :]), -1)
+
+
 def _parts(value, type):
     bits = int(type[1:])
     return [wrap(value >> shift, type) for shift in range(0, 32, bits)]
@@ -237,6 +244,7 @@ define("add.sat.s32", "s32", ["s32"] * 2, lambda a, b: clamp(a + b, "s32"))
 define("mul24.lo.s32", "s32", ["s32"] * 2, lambda a, b: wrap(a, "s24") * wrap(b, "s24"))
 define("mul24.hi.u32", "u32", ["u32"] * 2, lambda a, b: wrap(a, "u24") * wrap(b, "u24") >> 16)
 define("bfind.shiftamt.u32", "s32", ["u32"], lambda a: 32 - a.bit_length() if a else -1)
+define("fns.b32", "s32", ["b32", "u32", "s32"], _nth_bit)
 define("prmt.b32", "b32", WORDS, _permute)
 define("shf.l.wrap.b32", "b32", WORDS, lambda a, b, n: (b << 32 | a) << n % 32 >> 32)
 define("shf.r.wrap.b32", "b32", WORDS, lambda a, b, n: (b << 32 | a) >> n % 32)

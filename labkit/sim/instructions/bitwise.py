@@ -61,6 +61,20 @@ def find_top_bit(op: Instruction, a: ndarray) -> ndarray:
     return length - 1
 
 
+@computes("fns", "b32", reads="u32 u32 s32")
+def find_nth_bit(op: Instruction, mask: ndarray, base: ndarray, offset: ndarray) -> ndarray:
+    """The position of the offset-th set bit from `base`, upwards or downwards, or -1."""
+    positions = np.arange(32)
+    distances = positions - base[:, None]
+    on_the_way = (distances == 0) | (np.sign(distances) == np.sign(offset)[:, None])
+    bits = (mask[:, None] >> positions & 1) * on_the_way
+    counts = np.where(
+        offset[:, None] < 0, bits[:, ::-1].cumsum(axis=1)[:, ::-1], bits.cumsum(axis=1)
+    )
+    found = (bits == 1) & (counts == np.maximum(np.abs(offset.astype(np.int64)), 1)[:, None])
+    return np.where(found.any(axis=1), found.argmax(axis=1), -1)
+
+
 @computes("brev", BITS)
 def reverse_bits(op: Instruction, a: ndarray) -> ndarray:
     bits = np.unpackbits(a.byteswap().view(np.uint8), bitorder="big")

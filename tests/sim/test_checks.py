@@ -1,0 +1,222 @@
+"""The mistakes that the simulator finds, each beside the repaired kernel."""
+
+import numpy as np
+import pytest
+
+from labkit import Kernel, LabkitError
+from labkit.errors import CompileError
+from labkit.sim import KernelFault, Pointer, UnsupportedError
+
+pytestmark = pytest.mark.nvrtc
+
+HEAD = """__global__ void k(int* x, int* y, int n) {
+  __shared__ __align__(16) int s[64]; const int t = threadIdx.x;
+"""  # so a body starts at line 3
+COPY_ASYNC = """asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: \
+"r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(x + t) : "memory");"""
+WAIT = 'asm volatile("cp.async.wait_all;" ::: "memory");'
+
+
+def simulate(*lines, grid=1, block=64, n=0, y=None, **options):
+    kernel = Kernel(HEAD + "\n".join(lines) + "\n}", "k")
+    y = np.zeros(64, np.int32) if y is None else y
+    return kernel.simulate(grid, block, (np.arange(64, dtype=np.int32), y, n), **options)
+
+
+def racing_lines(*lines, **options):
+    return [{race.line, race.other.line} for race in simulate(*lines, **options).races]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("s[t] = x[t];", "y[t] = s[63 - t];"),
+        ("s[t] = t; __syncthreads(); y[t] = s[63 - t];", "((volatile int*)s)[t] = n;"),
+        ("s[t] = x[t];", "y[t] = ((unsigned char*)s)[255 - 4 * t];"),
+        ("((char*)s)[t] = x[t];", "if (t < 4) ((int4*)y)[t] = ((int4*)s)[t];"),
+        ("if (t == 0) s[0] = 0;", "y[t] = atomicAdd(s, t);"),
+        ("s[t] = 0; __syncthreads(); atomicAdd(s, t);", "if (t == 63) y[0] = s[n];"),
+        ("y[t] = t;", "x[t] = y[63 - t];"),
+        ("s[t] = x[t]; __threadfence_block();", "y[t] = s[63 - t];"),
+        (COPY_ASYNC + WAIT, "y[t] = s[63 - t];"),
+    ],
+)
+def test_a_missing_barrier_is_a_race(before, after):
+    assert racing_lines(before, after) == [{3, 4}]
+    assert simulate(before, "__syncthreads();", after).problems == ()
+
+
+def test_a_race_names_both_threads_and_the_place():
+    (race,) = simulate("s[t] = x[t];", "y[t] = s[63 - t];").races
+    assert "kernel.cu:4 `y[t] = s[63 - t];`: thread 63 of block 0 reads byte 0 of s" in str(race)
+    assert "thread 0 of block 0 writes at kernel.cu:3" in str(race)
+
+
+def test_a_loop_needs_its_second_barrier():
+    loop = ["for (int i = 0; i < n; ++i) {", "s[t] = i + t; __syncthreads();", "y[t] += s[t ^ 32];"]
+    assert racing_lines(*loop, "}", n=2) == [{4, 5}]
+    assert racing_lines(*loop, "__syncthreads(); }", n=2) == []
+
+
+def test_syncwarp_orders_only_a_warp():
+    assert racing_lines("s[t] = x[t];", "y[t] = s[t ^ 1];") == [{3, 4}]
+    assert racing_lines("s[t] = x[t]; __syncwarp();", "y[t] = s[t ^ 1];") == []
+    assert racing_lines("s[t] = x[t]; __syncwarp();", "y[t] = s[t ^ 32];") == [{3, 4}]
+
+
+def test_no_barrier_orders_two_blocks():
+    lines = (
+        "if (blockIdx.x == 0) y[t] = t + 1;",
+        "__syncthreads();",
+        "if (blockIdx.x == n) x[t] = y[t];",
+    )
+    for far in (1, 299):  # in the same batch of blocks, and in a later one
+        (race,) = simulate(*lines, grid=300, n=far).races
+        assert "Blocks run in any order" in race.detail
+
+
+def test_a_sum_needs_an_atomic_but_a_flag_does_not():
+    assert racing_lines("y[0] += x[t];") == [{3}]
+    assert racing_lines("y[0] = t;") == [{3}]
+    assert racing_lines("atomicAdd(y, x[t]);") == []
+    assert racing_lines("if (x[t] > 5) y[0] = 1;") == []
+    assert racing_lines("((char*)y)[t] = t;") == []
+
+
+def test_an_unwritten_read_is_reported_and_gives_garbage():
+    y = np.zeros(64, np.int32)
+    (problem,) = simulate("if (t < 60) s[t] = t; __syncthreads();", "y[t] = s[t];", y=y).problems
+    assert (problem.kind, problem.line) == ("unwritten read", 4)
+    assert "thread 60 of block 0 reads byte 240 of s" in problem.detail
+    assert y.tolist() == [*range(60), -1, -1, -1, -1]
+
+
+def test_an_asynchronous_copy_arrives_only_when_waited_for():
+    (problem,) = simulate(COPY_ASYNC, "__syncthreads(); y[t] = s[t];", WAIT).unwritten_reads
+    assert "cp.async is still under way" in problem.detail
+    # A barrier before the wait does not cover other threads' copies.
+    assert racing_lines(COPY_ASYNC, "__syncthreads();" + WAIT, "y[t] = s[63 - t];") == [{3, 5}]
+
+
+def test_barriers_and_shuffles_in_branches():
+    split = "if (t < 32) { y[t] = 1; __syncthreads(); x[t] = 2; } else { __syncthreads(); }"
+    assert [problem.kind for problem in simulate(split).problems] == ["divergent barrier"]
+    assert (
+        simulate("if (t >= 40) return;", "s[t] = t; __syncthreads(); y[t] = s[39 - t];").problems
+        == ()
+    )
+    (problem,) = simulate("y[t] = __shfl_down_sync(~0u, t, 1);", block=40).problems
+    assert problem.kind == "undefined shuffle" and "reads lane 8" in problem.detail
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "words"),
+    [
+        (
+            "y[t + 1] = 1;",
+            "out of bounds",
+            "thread 63 of block 0 writes 4 bytes at element 64 of args[1], which has 64",
+        ),
+        (
+            "y[t] = x[t - 1];",
+            "out of bounds",
+            "thread 0 of block 0 reads 4 bytes at element -1 of args[0]",
+        ),
+        (
+            "s[t + n] = 1; __syncthreads(); y[t] = s[t];",
+            "out of bounds",
+            "byte 256 of s, which has 256",
+        ),
+        ("s[t - n] = 1; __syncthreads(); y[t] = s[t];", "out of bounds", "byte -4 of s"),
+        ("extern __shared__ int d[]; y[t] = d[t];", "out of bounds", "shared_bytes="),
+        ("int a[9] = {}; a[t] = n; y[t] = a[x[t] % 9];", "out of bounds", "local arrays"),
+        ("*(int*)(size_t)(4 * n) = 1;", "out of bounds", "null or wild pointer"),
+        ("*(int4*)y = *(int4*)(x + n);", "misaligned", "multiple of 16, but is 4 past one"),
+        ("while (n) y[t] = atomicAdd(x, 1);", "over budget", "more than 1,000 instructions"),
+        ("for (;;) __syncthreads();", "over budget", "budget="),
+        ("if (t < 16) y[t] = __shfl_xor_sync(~0u, t, 1); __syncthreads();", "deadlock", "mask"),
+        ("y[t] = __ballot_sync(0xffff, x[t]);", "bad mask", "thread 16"),
+        ("if (t == 5) __trap();", "trap", "thread 5"),
+        ("assert(t < 7);", "failed assertion", "thread 7 of block 0 found that `t < 7` is false"),
+    ],
+)
+def test_a_fault_names_its_line_and_leaves_the_arrays_alone(line, kind, words):
+    y = np.full(64, 9, np.int32)
+    with pytest.raises(KernelFault) as fault:
+        simulate("y[t] = 0;", line, n=1, y=y, budget=1000)
+    assert (fault.value.problem.kind, fault.value.problem.line) == (kind, 4)
+    assert words in str(fault.value)
+    assert (y == 9).all()
+
+
+def test_the_trace_has_a_limit(monkeypatch):
+    monkeypatch.setattr("labkit.sim.trace.MAX_REQUESTS", 100)
+    with pytest.raises(KernelFault, match="at most 100 memory requests"):
+        simulate("y[t] = x[t];", grid=26)
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ('asm volatile("wgmma.fence.sync.aligned;");', "wgmma.fence.sync.aligned"),
+        ('asm volatile("cp.async.bulk.commit_group;");', "cp.async.bulk.commit_group"),
+        ('asm volatile("bar.sync 1, 32;");', "bar.sync"),
+        ('asm("mov.u32 %0, %%smid;" : "=r"(y[t]));', "%smid"),
+        ("*(void**)y = malloc(n);", "malloc"),
+    ],
+)
+def test_what_is_not_simulated_is_refused_by_name(line, name):
+    with pytest.raises(UnsupportedError, match=f"does not run {name}, used at kernel.cu:4"):
+        simulate("y[t] = 0;", line)
+
+
+def test_recursion_is_refused_and_a_typo_stays_a_compile_error():
+    source = """__device__ int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }
+    __global__ void k(int* x) { *x = f(*x); }"""
+    with pytest.raises(UnsupportedError, match="recursion"):
+        Kernel(source, "k").simulate(1, 1, (np.ones(1, np.int32),))
+    with pytest.raises(CompileError, match="nonsense"):
+        simulate("nonsense;")
+
+
+def test_printf(capsys):
+    line = (
+        r'if (t < 2) printf("%d: %5.2f %s %llx %c%%\n", t - 1, t / 4.0, "a//b;", 255ull << 32, 65);'
+    )
+    expected = "-1:  0.00 a//b; ff00000000 A%\n0:  0.25 a//b; ff00000000 A%\n"
+    assert simulate(line).printed == capsys.readouterr().out == expected
+
+
+COPY = Kernel("__global__ void k(const int* x, int* y) { y[threadIdx.x] = x[threadIdx.x]; }", "k")
+
+
+def test_arrays_are_taken_as_a_launch_takes_them():
+    x, y = np.arange(6, dtype=">i4").reshape(2, 3), np.zeros(12, np.int32)
+    COPY.simulate(np.int64(1), [6], [x.T, y[::2]])
+    assert y.tolist() == [0, 0, 3, 0, 1, 0, 4, 0, 2, 0, 5, 0]
+    COPY.simulate(1, 2, (Pointer(y, 8), y))
+    assert y[:2].tolist() == [3, 0]
+
+
+ONES = np.ones(4, np.int32)
+
+
+@pytest.mark.parametrize(
+    ("grid", "block", "args", "words"),
+    [
+        (1, 4, (ONES,), "takes 2 arguments"),
+        (1, 4, ONES, "tuple or a list"),
+        (1, 4, (ONES, [0] * 4), r"args\[1\] of k .* was given list"),
+        (1, 4, (ONES, np.zeros(4, object)), "Python objects"),
+        (1, 4, (ONES, np.frombuffer(bytes(16), np.int32)), "read-only"),
+        (1, 4, (ONES, None), "null"),
+        (1, 4, (ONES, ONES[:0]), "which has 0"),
+        (1, 4, (ONES, np.broadcast_to(1, 2**30)), "bytes of global memory"),
+        (0, 4, (ONES, ONES), "grid"),
+        (1, (64, 64), (ONES, ONES), "at most 1024"),
+        (2**30, 32, (ONES, ONES), "smaller size"),
+    ],
+)
+def test_a_bad_launch_is_refused(grid, block, args, words):
+    with pytest.raises(LabkitError, match=words):
+        COPY.simulate(grid, block, args)
