@@ -1,0 +1,227 @@
+"""Runs a chosen rung on the simulator: NumPy in, and the result out with its counts.
+
+Nothing falls back to this. A lab calls it by name when there is no GPU, at a small size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from labkit.analysis.banks import BankReport
+from labkit.analysis.copy_limits import SIDES
+from labkit.analysis.copy_plan import CopyPlan
+from labkit.cuda import KernelRecord, find_rung, on_gpu
+from labkit.errors import LabkitError
+from labkit.ops import bank_probe, copy
+from labkit.ops import transpose as transposes
+from labkit.ops.e5m2 import arithmetic_rounding
+from labkit.ops.gemm import b1, b1_ladder, e5m2, fp8_ladder
+from labkit.ops.gemm.fp8_scales import read_scales
+from labkit.ops.gemm.launch import SWIZZLED_RING_BYTES
+from labkit.ops.gemm.operands import CHUNK_BYTES, check_operands
+from labkit.packed import PackedTensor
+from labkit.sim import SIMULATED_SM, Pointer, Simulation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulatedRun:
+    """What a rung computed, and the simulation of each of its launches, the main one first."""
+
+    result: Any
+    launches: tuple[Simulation, ...]
+
+    @property
+    def simulation(self) -> Simulation:
+        return self.launches[0]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.launches))
+
+
+def portable(ladder: Sequence[KernelRecord]) -> tuple[KernelRecord, ...]:
+    """The rungs that the simulator runs."""
+    return tuple(rung for rung in ladder if rung.supports(SIMULATED_SM))
+
+
+def simulate_transpose(x: np.ndarray, kernel: str) -> SimulatedRun:
+    """The transpose of a 2-D array by a rung of `lk.transpose`, or by "narrow"."""
+    rung = _choose(transposes.KERNELS, kernel)
+    _require_on_cpu(x)
+    source = np.asarray(x)
+    if source.ndim != 2 or not source.size or source.itemsize not in transposes.ELEMENT_BYTES:
+        raise LabkitError(
+            f"x has the shape {source.shape} and {source.itemsize}-byte elements, but must be a "
+            "non-empty matrix with elements of 1, 2, 4, 8 or 16 bytes."
+        )
+    rows, columns = source.shape
+    target = np.empty((columns, rows), source.dtype)
+    defines = {}
+    if rung is transposes.VECTORIZED:
+        defines = transposes.vectorized_defines(source.itemsize, int(np.gcd(rows, columns)))
+    if rung is transposes.NARROW:
+        blocks = -(-max(rows, columns) // rung.threads)
+    else:
+        blocks = _tiles(source.shape, [defines.get("TILE", rung.tile[0])] * 2)
+    simulation = rung.kernel(ELEMENT_BYTES=source.itemsize, **defines).simulate(
+        blocks, defines.get("THREADS", rung.threads), (source, target, rows, columns, columns, 1)
+    )
+    return SimulatedRun(target, (simulation,))
+
+
+def simulate_gemm_b1(
+    a: PackedTensor, b: PackedTensor, kernel: str, op: str = "xor"
+) -> SimulatedRun:
+    """As `lk.gemm_b1`. A rung that needs each row's count of ones has a second launch for that."""
+    rung, op = _choose(b1_ladder.LADDER, kernel), str(op).strip().lower()
+    if op not in b1.OPERATIONS:
+        raise LabkitError(f'op is {op!r}, but must be "xor", "and" or "dot".')
+    m, n, k = _problem(a, b, ("uint1", "bool"))
+    operands = (aligned_rows(a), aligned_rows(b))
+    ones, counting = (np.zeros(m, np.int32), np.zeros(n, np.int32)), []
+    if b1._needs_row_counts(rung, op):
+        counter = b1_ladder.COUNT_ROW_ONES
+        blocks = -(-(m + n) // (counter.threads // 32))
+        arguments = (*operands, *ones, m, n, k)
+        counting.append(counter.kernel().simulate(blocks, counter.threads, arguments))
+
+    out = np.empty((m, n), np.int32)
+    simulation = rung.kernel(OP=op.upper()).simulate(
+        _tiles(out.shape, rung.tile),
+        rung.threads,
+        (*operands, *ones, out, m, n, k),
+        shared_bytes=SWIZZLED_RING_BYTES if rung is b1_ladder.PIPELINED else 0,
+    )
+    return SimulatedRun(out, (simulation, *counting))
+
+
+def simulate_gemm_fp8(
+    a: PackedTensor, b: PackedTensor, kernel: str, *, a_scale: Any = None, b_scale: Any = None
+) -> SimulatedRun:
+    """As `lk.gemm_fp8` with float32 results. The simulated tensor cores keep all of float32."""
+    rung = _choose(fp8_ladder.LADDER, kernel)
+    m, n, k = _problem(a, b, ("e4m3", "e5m2"))
+    scales = (
+        read_scales("a_scale", a_scale, a.shape, to_device=False),
+        read_scales("b_scale", b_scale, b.shape, to_device=False),
+    )
+    scaling = "EACH_STEP" if any(each.varies_along_k for each in scales) else "AT_THE_END"
+    scale_arguments = []
+    for each in scales:
+        values, *steps = each.kernel_args()
+        scale_arguments += [values.ravel(order="K"), *steps]  # as they lie in memory
+
+    out = np.empty((m, n), np.float32)
+    simulation = rung.kernel(
+        A_FORMAT=a.dtype.name,
+        B_FORMAT=b.dtype.name,
+        OUTPUT="Float32",
+        SCALING="UNSCALED" if a_scale is None and b_scale is None else scaling,
+        B_SCALES_SHARED=scales[1].shared_by_rows,
+    ).simulate(
+        _tiles(out.shape, rung.tile),
+        rung.threads,
+        (aligned_rows(a), aligned_rows(b), *scale_arguments, out, m, n, k),
+        shared_bytes=SWIZZLED_RING_BYTES if rung is fp8_ladder.MMA else 0,
+    )
+    return SimulatedRun(out, (simulation,))
+
+
+def simulate_gemm_e5m2(
+    a: PackedTensor, b: PackedTensor, kernel: str, rounding: str = "nearest_even"
+) -> SimulatedRun:
+    """As `lk.gemm_fp8` with `accumulate="e5m2"`."""
+    rung, mode = _choose(e5m2.LADDER, kernel), arithmetic_rounding(rounding)
+    m, n, k = _problem(a, b, ("e5m2",))
+    out = np.empty((m, n), np.float32)
+    arguments = (aligned_rows(a), aligned_rows(b), out, m, n, -(-k // CHUNK_BYTES))
+    specialised = rung.kernel(TOWARD_ZERO=int(mode == "toward_zero"))
+    simulation = specialised.simulate(_tiles(out.shape, rung.tile), rung.threads, arguments)
+    return SimulatedRun(out, (simulation,))
+
+
+def simulate_copy(
+    plan: CopyPlan,
+    src: np.ndarray,
+    dst: np.ndarray,
+    *,
+    tail: bool = False,
+    origins: tuple[int, int] = (0, 0),
+) -> SimulatedRun:
+    """As `run_copy`. The result is `dst`, which is updated in place."""
+    _require_on_cpu(src, dst)
+    storages = map(copy._as_bytes, (src, dst), SIDES)
+    pointers = [Pointer(*pair) for pair in zip(storages, origins, strict=True)]
+    launches = []
+    for vectors in copy.parts_of(plan, tail):
+        blocks = -(-vectors.count // (copy.THREADS * copy.VECTORS_PER_THREAD))
+        arguments = (*pointers, vectors.count)
+        launches.append(copy.copy_kernel(vectors).simulate(blocks, copy.THREADS, arguments))
+    return SimulatedRun(dst, tuple(launches))
+
+
+def simulate_bank_probe(request: BankReport) -> SimulatedRun:
+    """Issue a request from `bank_conflicts` with the probe. The result is wavefronts a request."""
+    if request.banks != 32 or len(request.addresses) != 32 or not request.wavefronts:
+        raise LabkitError(
+            "The probe issues a request of 32 lanes, some of them active, to 32 banks. "
+            "Anything else can only be predicted."
+        )
+    if (request.op, request.width) not in bank_probe.instructions_of(SIMULATED_SM):
+        raise LabkitError(
+            f"{request.op} needs sm_90, but the simulator runs sm_{SIMULATED_SM}. "
+            "Simulate the ldmatrix with the same addresses: it costs the same."
+        )
+    addresses = np.array(bank_probe._lane_addresses(request), np.int64)
+    instruction = np.array([bank_probe.INSTRUCTIONS.index((request.op, request.width))], np.int32)
+    threads = bank_probe.PROBE.threads
+    outputs = np.zeros(1, np.int64), np.zeros(threads, np.uint32)
+    simulation = bank_probe.PROBE.kernel().simulate(
+        1,
+        threads,
+        (addresses.astype(np.int32), instruction, 1, 8, 0, *outputs),
+        shared_bytes=int(addresses.max()) + request.width,
+    )
+    issued = sum(site.requests for site in simulation.sites(space="shared"))
+    # The probe reads garbage on purpose: only the addresses matter.
+    return SimulatedRun(simulation.shared_wavefronts // issued, (replace(simulation, problems=()),))
+
+
+def aligned_rows(matrix: PackedTensor) -> np.ndarray:
+    """The bytes that the GEMM kernels read: each row filled up with zeros to a multiple of 16."""
+    rows, row_bits = matrix.shape[0], matrix.shape[1] * matrix.dtype.bits
+    bits = np.unpackbits(np.frombuffer(matrix.tobytes(), np.uint8), bitorder="little")
+    by_row = bits[: rows * row_bits].reshape(rows, row_bits)
+    padded = np.pad(by_row, ((0, 0), (0, -row_bits % (8 * CHUNK_BYTES))))
+    return np.packbits(padded, axis=1, bitorder="little")
+
+
+def _choose(ladder: Sequence[KernelRecord], name: str) -> KernelRecord:
+    usable = portable(ladder)
+    rung = usable[-1] if name is None else find_rung(ladder, name)
+    if rung not in usable:
+        names = ", ".join(f'"{each.name}"' for each in usable)
+        raise LabkitError(
+            f'The "{name}" kernel needs {rung.needs}, but the simulator runs sm_{SIMULATED_SM}. '
+            f"Choose from {names}."
+        )
+    return rung
+
+
+def _problem(a: PackedTensor, b: PackedTensor, types: tuple[str, ...]) -> tuple[int, int, int]:
+    problem = check_operands(a, b, types)
+    _require_on_cpu(a.storage)
+    sizes = problem.m, problem.n, problem.k
+    if 0 in sizes:
+        raise LabkitError(f"M, N and K are {sizes}, so no kernel would run. Make each at least 1.")
+    return sizes
+
+
+def _require_on_cpu(*arrays: Any) -> None:
+    if any(map(on_gpu, arrays)):
+        raise LabkitError("The simulator takes data on the CPU, but this is on the GPU. Move it.")
+
+
+def _tiles(shape: Sequence[int], tile: Sequence[int]) -> int:
+    return -(-shape[0] // tile[0]) * -(-shape[1] // tile[1])
