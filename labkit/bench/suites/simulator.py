@@ -1,0 +1,70 @@
+"""How long the simulator takes, and how much memory, as the work grows."""
+
+import timeit
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from labkit.bench.checks import require_right
+from labkit.bench.results import Measurement
+from labkit.bench.suite import Suite
+from labkit.cuda import Timing
+from labkit.ops.gemm.b1 import gemm_b1
+from labkit.ops.simulated import SimulatedRun, simulate_gemm_b1, simulate_transpose
+from labkit.packed import pack
+
+RUNS = 5
+# The work of the first, then 10 and 100 times that.
+TRANSPOSE_SHAPES = ((256, 256), (2560, 256), (2560, 2560))
+GEMM_SHAPE = (128, 128, 2048)
+
+
+def _with_counts(simulate: Callable[[], SimulatedRun]) -> SimulatedRun:
+    run = simulate()
+    run.simulation.annotated()  # costs are worked out when first asked for
+    return run
+
+
+def _time(case: str, name: str, call: Callable[[], object]) -> Measurement:
+    timing = Timing.of([1e3 * each for each in timeit.repeat(call, number=1, repeat=RUNS)])
+    return Measurement(case, name, "ours", timing.median_ms, "ms", timing.low_ms, timing.high_ms)
+
+
+def _peak_megabytes(call: Callable[[], object]) -> float:
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def measure() -> Iterator[Measurement]:
+    rng = np.random.default_rng(0)
+    for rows, columns in TRANSPOSE_SHAPES:
+        x, name = rng.random((rows, columns), np.float32), f"{rows} x {columns}"
+        call = partial(_with_counts, partial(simulate_transpose, x, "shared"))
+        require_right(np.array_equal(call().result, x.T), f"The simulated {name} transpose")
+        yield _time("tiled transpose: time", name, call)
+        yield Measurement("tiled transpose: peak memory", name, "ours", _peak_megabytes(call), "MB")
+
+    m, n, k = GEMM_SHAPE
+    a, b = (pack(rng.integers(0, 2, (rows, k)), "uint1") for rows in (m, n))
+    for rung in ("naive", "tiled", "mma_xor", "mma_and", "pipelined"):
+        call = partial(_with_counts, partial(simulate_gemm_b1, a, b, rung))
+        require_right(np.array_equal(call().result, gemm_b1(a, b)), f"The simulated {rung} GEMM")
+        yield _time(f"1-bit GEMM, {m} x {n} x {k}: time", rung, call)
+
+
+SUITE = Suite(
+    name="simulator",
+    title="The simulator",
+    method=(
+        "CPU time of a simulated launch, once compiled, with its trace, the race check and the "
+        "cost of every line. Memory is the peak that `tracemalloc` sees. The target is 500 ms for "
+        "the 256 x 256 float32 transpose, and time and memory linear in the work beyond it."
+    ),
+    measure=measure,
+)
