@@ -61,7 +61,7 @@ class Conversion:
     def checked(cls, rounding: object, saturate: object, seed: object) -> "Conversion":
         """The conversion that a user's keywords ask for."""
         mode = rounding_mode(rounding)
-        if saturate not in (True, False):
+        if not isinstance(saturate, int | np.bool_):
             raise LabkitError(f"saturate is True or False, but got {saturate!r:.60}.")
         if mode != "stochastic":
             return cls(mode, bool(saturate))

@@ -46,6 +46,8 @@ def decode(codes: Any, format: Any) -> Any:
     """
     if isinstance(codes, PackedTensor):
         raise LabkitError("This is a PackedTensor, not one code a byte. Use its .unpack().")
+    if isinstance(codes, bytes):
+        codes = memoryview(codes)
     kind = float_type(format)
     array: Any = minifloat_bytes(codes) if has_type(codes, kind) else as_array(codes, "codes")
     if not on_gpu(array):

@@ -130,6 +130,10 @@ def test_draws_depend_on_the_seed_and_the_index_alone():
     assert (codes == other_seed).mean() == pytest.approx(0.5, abs=0.01)
 
 
+def test_bytes_are_codes():
+    assert decode(b"\x38\x00", "e4m3").tolist() == [1, 0]
+
+
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3), (3, 5)])
 def test_shapes_are_kept(shape):
     codes = encode(np.ones(shape), "e2m1")
@@ -164,6 +168,7 @@ def test_spellings(spelling):
         (lambda: encode([1], "e4m3", rounding="up"), "toward_zero"),
         (lambda: encode([1], "e4m3", rounding="stochastic"), "needs a seed"),
         (lambda: encode([1], "e4m3", "toward_zero"), "saturate is True or False"),
+        (lambda: encode([1], "e4m3", np.ones(2)), "saturate is True or False"),
         (lambda: encode([[1, np.nan]], "e2m1"), r"no code for NaN, but values\[0, 1\]"),
         (lambda: encode([1j], "e4m3"), "real numbers"),
         (lambda: decode([3, 16], "e2m1"), r"0..15, but codes\[1\] is 16"),
