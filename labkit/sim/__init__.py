@@ -1,7 +1,7 @@
 """Runs a kernel's PTX on the CPU, and traces its memory accesses. Use it through `Kernel.simulate`.
 
 To read it, start at run.py. Text becomes a program in parser.py, executor.py runs that with the
-table in instructions/, access.py checks and traces memory, and races.py and costs.py judge the
+table in instructions/, access.py checks and traces memory, and races.py and sites.py judge the
 trace.
 """
 

@@ -123,6 +123,7 @@ class Access:
             op=self.op,
             width=self.width,
             threads=(ids + threads.first).astype(np.int32),
+            batch_start=threads.first,
             offsets=offsets.astype(np.int32),
             data=data,
             is_request=is_request,

@@ -7,7 +7,8 @@ Atomics do not race with each other, and nor do stores of the same value.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -19,8 +20,7 @@ from labkit.sim.problems import Problem
 from labkit.sim.trace import Event, verb
 
 
-@dataclass(frozen=True)
-class _Touches:
+class _Touches(NamedTuple):
     """Columns with a row for each time that a thread touched a cell, sorted by cell, then time."""
 
     cell: ndarray
@@ -66,7 +66,23 @@ class _Finder:
         if not writes:
             return
         cell_bytes = min(8, *(self._events[time].width for time in writes))
-        touches = self._touches(times, writes, space, cell_bytes)
+        cells_of = partial(self._cells, space, cell_bytes)
+        written_cells = np.concatenate([cells_of(time).ravel() for time in writes])
+        written = np.zeros(written_cells.max() + 2, bool)  # the last stands for all beyond
+        written[written_cells] = True
+
+        others = set(times).difference(writes)
+        reads = [time for time in others if written.take(cells_of(time), mode="clip").any()]
+        if not reads and np.count_nonzero(written) == len(written_cells):
+            return  # the usual case: each cell is written once, and not read
+        pieces = [
+            self._touches(time, cells_of(time), written, cell_bytes)
+            for time in sorted(writes + reads)
+        ]
+        columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
+        order = np.argsort(columns[0], kind="stable")
+        touches = _Touches(*(column[order] for column in columns))
+
         for writers in (self._stores & ~self._atomic, self._updates):
             for earlier, later in _pairs(touches.cell, writers[touches.time]):
                 racing = self._unordered(touches, earlier, later)
@@ -75,47 +91,28 @@ class _Finder:
                 for first in np.unique(lines, return_index=True)[1]:
                     yield self._describe(touches, earlier[first], later[first], space, cell_bytes)
 
-    def _touches(
-        self, times: list[int], writes: list[int], space: Space, cell_bytes: int
-    ) -> _Touches:
-        """Of the cells that were written. No write is narrower than a cell."""
-        first_block = (
-            min(self._events[time].threads[0] for time in times) // self._launch.block_lanes
+    def _cells(self, space: Space, cell_bytes: int, time: int) -> ndarray:
+        """(threads, cells of each) for one event. No write is narrower than a cell."""
+        event = self._events[time]
+        offsets = event.offsets
+        if space.name == "shared":  # each block of the batch has its own
+            blocks = (event.threads - event.batch_start) // self._launch.block_lanes
+            offsets = offsets + blocks * space.size_bytes
+        steps = np.arange(max(1, event.width // cell_bytes), dtype=np.int32)
+        return (offsets // cell_bytes)[:, None] + steps
+
+    def _touches(self, time: int, cells: ndarray, written: ndarray, cell_bytes: int) -> _Touches:
+        """One event's touches of written cells."""
+        event = self._events[time]
+        lanes, parts = np.nonzero(written.take(cells, mode="clip"))
+        zeros, value_type = np.zeros(len(lanes), np.int32), f"u{cell_bytes}"
+        synced = zeros if event.warp_synced_at is None else event.warp_synced_at[lanes]
+        values = (
+            zeros.astype(value_type)
+            if event.data is None
+            else event.data.view(value_type)[lanes, parts]
         )
-
-        def cells_of(event: Event) -> ndarray:  # (threads, cells of each)
-            offsets = event.offsets
-            if space.name == "shared":
-                blocks = event.threads // self._launch.block_lanes - first_block
-                offsets = offsets + blocks * space.size_bytes
-            steps = np.arange(max(1, event.width // cell_bytes), dtype=np.int32)
-            return (offsets // cell_bytes)[:, None] + steps
-
-        written_cells = np.concatenate([cells_of(self._events[time]).ravel() for time in writes])
-        written = np.zeros(written_cells.max() + 2, bool)  # the last stands for all beyond
-        written[written_cells] = True
-
-        rows = []
-        for time in times:
-            event = self._events[time]
-            cells = cells_of(event)
-            lanes, parts = np.nonzero(written.take(cells, mode="clip"))
-            if len(lanes):
-                zeros = np.zeros(len(lanes), np.int32)
-                synced, data = event.warp_synced_at, event.data
-                synced = zeros if synced is None else synced[lanes]
-                value_type = f"u{cell_bytes}"
-                values = (
-                    zeros.astype(value_type)
-                    if data is None
-                    else data.view(value_type)[lanes, parts]
-                )
-                rows.append(
-                    (cells[lanes, parts], zeros + time, event.threads[lanes], synced, values)
-                )
-        columns = [np.concatenate([row[n] for row in rows]) for n in range(len(fields(_Touches)))]
-        order = np.argsort(columns[0], kind="stable")
-        return _Touches(*(column[order] for column in columns))
+        return _Touches(cells[lanes, parts], zeros + time, event.threads[lanes], synced, values)
 
     def _unordered(self, touches: _Touches, earlier: ndarray, later: ndarray) -> ndarray:
         one, other = touches.thread[earlier], touches.thread[later]

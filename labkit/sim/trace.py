@@ -20,6 +20,7 @@ class Event:
     op: str
     width: int
     threads: np.ndarray  # ascending, numbered through the grid
+    batch_start: int  # the first thread of the blocks that ran together
     offsets: np.ndarray  # in bytes, from the start of the space
     data: np.ndarray | None  # (threads, width): what a store wrote
     is_request: bool  # False for the arrival of a cp.async, which was counted when it started

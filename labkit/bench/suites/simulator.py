@@ -15,7 +15,7 @@ from labkit.ops.gemm.b1 import gemm_b1
 from labkit.ops.simulated import SimulatedRun, simulate_gemm_b1, simulate_transpose
 from labkit.packed import pack
 
-RUNS = 5
+RUNS = 3
 # The work of the first, then 10 and 100 times that.
 TRANSPOSE_SHAPES = ((256, 256), (2560, 256), (2560, 2560))
 GEMM_SHAPE = (128, 128, 2048)
