@@ -274,7 +274,6 @@ define("copysign.f32", "f32", ["f32"] * 2, lambda a, b: None if a != a else math
 define("testp.finite.f32", "pred", ["f32"], math.isfinite)
 define("testp.subnormal.f32", "pred", ["f32"], lambda a: 0 < abs(a) < 2**-126)
 define("set.lt.u32.f32", "u32", ["f32"] * 2, lambda a, b: -(a < b))
-define("set.ge.f32.s32", "f32", ["s32"] * 2, lambda a, b: float(a >= b))
 
 # A packed value is a list, low half first.
 define("cvt.rn.f16x2.f32", "f16x2", ["f32"] * 2, lambda a, b: [rounded(x, "f16") for x in (b, a)])

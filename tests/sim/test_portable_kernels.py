@@ -86,9 +86,14 @@ def test_the_gpu_gives_the_same_bits(file):
                 assert on_gpu.tobytes() == simulated.tobytes()
 
 
-def is_merged_here(kernel):
-    program, _ = load(kernel.ptx(SIMULATED_SM), kernel.name, "")
-    return any(merging_notes(program.instructions, count_opcodes(kernel.sass())))
+def agrees(run, counted):
+    """Exactly, but for the two differences that docs/simulator.md states."""
+    if any(site.opcode.startswith("cp.async") for site in run.simulation.trace):
+        return run.simulation.shared_wavefronts <= counted
+    if run.simulation.shared_wavefronts == counted:
+        return True
+    program, _ = load(run.kernel.ptx(SIMULATED_SM), run.kernel.name, "")
+    return any(merging_notes(program.instructions, count_opcodes(run.kernel.sass())))
 
 
 @pytest.mark.gpu
@@ -119,6 +124,6 @@ def test_nsight_compute_counts_the_same_wavefronts(tmp_path):
     differing = [
         f"{run.kernel.name}: simulated {run.simulation.shared_wavefronts}, counted {wavefronts}"
         for run, wavefronts in zip(runs, counted, strict=True)
-        if run.simulation.shared_wavefronts != wavefronts and not is_merged_here(run.kernel)
+        if not agrees(run, wavefronts)
     ]
     assert not differing, "\n".join(differing)

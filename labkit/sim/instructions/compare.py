@@ -43,7 +43,8 @@ def set_predicate(threads: Threads, op: Instruction) -> None:
         threads.write(register, result)
 
 
-@defines("set", _WORDS)
+# A float from comparing integers is left out: an H100 gave the bits 1, where the manual says 1.0.
+@defines("set", _WORDS, only_if=lambda op: _is_float(op.type) or not _is_float(op.types[0]))
 def set_number(threads: Threads, op: Instruction) -> None:
     """True is 1.0 as a float, and all ones as an integer."""
     holds, result_type = _combined(threads, op, _compare(threads, op)), op.types[0]
