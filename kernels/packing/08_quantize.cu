@@ -11,7 +11,8 @@ __device__ inline uint32_t encode_scaled(Real value, float scale, uint64_t seed,
   return (isinf(value) ? OVERFLOW_CODE : NAN_CODE) | (sign_of(value) << SIGN_POSITION);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+// Asking for only 4 blocks an SM leaves enough registers that sm_120 spills none.
+extern "C" __global__ void __launch_bounds__(THREADS, 4)
 quantize(const VALUE* __restrict__ values, int64_t count, int64_t columns,
          const float* __restrict__ scales, uint64_t seed, uint8_t* __restrict__ packed) {
   Quad<VALUE> loaded[QUADS_PER_THREAD];
