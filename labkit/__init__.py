@@ -45,16 +45,19 @@ from labkit.ops.gemm.b1 import gemm_b1
 from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.ops.transpose import transpose
 from labkit.packed import PackedTensor, decode, encode, pack, quantize
+from labkit.sim import KernelFault, Simulation
 from labkit.viz import show
 
 __all__ = [
     "Access",
     "Kernel",
+    "KernelFault",
     "LabkitError",
     "Layout",
     "NoLayoutError",
     "PackedTensor",
     "ParseError",
+    "Simulation",
     "Swizzle",
     "SwizzledLayout",
     "XorMap",

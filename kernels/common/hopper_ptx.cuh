@@ -118,6 +118,17 @@ __device__ inline void wait_for_tma_stores() {
   asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
+// ---- A kernel launched with `early` starts while the one before it still runs.
+
+__device__ inline void let_next_kernel_start() {
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
+// Returns once the kernel before has ended and its writes can be seen.
+__device__ inline void wait_for_previous_kernel() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
 // ---- A warpgroup (four warps) can hand registers over to the others in its block.
 
 template <int Registers>

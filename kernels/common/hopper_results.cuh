@@ -64,3 +64,10 @@ __device__ void store_from_registers(Element* c, int first_row, int first_col, i
     }
   }
 }
+
+// Unrolled, since a strip's number chooses registers.
+template <int Strips, typename Visit>
+__device__ void for_each_strip(Visit visit) {
+#pragma unroll
+  for (int strip = 0; strip < Strips; ++strip) visit(strip);
+}

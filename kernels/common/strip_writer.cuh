@@ -36,6 +36,8 @@ struct StripWriter {
     return reinterpret_cast<Element*>(&buffers.bytes[strip % BUFFERS][row][byte]);
   }
 
+  __device__ void begin_tile(int) {}
+
   // Call for each strip of a tile in turn. pair_at(i) gives the results of sums i and i + 1, which
   // are neighbours in a row. Their column in the strip is XORed with `shift`.
   template <typename PairAt>
@@ -78,12 +80,6 @@ struct StripWriter {
         if (first_row + row < m) *target = value;
       }
     }
-  }
-
-  template <typename Visit>
-  __device__ static void for_each_strip(Visit visit) {
-#pragma unroll
-    for (int strip = 0; strip < STRIPS; ++strip) visit(strip);
   }
 
   // Shared memory must outlive the last store.

@@ -5,6 +5,7 @@
 // during the next. Pairs of blocks also share their loads of B, and idle warps count the rows.
 #include "common/strip_writer.cuh"
 #include "gemm_b1/bit_sums.cuh"
+#include "gemm_b1/bit_writer.cuh"
 #include "gemm_b1/shared_counts.cuh"
 
 // -DPARKING says what 16 bits can do for this K.
@@ -31,7 +32,9 @@ struct FinishedTile {
 
   // Rows 0 and 1 of a strip would write to the same banks. So odd rows start 16 columns on, by
   // parking their counts the other way round.
-  __device__ static int shift() { return PARKING == NO_PARKING ? 0 : lane_group() % 2 * 16; }
+  __device__ static int shift() {
+    return PARKING == NO_PARKING || THRESHOLDS != NO_THRESHOLD ? 0 : lane_group() % 2 * 16;
+  }
 
   // A register holds two counts that are 16 columns, or 8 sums, apart.
   __device__ void park(const int (&both)[SUMS_PER_THREAD]) {
@@ -56,15 +59,21 @@ struct FinishedTile {
 
 extern "C" PIPELINE_KERNEL void gemm_b1_tuned(
     const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, const uint4* a_bits,
-    const uint4* b_bits, int* count_words, int* c, int m, int n, int k,
-    const __grid_constant__ TensorMap c_map) {
+    const uint4* b_bits, int* count_words, int* c, int m, int n, int k, const int* thresholds,
+    int threshold, const __grid_constant__ TensorMap c_map) {
   TunedShared& shared = dynamic_shared<TunedShared>();
   const SharedCounts counts{count_words, m, n};
   const int steps = ceil_div(k, STEP_BITS);
 
   auto consume = [&](Consumer& consumer) {
-    using Writer = StripWriter<int>;
-    Writer writer{shared.strips[consumer.warp], c_map, c, m, n};
+    auto writer = [&] {
+      if constexpr (THRESHOLDS == NO_THRESHOLD) {
+        return StripWriter<int>{shared.strips[consumer.warp], c_map, c, m, n};
+      } else {
+        return BitWriter{thresholds, threshold, reinterpret_cast<uint32_t*>(c), m, n};
+      }
+    }();
+    using Writer = decltype(writer);
     int both[SUMS_PER_THREAD] = {};
     FinishedTile finished;
 
@@ -84,11 +93,13 @@ extern "C" PIPELINE_KERNEL void gemm_b1_tuned(
       });
       finished.tile = tile;
       if (NEEDS_ONES) counts.fetch(finished.ones, consumer.first_row(tile), tile.col);
+      writer.begin_tile(tile.col);
       finished.park(both);
-      if (PARKING == NO_PARKING) writer.for_each_strip(write_strip);
+      if (PARKING == NO_PARKING) for_each_strip<Writer::STRIPS>(write_strip);
     });
 
-    if (PARKING != NO_PARKING) writer.for_each_strip(write_strip);
+    if (PARKING != NO_PARKING) for_each_strip<Writer::STRIPS>(write_strip);
+    if (NEEDS_ONES && counts.keeps_b()) stop_keeping(bit_operand(b_bits, n, k));
     writer.finish();
   };
 

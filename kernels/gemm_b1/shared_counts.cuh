@@ -6,6 +6,7 @@
 #pragma once
 #include "common/hopper_results.cuh"
 #include "gemm_b1/bit_sums.cuh"
+#include "gemm_b1/keep_in_l2.cuh"
 
 struct SharedCounts {
   static constexpr int LANES_PER_ROW = 8;
@@ -18,6 +19,7 @@ struct SharedCounts {
 
   // Fetches the counts for a warp's results. Those that are not there yet come as -1.
   __device__ void fetch(EdgeValues<int>& ones, int first_row, int first_col) const {
+    wait_for_previous_kernel();  // which clears the words
     ones.load(first_row, first_col, m, n, [&](int row) { return words[row]; },
               [&](int col) { return words[m + col]; });
   }
@@ -28,6 +30,9 @@ struct SharedCounts {
     for (int col_ones : ones.cols) least = min(least, col_ones);
     return __all_sync(ALL_LANES, least >= 0);
   }
+
+  // Counting reads all of B early on, which is the moment to mark it, if it will be read again.
+  __device__ bool keeps_b() const { return m > BAND_ROWS; }
 
   __device__ int draw_ticket() const {
     int ticket = 0;
@@ -44,6 +49,7 @@ struct SharedCounts {
 
   __device__ void help_count(const Operand& a, const Operand& b) const {
     const int length = a.chunks_per_row;
+    wait_for_previous_kernel();
     while (true) {
       const int first_turn = draw_ticket() * ROWS_PER_TICKET;
       if (first_turn >= m + n) return;
@@ -51,6 +57,7 @@ struct SharedCounts {
       // Lanes past the last row count it again, and store the same number.
       const int row = row_in_turn(min(first_turn + lane_id() / LANES_PER_ROW, m + n - 1));
       const uint4* chunks = row < m ? a.at(row, 0) : b.at(row - m, 0);
+      const bool keep = keeps_b() && row >= m && row - m < KEPT_CHUNKS / length;
       int ones = 0;
 #pragma unroll 1
       for (int first = lane_id() % LANES_PER_ROW; first < length;
@@ -59,7 +66,9 @@ struct SharedCounts {
 #pragma unroll
         for (int i = 0; i < LOADS_IN_FLIGHT; ++i) {
           const int chunk = first + i * LANES_PER_ROW;
-          if (chunk < length) bits[i] = __ldcg(chunks + chunk);
+          if (chunk < length) {
+            bits[i] = keep ? load_and_keep(chunks + chunk) : __ldcg(chunks + chunk);
+          }
         }
 #pragma unroll
         for (int i = 0; i < LOADS_IN_FLIGHT; ++i) ones += count_ones(bits[i]);

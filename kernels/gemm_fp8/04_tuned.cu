@@ -36,10 +36,10 @@ extern "C" PIPELINE_KERNEL void gemm_fp8_tuned(
         const float left = sums.result(i);
         results[i / 2] = OUTPUT::pair(left, sums.result(i + 1));
       }
-      if (!PARKS) writer.for_each_strip(write_strip);
+      if (!PARKS) for_each_strip<Writer::STRIPS>(write_strip);
     });
 
-    if (PARKS) writer.for_each_strip(write_strip);
+    if (PARKS) for_each_strip<Writer::STRIPS>(write_strip);
     writer.finish();
   };
   run_pipeline(shared.ring, a, b, m, n, steps, consume, [] {});

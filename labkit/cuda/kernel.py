@@ -65,19 +65,28 @@ class Kernel:
         return read_resources(compiled.log, signature.symbol)
 
     def launch(
-        self, grid: Dimensions, block: Dimensions, args: Sequence[Any], *, shared_bytes: int = 0
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        *,
+        shared_bytes: int = 0,
+        early: bool = False,
     ) -> None:
         """Queue the kernel on the current stream of the current GPU.
 
         Numbers are converted to the parameters' types, and None is a null pointer. A GPU array is
         passed as the address of its first element. A NumPy array is copied to the GPU and back,
         which waits for the kernel.
+
+        With `early` (sm_90 on), it may start before the stream's previous kernel has ended, and
+        must run `griddepcontrol.wait` before it touches what that one writes.
         """
         device_id = cupy().cuda.runtime.getDevice()
         if device_id not in self._loaded:
             compiled, signature = self._compile(None)
             self._loaded[device_id] = LoadedKernel(self.name, compiled.cubin, signature)
-        self._loaded[device_id].launch(grid, block, args, shared_bytes)
+        self._loaded[device_id].launch(grid, block, args, shared_bytes, early)
 
     def simulate(
         self,

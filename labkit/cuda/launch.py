@@ -5,6 +5,7 @@ import math
 import struct
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -18,14 +19,14 @@ from labkit.errors import LabkitError
 Dimensions = int | Sequence[int]
 Copies = dict[int, tuple[np.ndarray, Any]]  # NumPy arguments and their GPU copies, by id
 
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_BLOCK = (1024, 1024, 64)
 
 
 def dimensions(what: str, value: Dimensions, limits: tuple[int, int, int]) -> tuple[int, ...]:
     """A grid or a block as (x, y, z).
 
-    >>> dimensions("block", (32, 8), _MAX_BLOCK)
+    >>> dimensions("block", (32, 8), MAX_BLOCK)
     (32, 8, 1)
     """
     if type(value) is int and 1 <= value <= limits[0]:
@@ -61,6 +62,30 @@ class ArgumentBuffer:
         return ctypes.addressof(self._pointers)
 
 
+def _launch_early(function: int, *launch: int) -> None:
+    """A programmatic dependent launch, which CuPy does not offer."""
+    from cuda.bindings import driver
+
+    (status,) = driver.cuLaunchKernelEx(_early_config(*launch[:-1]), function, launch[-1], 0)
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise LabkitError(f"The driver refused an early launch: {status.name}.")
+
+
+@lru_cache(maxsize=64)
+def _early_config(*launch: int) -> Any:
+    from cuda.bindings import driver
+
+    attribute = driver.CUlaunchAttribute()
+    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch[:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch[3:6]
+    config.sharedMemBytes, config.hStream = launch[6:]
+    config.attrs, config.numAttrs = [attribute], 1
+    return config
+
+
 class LoadedKernel:
     def __init__(self, name: str, cubin: bytes, signature: Signature) -> None:
         cp = cupy()
@@ -92,10 +117,15 @@ class LoadedKernel:
         )
 
     def launch(
-        self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_bytes: int
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        shared_bytes: int,
+        early: bool,
     ) -> None:
-        grid = dimensions("grid", grid, _MAX_GRID)
-        block = dimensions("block", block, _MAX_BLOCK)
+        grid = dimensions("grid", grid, MAX_GRID)
+        block = dimensions("block", block, MAX_BLOCK)
         if math.prod(block) > self._max_threads:
             raise LabkitError(
                 f"A block of {block} has {math.prod(block)} threads, "
@@ -121,9 +151,11 @@ class LoadedKernel:
         stream = self._cuda.get_current_stream().ptr
         with self._arguments.lock:
             pointers = self._arguments.fill(values)
-            self._cuda.driver.launchKernel(
-                self._function.ptr, *grid, *block, shared_bytes, stream, pointers, 0
-            )
+            launch = (self._function.ptr, *grid, *block, shared_bytes, stream, pointers)
+            if early:
+                _launch_early(*launch)
+            else:
+                self._cuda.driver.launchKernel(*launch, 0)
         for host, copy in copies.values():
             if host.flags.writeable:
                 host[...] = copy.get()

@@ -8,7 +8,7 @@ import numpy as np
 
 from labkit.analysis.banks import whole_number
 from labkit.cuda.arrays import on_gpu
-from labkit.cuda.launch import _MAX_BLOCK, _MAX_GRID, Dimensions, dimensions
+from labkit.cuda.launch import MAX_BLOCK, MAX_GRID, Dimensions, dimensions
 from labkit.cuda.signature import Parameter, Signature
 from labkit.errors import LabkitError
 from labkit.sim import Launch, Pointer
@@ -17,8 +17,8 @@ from labkit.sim.memory import MAX_SHARED_BYTES, Argument
 
 def simulated_launch(grid: Dimensions, block: Dimensions, shared_bytes: int) -> Launch:
     return Launch(
-        tuple(map(int, dimensions("grid", grid, _MAX_GRID))),
-        tuple(map(int, dimensions("block", block, _MAX_BLOCK))),
+        tuple(map(int, dimensions("grid", grid, MAX_GRID))),
+        tuple(map(int, dimensions("block", block, MAX_BLOCK))),
         whole_number("shared_bytes", shared_bytes, 0, MAX_SHARED_BYTES),
     )
 

@@ -80,7 +80,7 @@ def simulate_gemm_b1(
     m, n, k = _problem(a, b, ("uint1", "bool"))
     operands = (aligned_rows(a), aligned_rows(b))
     ones, counting = (np.zeros(m, np.int32), np.zeros(n, np.int32)), []
-    if b1._needs_row_counts(rung, op):
+    if b1.needs_row_counts(rung, op):
         counter = b1_ladder.COUNT_ROW_ONES
         blocks = -(-(m + n) // (counter.threads // 32))
         arguments = (*operands, *ones, m, n, k)

@@ -77,6 +77,26 @@ class TestOnEitherDevice:
         a, b = (lk.pack(np.ones((rows, k)), "uint1").to(device) for rows in (m, 3))
         assert lk.gemm_b1(a, b, "dot").tolist() == [[0] * 3] * m
 
+    @pytest.mark.parametrize("op", OPERATIONS)
+    @pytest.mark.parametrize("shape", [(1, 1, 1), (70, 45, 200), (140, 257, 1100), (3, 0, 9)])
+    def test_thresholds(self, device, shape, op):
+        m, n, k = shape
+        a, b = random_bits(m, k, 1), random_bits(n, k, 2)
+        sums = reference(a, b, op)
+        operands = [lk.pack(bits, "uint1").to(device) for bits in (a, b)]
+        for threshold in (k // 3, -(10**12), np.inf, sums[0] - 0.5, sums[-1].astype(np.int32)):
+            for kernel in (None, "tiled"):
+                bits = lk.gemm_b1(*operands, op, kernel, threshold=threshold)
+                assert (bits.dtype.name, bits.device) == ("uint1", device)
+                assert bits.tobytes() == lk.pack(sums >= threshold, "uint1").tobytes()
+
+    def test_binary_layers_chain(self, device, monkeypatch):
+        monkeypatch.setattr("labkit.ops.gemm.b1_threshold.RESULTS_AT_ONCE", 500)
+        x, first, second = random_bits(37, 90, 1), random_bits(70, 90, 2), random_bits(5, 70, 3)
+        a, b, c = (lk.pack(bits, "uint1").to(device) for bits in (x, first, second))
+        result = lk.gemm_b1(lk.gemm_b1(a, b, "dot", threshold=0), c, "dot")
+        assert result.tolist() == reference(reference(x, first, "dot") >= 0, second, "dot").tolist()
+
     def test_wrong_out_is_refused(self, device):
         a = lk.pack(random_bits(4, 128, 0), "uint1").to(device)
         right = lk.gemm_b1(a, a)
@@ -113,6 +133,12 @@ BITS = lk.pack(np.ones((4, 8)), "uint1")
 def test_bad_input_names_the_cause(args, message):
     with pytest.raises(lk.LabkitError, match=message):
         lk.gemm_b1(*args)
+
+
+@pytest.mark.parametrize("threshold", [[1, 2], np.nan, "3", np.ones((4, 4))])
+def test_a_wrong_threshold_is_refused(threshold):
+    with pytest.raises(lk.LabkitError, match=r"one number, or 4"):
+        lk.gemm_b1(BITS, BITS, threshold=threshold)
 
 
 def test_a_two_among_the_bits_is_refused():
@@ -178,6 +204,8 @@ class TestOnGpu:
         for kernel in ("wgmma", "tuned"):
             out = lk.gemm_b1(on_gpu(a), on_gpu(b), "dot", kernel, out=guarded((m, n), np.int32))
             np.testing.assert_array_equal(out.get(), reference(a, b, "dot"))
+        bits = lk.gemm_b1(on_gpu(a), on_gpu(b), "dot", threshold=out[5])
+        assert (bits.unpack() == (out >= out[5])).all()
 
     def test_misaligned_storage_and_output(self, cp, guarded):
         bits = random_bits(8, 128, 5)

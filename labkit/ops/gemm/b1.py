@@ -8,6 +8,12 @@ from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung, gpu_e
 from labkit.errors import LabkitError
 from labkit.ops.gemm import b1_ladder as rungs
 from labkit.ops.gemm.b1_cpu import gemm_b1_on_cpu
+from labkit.ops.gemm.b1_threshold import (
+    bits_over,
+    read_thresholds,
+    threshold_in_blocks,
+    words_per_row,
+)
 from labkit.ops.gemm.launch import (
     PLAIN_PIPELINE,
     SWIZZLED_RING_BYTES,
@@ -25,7 +31,13 @@ _INT32 = np.dtype(np.int32)
 
 
 def gemm_b1(
-    a: PackedTensor, b: PackedTensor, op: str = "xor", kernel: str | None = None, *, out: Any = None
+    a: PackedTensor,
+    b: PackedTensor,
+    op: str = "xor",
+    kernel: str | None = None,
+    *,
+    threshold: Any = None,
+    out: Any = None,
 ) -> Any:
     """Compare each row of `a` (M, K) with each row of `b` (N, K). The int32 (M, N) result is exact.
 
@@ -33,10 +45,15 @@ def gemm_b1(
     with bit 1 as +1 and bit 0 as -1. GPU operands give a CuPy array, on the current stream, from
     the rung called `kernel` or else the card's fastest. NumPy operands give a NumPy array.
 
+    With `threshold`, one number or one for each row of `b`, the result is a packed uint1 tensor of
+    `result >= threshold`, ready to be the next layer's `a`. No (M, N) int32 matrix is made.
+
     >>> from labkit import pack
     >>> a, b = pack([[1, 1, 0]], "uint1"), pack([[1, 1, 0], [0, 1, 1]], "uint1")
     >>> [gemm_b1(a, b, op).tolist() for op in ("xor", "and", "dot")]
     [[[0, 2]], [[2, 1]], [[3, -1]]]
+    >>> gemm_b1(a, b, "dot", threshold=0).unpack().tolist()
+    [[1, 0]]
     """
     operation = str(op).strip().lower()
     if operation not in OPERATIONS:
@@ -46,6 +63,16 @@ def gemm_b1(
         rung = choose_rung(rungs.LADDER, kernel, current_gpu())
     elif kernel is not None:
         find_rung(rungs.LADDER, kernel)  # all rungs give the same answer, but a typo is an error
+
+    if threshold is not None:
+        if out is not None:
+            raise LabkitError("out is for int32 results. With a threshold, leave it out.")
+        limits = read_thresholds(threshold, problem)
+        if problem.on_gpu and rung is rungs.TUNED and 0 not in (problem.m, problem.n, problem.k):
+            words = gpu_empty((problem.m, words_per_row(problem.n)), np.uint32)
+            _launch_tuned(operation, align_rows(a), align_rows(b), problem.k, words, limits)
+            return bits_over(words, problem.n)
+        return threshold_in_blocks(lambda rows: gemm_b1(rows, b, op, kernel), a, limits, problem)
 
     out = make_output(problem, _INT32, out, a, b)
     if 0 in (problem.m, problem.n, problem.k):
@@ -57,17 +84,30 @@ def gemm_b1(
     return out
 
 
-def _launch_tuned(op: str, a: AlignedRows, b: AlignedRows, k: int, out: Any) -> None:
+def _launch_tuned(
+    op: str, a: AlignedRows, b: AlignedRows, k: int, out: Any, limits: Any = None
+) -> None:
+    """With `limits`, `out` takes the words of packed bits."""
     m, n = a.rows, b.rows
     parking = "WHOLE" if k < 2**16 else "LOW_BITS" if k < 2**17 else "NO_PARKING"
     # This rung counts the rows itself, into words that start as -1: see shared_counts.cuh.
     counts = None
     if op != "and" or parking == "LOW_BITS":
         counts = gpu_empty((m + n + 1,), _INT32)
-        counts.data.memset_async(0xFF, counts.nbytes)
+        clear = rungs.CLEAR_COUNTS
+        clear.kernel().launch(
+            -(-counts.size // clear.threads), clear.threads, (counts, counts.size)
+        )
     pipeline = tuned_pipeline(m, n, current_gpu().multiprocessors)
-    args = (a.address, b.address, counts, out, m, n, k)
-    launch_hopper(rungs.TUNED, {"OP": op.upper(), "PARKING": parking}, a, b, args, out, pipeline)
+    defines = {"OP": op.upper(), "PARKING": parking}
+    per_column, for_all = None, 0
+    if isinstance(limits, int):
+        defines["THRESHOLDS"], for_all = "ONE_FOR_ALL", limits
+    elif limits is not None:
+        defines["THRESHOLDS"], per_column = "PER_COLUMN", limits
+    args = (a.address, b.address, counts, out, m, n, k, per_column, for_all)
+    matrix = out if limits is None else None
+    launch_hopper(rungs.TUNED, defines, a, b, args, matrix, pipeline, early=counts is not None)
 
 
 def launch_rung(
@@ -78,7 +118,7 @@ def launch_rung(
         return
     m, n = a.rows, b.rows
     a_ones = b_ones = 0
-    if _needs_row_counts(rung, op):
+    if needs_row_counts(rung, op):
         ones = gpu_empty((m + n,), _INT32)
         a_ones, b_ones = ones.data.ptr, ones.data.ptr + m * _INT32.itemsize
         counter = rungs.COUNT_ROW_ONES
@@ -94,7 +134,7 @@ def launch_rung(
         launch_portable(rung, defines, a, b, args, shared_bytes)
 
 
-def _needs_row_counts(rung: KernelRecord, op: str) -> bool:
+def needs_row_counts(rung: KernelRecord, op: str) -> bool:
     """They turn the count that a tensor core gives into the other one."""
     if rung in (rungs.NAIVE, rungs.TILED):
         return False

@@ -64,7 +64,12 @@ TUNED = _rung(
     "tuned",
     "results written during the next tile; loads shared by a cluster",
     instructions=("UTMALDG.2D.MULTICAST", "BGMMA.64x256x256", "UTMASTG"),
-    defines={**TUNED_PIPELINE.defines, "STORE_BY_TMA": 1, "PARKING": "WHOLE"},
+    defines={
+        **TUNED_PIPELINE.defines,
+        "STORE_BY_TMA": 1,
+        "PARKING": "WHOLE",
+        "THRESHOLDS": "NO_THRESHOLD",
+    },
     **ON_HOPPER,
 )
 LADDER = (NAIVE, TILED, MMA_XOR, MMA_AND, PIPELINED, WGMMA, TUNED)
@@ -77,4 +82,14 @@ COUNT_ROW_ONES = KernelRecord(
     instructions=("LDG.E.128", "POPC", "SHFL"),
     defines={"OP": "XOR"},
 )
-KERNELS = (*LADDER, COUNT_ROW_ONES)
+CLEAR_COUNTS = KernelRecord(
+    name="clear_counts",
+    file="gemm_b1/clear_counts.cu",
+    entry="clear_counts",
+    idea="clears the tuned rung's row counts while that rung starts",
+    instructions=("PREEXIT", "STG"),
+    threads=1024,
+    min_sm=90,
+    max_sm=90,
+)
+KERNELS = (*LADDER, COUNT_ROW_ONES, CLEAR_COUNTS)

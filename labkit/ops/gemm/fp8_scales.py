@@ -75,6 +75,7 @@ def _as_float32(name: str, given: Any) -> Any:
         given = given.unpack()
     try:
         values = to_gpu(given) if on_gpu(given) else np.asarray(given)
-        return values.astype(np.float32, casting="same_kind", copy=False)
+        np.empty(0, values.dtype).astype(np.float32, casting="same_kind")  # which CuPy cannot check
+        return values.astype(np.float32, copy=False)
     except (TypeError, ValueError) as error:
         raise LabkitError(f"{name} must be a number or an array of them ({error}).") from error

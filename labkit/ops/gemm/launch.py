@@ -112,8 +112,12 @@ def launch_hopper(
     args: Sequence[Any],
     out: Any,
     pipeline: Pipeline,
+    early: bool = False,
 ) -> None:
-    """One block for each multiprocessor. A pipeline with strip buffers also gets a map of `out`."""
+    """One block for each multiprocessor. A pipeline with strip buffers also gets a map of `out`.
+
+    `out` is None where the result is no (M, N) matrix of numbers.
+    """
     m, n = a.rows, b.rows
     b_share = pipeline.tile_n // pipeline.cluster_size
     a_map = tensor_map(a.address, m, a.row_bytes, 1, HOPPER_TILE_M)
@@ -121,10 +125,11 @@ def launch_hopper(
     args, defines = (a_map, b_map, *args), {**defines, **pipeline.defines}
 
     if pipeline.strip_buffers:
-        by_tma = out.data.ptr % CHUNK_BYTES == 0 and n * out.itemsize % CHUNK_BYTES == 0
+        by_tma = out is not None and (out.data.ptr | n * out.itemsize) % CHUNK_BYTES == 0
         c_map = tensor_map(out.data.ptr, m, n, out.itemsize, _STRIP_ROWS) if by_tma else _NO_MAP
         args, defines = (*args, c_map), {**defines, "STORE_BY_TMA": by_tma}
 
     resident = current_gpu().multiprocessors // pipeline.cluster_size * pipeline.cluster_size
     blocks = min(resident, pipeline.tiles(m, n))
-    rung.kernel(**defines).launch(blocks, rung.threads, args, shared_bytes=pipeline.shared_bytes)
+    kernel = rung.kernel(**defines)
+    kernel.launch(blocks, rung.threads, args, shared_bytes=pipeline.shared_bytes, early=early)

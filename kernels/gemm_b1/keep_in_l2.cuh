@@ -1,0 +1,32 @@
+// Keeps the start of B in the L2 cache for the length of one GEMM.
+//
+// Every band of C reads all of B again, and the flood of results washes it out in between. A read
+// among those writes costs far more than its bytes. By default an H100 sets aside about 9 MB of its
+// cache for lines that are marked to go last.
+#pragma once
+#include "common/hopper_pipeline.cuh"
+
+constexpr int KEPT_CHUNKS = (8 << 20) / CHUNK_BYTES;
+
+__device__ inline uint4 load_and_keep(const uint4* chunk) {
+  uint4 bits;
+  asm("{ .reg .b64 policy;\n"
+      "  createpolicy.fractional.L2::evict_last.b64 policy, 1.0;\n"
+      "  ld.global.cg.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], policy; }"
+      : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+      : "l"(chunk));
+  return bits;
+}
+
+// The marks would outlast the kernel, and take cache from the next. All consumers call this.
+__device__ inline void stop_keeping(const Operand& b) {
+  constexpr int CONSUMER_THREADS = CONSUMER_WARPS * WARP_SIZE;
+  constexpr int LINE_CHUNKS = 128 / CHUNK_BYTES;
+  const int kept = min(int64_t{b.rows} * b.chunks_per_row, int64_t{KEPT_CHUNKS});
+  const int to_first_line = -(reinterpret_cast<uint64_t>(b.chunks) / CHUNK_BYTES) % LINE_CHUNKS;
+  const int thread = blockIdx.x * CONSUMER_THREADS + threadIdx.x;
+  for (int chunk = to_first_line + thread * LINE_CHUNKS; chunk + LINE_CHUNKS <= kept;
+       chunk += gridDim.x * CONSUMER_THREADS * LINE_CHUNKS) {
+    asm volatile("applypriority.global.L2::evict_normal [%0], 128;" ::"l"(b.chunks + chunk));
+  }
+}
