@@ -1,6 +1,7 @@
 """The look that all charts share, and the chart of benchmark results."""
 
 import textwrap
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from labkit.bench.results import Measurement, Results, figure_text
@@ -40,6 +41,20 @@ def draw_results(results: Results, *, highlight: str | None = None, note: str = 
         _draw_bars(axes, group, highlight)
     add_provenance(figure, f"{note}\n{results.provenance}".strip())
     return Picture.from_figure(figure, f"{results.suite}, {results.provenance}")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Results with one kernel picked out, as a lab shows them."""
+
+    results: Results
+    chosen: str
+    note: str
+
+
+@draw.register
+def draw_comparison(comparison: Comparison) -> Picture:
+    return draw_results(comparison.results, highlight=comparison.chosen, note=comparison.note)
 
 
 def _draw_bars(axes: "Axes", group: tuple[Measurement, ...], highlight: str | None) -> None:

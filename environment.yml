@@ -1,0 +1,34 @@
+# From the checkout: conda env create -f environment.yml && conda activate labkit && labkit
+name: labkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - lark>=1.2
+  - matplotlib-base>=3.9
+  - ml_dtypes>=0.5
+  - nbformat>=5.10
+  - numpy>=2.1
+  - platformdirs>=4
+  # CUDA. On macOS, leave these out.
+  - cuda-version=13.*
+  - cupy-core>=14
+  - cuda-bindings
+  - cuda-cccl
+  - cuda-crt
+  - cuda-cudart-dev
+  - cuda-nvdisasm
+  - cuda-nvrtc
+  # Tests.
+  - hypothesis
+  - jupytext
+  - nbval
+  - pytest
+  - pytest-timeout
+  - pytest-xdist
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,72 @@
+"""Lab: match image patches with the 1-bit GEMM, and compare its rungs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.analysis.roofline import Roofline
+from labkit.bench.gemm_shared import shape_text
+from labkit.bench.suites.gemm_b1 import SHAPES, SUITE, UNIT, compare
+from labkit.cuda import gpu_available, to_gpu
+from labkit.formats import bytes_needed
+from labkit.labs import patches
+from labkit.labs.binder import Lab
+from labkit.labs.controls import choice, number
+from labkit.labs.gemm_shared import (
+    FASTEST,
+    check_shape,
+    chosen_rung,
+    limits_of_this_card,
+    nearest_shape,
+    recorded_roofline,
+)
+from labkit.ops import instruction_rates as loops
+from labkit.ops.gemm.b1 import OPERATIONS
+from labkit.ops.gemm.b1_ladder import LADDER
+from labkit.viz.charts import Comparison
+
+_INSTRUCTIONS = {
+    "naive": loops.POPCOUNT,
+    "tiled": loops.POPCOUNT,
+    "mma_xor": loops.MMA_XOR,
+    "mma_and": loops.MMA_AND,
+    "pipelined": loops.MMA_AND,
+    "wgmma": loops.WGMMA_AND,
+    "tuned": loops.WGMMA_AND,
+}
+
+
+@dataclass(frozen=True)
+class Params:
+    m: int = number(8192, "M: patches")
+    n: int = number(8192, "N: patches")
+    k: int = number(8192, "K: bits")
+    op: str = choice("xor", OPERATIONS, "operation")
+    kernel: str = choice(FASTEST, (FASTEST, *(rung.name for rung in LADDER)), "kernel")
+
+
+def predict(params: Params) -> Roofline:
+    """The most that the rung's instruction, and memory, allow on the recorded card."""
+    m, n, k = shape = check_shape(params.m, params.n, params.k)
+    nbytes = bytes_needed((m + n) * k, 1) + 4 * m * n
+    instruction = _INSTRUCTIONS[chosen_rung(LADDER, params.kernel)]
+    return recorded_roofline(SUITE, shape, nbytes, instruction, UNIT)
+
+
+def run(params: Params) -> Comparison:
+    """Every rung and peer on descriptors of the photograph, each checked before it is timed."""
+    m, n, k = shape = check_shape(params.m, params.n, params.k)
+    rung = chosen_rung(LADDER, params.kernel)
+    if not gpu_available():
+        case = shape_text(nearest_shape(shape, SHAPES))
+        note = 'No GPU here: these figures are for the nearest recorded shape, with op="xor".'
+        return Comparison(SUITE.recorded().only(case), rung, note)
+
+    a = patches.descriptors(to_gpu(patches.patches(patches.second_photograph(), m)), k)
+    b = patches.descriptors(to_gpu(patches.patches(patches.photograph(), n)), k)
+    results = SUITE.label(compare(a, b, params.op, *limits_of_this_card(loops.BIT_LOOPS, UNIT)))
+    note = f'op="{params.op}". All rungs gave the same result, and sampled rows match the CPU.'
+    return Comparison(results, rung, note)
+
+
+def lab(**params: Any) -> Lab:
+    return Lab(Params(**params), predict, run)

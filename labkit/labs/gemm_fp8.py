@@ -1,0 +1,54 @@
+"""Lab: the FP8 GEMM's rungs beside cuBLASLt, and where a shape stands on the roofline."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.analysis.roofline import Roofline
+from labkit.bench.suites.gemm_fp8 import SHAPES, SUITE, UNIT, case_name, compare, random_operands
+from labkit.cuda import gpu_available
+from labkit.labs.binder import Lab
+from labkit.labs.controls import choice, number
+from labkit.labs.gemm_shared import (
+    FASTEST,
+    check_shape,
+    chosen_rung,
+    limits_of_this_card,
+    nearest_shape,
+    recorded_roofline,
+)
+from labkit.ops.gemm.fp8_ladder import LADDER
+from labkit.ops.instruction_rates import WGMMA_FP8
+from labkit.viz.charts import Comparison
+
+
+@dataclass(frozen=True)
+class Params:
+    m: int = number(4096, "M")
+    n: int = number(4096, "N")
+    k: int = number(4096, "K")
+    accumulate: str = choice("promoted", ("promoted", "fast"), "accumulate")
+    kernel: str = choice(FASTEST, (FASTEST, *(rung.name for rung in LADDER)), "kernel")
+
+
+def predict(params: Params) -> Roofline:
+    """The most that the tensor cores, and memory, allow on the recorded card."""
+    m, n, k = shape = check_shape(params.m, params.n, params.k)
+    return recorded_roofline(SUITE, shape, (m + n) * k + 2 * m * n, WGMMA_FP8, UNIT)
+
+
+def run(params: Params) -> Comparison:
+    """Every rung and cuBLASLt on random E4M3 values, each checked before it is timed."""
+    shape = check_shape(params.m, params.n, params.k)
+    rung = chosen_rung(LADDER, params.kernel)
+    if not gpu_available():
+        case = case_name(nearest_shape(shape, SHAPES), params.accumulate)
+        note = "No GPU here: these figures are for the nearest recorded shape."
+        return Comparison(SUITE.recorded().only(case), rung, note)
+
+    limits = limits_of_this_card((WGMMA_FP8,), UNIT)
+    results = SUITE.label(compare(*random_operands(shape), params.accumulate, *limits))
+    return Comparison(results, rung, "Each result was checked against float32 sums.")
+
+
+def lab(**params: Any) -> Lab:
+    return Lab(Params(**params), predict, run)

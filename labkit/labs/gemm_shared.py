@@ -1,0 +1,73 @@
+"""What the GEMM labs share: limits on the shape, and figures from this card or from the record."""
+
+import math
+from functools import cache
+
+from labkit.analysis.roofline import Roofline
+from labkit.bench import Measurement, Suite
+from labkit.bench.gemm_shared import (
+    COPY_CASE,
+    COPY_NAME,
+    INSTRUCTION_CASE,
+    Shape,
+    copy_bandwidth,
+    instruction_rates,
+    shape_text,
+)
+from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung, gpu_available
+from labkit.errors import LabkitError
+
+FASTEST = "fastest here"
+
+# They keep a run of the slowest rung within seconds. The GEMMs themselves take far more.
+LARGEST_SIDE, LARGEST_K = 16384, 131072
+
+
+def check_shape(m: int, n: int, k: int) -> Shape:
+    for name, size, limit in (("M", m, LARGEST_SIDE), ("N", n, LARGEST_SIDE), ("K", k, LARGEST_K)):
+        if not 1 <= size <= limit:
+            raise LabkitError(f"{name} is {size:,}, but this lab takes 1 to {limit:,}.")
+    return m, n, k
+
+
+def nearest_shape(shape: Shape, shapes: tuple[Shape, ...]) -> Shape:
+    """
+    >>> nearest_shape((100, 9000, 8000), ((4096, 4096, 4096), (128, 8192, 8192)))
+    (128, 8192, 8192)
+    """
+
+    def distance(other: Shape) -> float:
+        return sum(abs(math.log(x / y)) for x, y in zip(shape, other, strict=True))
+
+    return min(shapes, key=distance)
+
+
+@cache
+def limits_of_this_card(
+    loops: tuple[KernelRecord, ...], unit: str
+) -> tuple[list[Measurement], Measurement]:
+    return instruction_rates(loops, unit), copy_bandwidth()
+
+
+def recorded_roofline(
+    suite: Suite, shape: Shape, nbytes: int, loop: KernelRecord, unit: str
+) -> Roofline:
+    recorded = suite.recorded()
+    return Roofline(
+        problem=shape_text(shape),
+        operations=2 * math.prod(shape),
+        nbytes=nbytes,
+        instruction=loop.name,
+        instruction_rate=recorded.value(INSTRUCTION_CASE, loop.name),
+        unit=unit,
+        memory_gb_per_s=recorded.value(COPY_CASE, COPY_NAME),
+        origin=recorded.provenance,
+    )
+
+
+def chosen_rung(ladder: tuple[KernelRecord, ...], choice: str) -> str:
+    """The name of the rung that a menu's choice stands for. One that the card lacks is refused."""
+    name = None if choice == FASTEST else choice
+    if gpu_available():
+        return choose_rung(ladder, name, current_gpu()).name
+    return find_rung(ladder, name or ladder[-1].name).name

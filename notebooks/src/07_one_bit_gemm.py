@@ -1,0 +1,236 @@
+# %% [markdown]
+# # 07. 1-bit GEMM
+#
+# *About 45 minutes. Needs [02. Sub-byte packing](02_sub_byte_packing.ipynb) and
+# [06. Tensor-core fragments](06_tensor_core_fragments.ipynb). No GPU is needed: without one, the
+# speeds are recorded ones, and say so.*
+#
+# A **GEMM** is a matrix product: each of the M rows of A meets each of the N rows of B, over K
+# values. When the values are single bits, "multiply and add" becomes "combine and count the ones",
+# a **popcount**. Tensor cores offer two ways to combine, AND and XOR. To a circuit they are about
+# equally hard. Here is each in a loop on an H100, in **TOP/s**: 10¹² operations a second, with one
+# multiply-add counted as two.
+
+# %%
+import numpy as np
+
+import labkit as lk
+from labkit.bench import recorded
+
+h100 = recorded("gemm_b1")
+loops = h100.only("one instruction in a loop")
+lk.show(loops, highlight="mma.sync XOR")
+
+# %%
+rate = {found.name: found.value for found in loops.measurements}
+slowdown = rate["mma.sync AND"] / rate["mma.sync XOR"]
+assert slowdown > 5
+print(f"XOR is {slowdown:.1f} times slower than AND.")
+
+# %% [markdown]
+# **Guess:** why? And if it is XOR that you need, are you stuck with it? First, see why you would.
+#
+# ## Real data, at one bit a value
+#
+# To find the same spot in two photographs, describe each small patch by a string of yes-or-no
+# questions: *is this pixel brighter than that one?* The answers are a **binary descriptor**. They
+# hardly change with the lighting, so matching patches differ in few bits. The number of bits that
+# differ, popcount(a XOR b), is the **Hamming distance**.
+
+# %%
+from labkit.labs import patches
+
+first = patches.patches(patches.photograph(), 1024)  # (1024, 576) pixels
+second = patches.patches(patches.second_photograph(), 1024)  # darker, noisy and a pixel off
+this, that = patches.pixel_pairs(128)
+
+b = lk.pack(first[:, this] > first[:, that], "uint1")
+a = lk.pack(second[:, this] > second[:, that], "uint1")
+assert a.nbytes == 1024 * 128 // 8
+a
+
+# %% [markdown]
+# One call compares every patch of the second picture with every patch of the first. These operands
+# are NumPy's, so it runs on the CPU; after `a.to("gpu")` the same call runs a CUDA kernel.
+
+# %%
+import matplotlib.pyplot as plt
+
+distances = lk.gemm_b1(a, b, op="xor")  # (1024, 1024) int32
+nearest = distances.argmin(axis=1)
+
+corners = patches.corners(1024)
+found = np.abs(corners[nearest] - corners).max(axis=1) <= 3  # within three pixels
+assert found.mean() > 0.9
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.3), dpi=80, layout="constrained")
+left.imshow(patches.photograph(), cmap="gray")
+rows, columns = (corners + patches.PATCH // 2).T
+left.scatter(columns[found], rows[found], s=3, color="#56B4E9")
+left.scatter(columns[~found], rows[~found], s=25, color="#E69F00", marker="x")
+left.set(title=f"{found.mean():.0%} found (x: missed)", xticks=[], yticks=[])
+bins = {"bins": np.arange(0, 129, 2), "density": True, "alpha": 0.75}
+right.hist(distances.diagonal(), color="#0072B2", label="the same patch", **bins)
+right.hist(distances[~np.eye(1024, dtype=bool)], color="#E69F00", label="another patch", **bins)
+right.set(xlabel="Hamming distance, of 128 bits", yticks=[])
+right.legend()
+plt.show()
+
+# %% [markdown]
+# The photograph, of Grace Hopper, is the US Navy's and ships with matplotlib.
+#
+# ## The smallest case
+#
+# Take two rows of eight bits. Where they differ, exactly one of them has a 1. Where both are 1,
+# they have two between them. So their ones add up to `differ + 2 * both`.
+
+# %%
+x = lk.pack([[1, 1, 1, 0, 1, 0, 0, 1]], "uint1")
+y = lk.pack([[1, 0, 1, 1, 0, 0, 0, 1]], "uint1")
+
+ones = int(x.unpack().sum() + y.unpack().sum())
+differ, both, dot = (lk.gemm_b1(x, y, op).item() for op in ("xor", "and", "dot"))
+
+assert differ == ones - 2 * both
+assert dot == 8 - 2 * differ
+print(f"{ones=}, {both=}, {differ=}, {dot=}")
+
+# %% [markdown]
+# That answers the second question: **one AND product is enough for XOR**, given each row's count of
+# ones. Counting is (M + N) K work, nothing beside the product's M N K. It gives `"dot"` too, the
+# dot product of a binary neural network, in which bit 1 means +1 and bit 0 means -1.
+
+# %%
+a_ones, b_ones = a.unpack().sum(axis=1, dtype=int), b.unpack().sum(axis=1, dtype=int)
+from_and = a_ones[:, None] + b_ones[None, :] - 2 * lk.gemm_b1(a, b, op="and")
+assert np.array_equal(from_and, distances)
+
+# %% [markdown]
+# ## What the GPU really runs
+#
+# CUDA compiles to **PTX**, a portable assembly language, and that to **SASS**, the instructions of
+# one generation of cards. PTX promises the XOR form on every card from sm_75 on. It does not
+# promise that the hardware has it. The compiler needs no GPU, so ask it. `BMMA` is the 1-bit
+# tensor-core instruction.
+
+# %%
+from labkit.cuda import count_opcodes, nvrtc_available
+
+ONE_MMA = """
+#include "common/mma.cuh"
+
+extern "C" __global__ void one_mma(const uint32_t (*a)[4], const uint32_t (*b)[2], int (*c)[4]) {
+  MMA(c[threadIdx.x], a[threadIdx.x], b[threadIdx.x]);
+}
+"""
+xor_mma = lk.Kernel(ONE_MMA, "one_mma", defines={"MMA": "mma_xor_popc"})
+
+if nvrtc_available():
+    for card, arch in [("A100", "sm_80"), ("H100", "sm_90")]:
+        sass = xor_mma.sass(arch)
+        print(f"{card}:")
+        print(*(line for line in sass.splitlines() if "BMMA" in line or "CALL" in line), sep="\n")
+    assert count_opcodes(xor_mma.sass("sm_80"))["BMMA.168256.XOR.POPC"] == 1
+    assert count_opcodes(xor_mma.sass("sm_90"))["BMMA.168256.AND.POPC"] == 2
+
+# %% [markdown]
+# There is the first answer. Hopper, the H100's generation, has no XOR tensor core. Its assembler
+# calls a routine that inverts the operands and runs two ANDs, since
+# a XOR b = (a AND NOT b) + (NOT a AND b). Moving registers in and out of that routine costs more
+# than the two products do.
+#
+# ## The ladder
+#
+# Each **rung** is a short file that adds one idea to the one below. Open two side by side.
+#
+# | rung | what it adds |
+# |---|---|
+# | [1. naive](../kernels/gemm_b1/01_naive.cu) | one thread for each result, with `__popc` |
+# | [2. tiled](../kernels/gemm_b1/02_tiled.cu) | a block shares its rows through shared memory |
+# | [3. mma_xor](../kernels/gemm_b1/03_mma_xor.cu) | the tensor cores' XOR instruction |
+# | [4. mma_and](../kernels/gemm_b1/04_mma_and.cu) | AND in its place, and the identity above |
+# | [5. pipelined](../kernels/gemm_b1/05_pipelined.cu) | swizzled tiles, loaded two steps ahead |
+# | [6. wgmma](../kernels/gemm_b1/06_wgmma.cu) | Hopper's TMA and wgmma |
+# | [7. tuned](../kernels/gemm_b1/07_tuned.cu) | one tile is written while the next is multiplied |
+#
+# **TMA** is a copy engine: one thread orders a whole tile, and it arrives swizzled. **wgmma** lets
+# four warps multiply tiles straight from shared memory. The peers, in orange, are NVIDIA's own
+# library working on a byte for each bit.
+
+# %%
+lk.show(h100.only("8192 x 8192 x 8192"), highlight="tuned")
+
+# %% [markdown]
+# ## Which limit?
+#
+# That ceiling is well below the wgmma rate in the first chart. A kernel can be no quicker than its
+# arithmetic, and no quicker than its memory traffic. A **roofline** draws both limits against the
+# number of operations for each byte moved.
+#
+# **Guess:** the operands here take 8 MiB each. How large is the result?
+
+# %%
+from labkit.labs import gemm_b1
+
+roofline = gemm_b1.predict(gemm_b1.Params(m=8192, n=8192, k=8192))
+assert roofline.nbytes == (8 + 8 + 256) * 2**20
+assert roofline.limit == "memory"
+roofline
+
+# %% [markdown]
+# 256 MiB: one bit a value goes in, and 32 come out. Writing them takes longer than computing them.
+# Rung 6 computes a tile and then writes it, so it pays for both. Rung 7 does the two at once.
+#
+# ## Your turn
+#
+# The roofline follows the controls. **Run** makes descriptors of that shape from the photograph,
+# checks every rung on them, and times them all on your GPU. Predict first, then try:
+#
+# - K = 65536. Which limit holds now? Does rung 7 still gain as much on rung 6?
+# - `"and"`, which needs no row counts. How much do they cost?
+# - 5001 x 7003 x 12345, where rows start in the middle of a byte.
+
+# %%
+lab = gemm_b1.lab()
+lab
+
+# %% [markdown]
+# The button is an ordinary call. Here it is pressed from code, for a smaller problem:
+
+# %%
+small = gemm_b1.lab(m=4096, n=4096, k=4096)
+small.button.click()
+assert small.error is None, small.error
+lk.show(small.result)
+
+# %% [markdown]
+# ## Try it
+#
+# <details><summary>K is 100, so each row is filled up with 28 zeros. Which of the three operations
+# would those spoil, if the kernel took K to be 128?</summary>
+#
+# Only `"dot"`. Two zeros neither differ nor are both 1, so XOR and AND do not see them. But they
+# agree, and each would add (-1)(-1) = 1. So `dot = K - 2 * differ` must use the true K.
+# </details>
+#
+# <details><summary>Rung 7 keeps finished counts in 16 bits. With K = 65536 a count can be 65536,
+# which does not fit. How does it still get the right answer?</summary>
+#
+# Rows with x and y ones share at most min(x, y) of them, and at least x + y - K. Those bounds are
+# at most K / 2 apart, so the low 16 bits pick out one count between them. See `restore` in
+# [rung 7](../kernels/gemm_b1/07_tuned.cu).
+# </details>
+#
+# ## In CuTe C++
+#
+# The atoms of rungs 3 and 4 are these. Both compile for an H100, which is how the slow one gets in.
+#
+# ```cpp
+# using XorAtom = MMA_Atom<SM80_16x8x256_S32U1U1S32_TN_XORPOPC>;
+# using AndAtom = MMA_Atom<SM80_16x8x256_S32U1U1S32_TN_ANDPOPC>;
+#
+# // Rung 4's block: 2 x 4 warps.
+# auto mma = make_tiled_mma(AndAtom{}, Layout<Shape<_2, _4, _1>>{});
+# ```
+#
+# Next: [08. FP8 numbers](08_fp8_numbers.ipynb), where eight bits must hold a float.

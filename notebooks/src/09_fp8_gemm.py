@@ -1,0 +1,201 @@
+# %% [markdown]
+# # 09. FP8 GEMM
+#
+# *About 45 minutes. Needs [07. 1-bit GEMM](07_one_bit_gemm.ipynb) and
+# [08. FP8 numbers](08_fp8_numbers.ipynb). No GPU is needed: NumPy input follows an H100's tensor
+# cores bit for bit, and the speeds are recorded ones, which say so.*
+#
+# A tensor core multiplies FP8 values exactly, and adds the products into a running sum, the
+# **accumulator**. The instruction calls it float32, which counts in ones up to 16 million. So add
+# up 30,000 ones.
+
+# %%
+import numpy as np
+
+import labkit as lk
+from labkit.cuda import gpu_available
+
+ones = lk.pack(np.ones((1, 30_000)), "e4m3")
+total = lk.gemm_fp8(ones, ones, accumulate="fast").item()
+assert total == 16384
+total
+
+# %% [markdown]
+# The sum got stuck at 2¹⁴. **Guess:** a float32 has 23 **fraction bits** after its leading 1. How
+# many does this accumulator have?
+#
+# ## The smallest case
+#
+# Two products are enough: a large one, then one that is 2ʲ times smaller. If the small one still
+# shows in the result, the sum has at least j fraction bits.
+
+# %%
+from labkit.ops.accumulator_probe import probe_accumulator
+
+model = probe_accumulator("cpu")
+assert model.fraction_bits == 13
+model
+
+# %% [markdown]
+# Thirteen. One instruction adds 32 products to the sum, like this:
+#
+# 1. Find the largest exponent E among those 33 terms.
+# 2. Cut each term, toward zero, to a multiple of 2^(E - 13).
+# 3. Add them exactly, and cut the result to 13 fraction bits.
+#
+# Once the sum is 2¹⁴, step 2 cuts each 1 to 0, though the 32 of them together would have counted.
+# Published figures for this accumulator differ, and so do cards, so measure yours. On an H100, try
+# the `mma` kernel too.
+
+# %%
+from labkit.labs import accumulator
+
+accumulator.lab()
+
+# %%
+print(probe_accumulator("gpu") if gpu_available() else "No GPU here to compare with the model.")
+
+# %% [markdown]
+# ## Promotion
+#
+# The cure is to keep the tensor cores' sums short. `"promoted"` restarts them every 128 values of
+# K, and adds those pieces on the ordinary CUDA cores, in true float32.
+#
+# Does it matter? Rounding the inputs to FP8, **quantising** them, already costs a few percent. The
+# chart keeps the two errors apart: each accumulator is judged on the quantised inputs.
+
+# %%
+from labkit.labs import error_growth
+from labkit.ops.error_growth import QUANTISING
+
+assert lk.gemm_fp8(ones, ones, accumulate="promoted").item() == 30_000
+
+signed = error_growth.predict(error_growth.Params(distribution="normal"))
+assert signed.errors["fast"][-1] < signed.errors[QUANTISING][-1] / 5
+signed
+
+# %% [markdown]
+# With values of both signs, even `"fast"` stays well below the error of quantising. **Guess** what
+# happens when all values are positive, as after a ReLU.
+
+# %%
+positive = error_growth.predict(error_growth.Params(distribution="positive"))
+assert positive.errors["fast"][-1] > 10 * positive.errors[QUANTISING][-1]
+assert positive.errors["promoted"][-1] < 1e-3
+positive
+
+# %% [markdown]
+# Errors of quantising go both ways, and cancel as K grows. Cutting toward zero always goes the same
+# way, and the sum keeps growing, so each cut takes more. Choose E5M2 below to add the software
+# GEMM of lesson 08, whose accumulator has only 2 fraction bits.
+
+# %%
+error_growth.lab()
+
+# %% [markdown]
+# ## Scales
+#
+# Real values rarely fit FP8's range as they are, so they come with **scales**: the true value is
+# the stored one times its scale. A scale for a tensor or a row comes out of the sum, and is applied
+# once at the end. A scale for each **block** of 128 values along K does not, but promotion stops
+# there anyway. Blocks pay off when magnitudes vary along a row by more than FP8's range:
+
+# %%
+rng = np.random.default_rng(0)
+x, w = rng.standard_normal((2, 32, 1024))
+x[:, :128] *= 1e6  # the first features come in other units, which the weights undo
+w[:, :128] /= 1e6
+exact = x @ w.T
+
+errors = {}
+for scale in ("row", "block"):
+    qx, qw = lk.quantize(x, "e4m3", scale=scale), lk.quantize(w, "e4m3", scale=scale)
+    result = lk.gemm_fp8(qx.values, qw.values, a_scale=qx.scales, b_scale=qw.scales)
+    errors[scale] = np.linalg.norm(result - exact) / np.linalg.norm(exact)
+    print(f"a scale for each {scale}: error {errors[scale]:.1%}")
+assert errors["block"] < errors["row"] / 10
+
+# %% [markdown]
+# ## The ladder
+#
+# | rung | what it adds |
+# |---|---|
+# | [1. cores](../kernels/gemm_fp8/01_cores.cu) | convert to float32, and multiply on CUDA cores |
+# | [2. mma](../kernels/gemm_fp8/02_mma.cu) | `mma.sync` on the FP8 codes as they are |
+# | [3. wgmma](../kernels/gemm_fp8/03_wgmma.cu) | TMA and wgmma |
+# | [4. tuned](../kernels/gemm_fp8/04_tuned.cu) | results leave by TMA, during the next tile |
+#
+# 32 FP8 values and 256 bits are both 32 bytes, so rungs 2 to 4 move their data with the very code
+# of the 1-bit GEMM. And as there, one instruction is not what it seems. `QMMA` is the FP8
+# tensor-core instruction, `HMMA` the one for 16-bit floats, and `F2FP` a conversion.
+
+# %%
+from labkit.cuda import count_opcodes, nvrtc_available
+from labkit.ops.gemm.fp8_ladder import MMA
+
+if nvrtc_available():
+    for card, arch in [("RTX 4090", "sm_89"), ("H100", "sm_90")]:
+        opcodes = count_opcodes(MMA.kernel().sass(arch))
+        found = {name: count for name, count in opcodes.items() if "MMA" in name or "E4M3" in name}
+        print(f"{card}: {found}")
+        assert any(name.startswith("QMMA") for name in found) == (arch == "sm_89")
+
+# %% [markdown]
+# Hopper reaches its FP8 tensor cores only through wgmma. For `mma.sync` it converts to 16 bits
+# first, which is slower and keeps more bits. Speeds are in **TFLOP/s**, 10¹² operations a second.
+
+# %%
+from labkit.bench import recorded
+
+h100 = recorded("gemm_fp8")
+both_modes = h100.only("4096 x 4096 x 4096, fast", "4096 x 4096 x 4096, promoted")
+lk.show(both_modes, highlight="tuned")
+
+# %% [markdown]
+# ## Your turn
+#
+# A square GEMM is limited by the tensor cores. One with few rows, as when a language model answers
+# 128 users at once, reads all of B to use each value only 128 times:
+
+# %%
+from labkit.labs import gemm_fp8
+
+skinny = gemm_fp8.predict(gemm_fp8.Params(m=128, n=8192, k=8192))
+assert skinny.limit == "memory"
+skinny
+
+# %% [markdown]
+# Find the M at which the limit changes. Then press **Run**, to check and time each rung and
+# cuBLASLt on your GPU.
+
+# %%
+gemm_fp8.lab()
+
+# %% [markdown]
+# ## Try it
+#
+# <details><summary>Where does the fast sum get stuck if each product is 0.25? If it is 3?</summary>
+#
+# A product is lost whole once the sum's exponent is 14 above its own. For 0.25 that is at 4,096.
+# For 3 it is at 32,768, and from 16,384 on each 3 counts only as 2.
+# </details>
+#
+# <details><summary>Why does <code>accumulate="fast"</code> refuse a scale for each block?</summary>
+#
+# The sum stays inside the tensor cores from the first value of K to the last. There is no moment at
+# which one block's share could be multiplied by its own scale.
+# </details>
+#
+# ## In CuTe C++
+#
+# CUTLASS chooses between the two modes by the kernel's schedule.
+#
+# ```cpp
+# using Promoted = cutlass::gemm::KernelTmaWarpSpecializedCooperative;
+# using Fast = cutlass::gemm::KernelTmaWarpSpecializedCooperativeFP8FastAccum;
+#
+# // Both issue this atom: 64 x 128 x 32, with A and B in shared memory.
+# using Atom = MMA_Atom<SM90_64x128x32_F32E4M3E4M3_SS_TN<>>;
+# ```
+#
+# Next: bring a layout of your own to the [Workbench](workbench.ipynb).

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from labkit.cuda import current_gpu, gpu_available, to_cpu, to_gpu
+from labkit.labs import accumulator, error_growth, gemm_b1, gemm_fp8, patches
+from labkit.ops.error_growth import QUANTISING
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    for module in ("gemm_b1", "gemm_fp8", "gemm_shared"):
+        monkeypatch.setattr(f"labkit.labs.{module}.gpu_available", lambda: False)
+
+
+@pytest.mark.parametrize("module", [gemm_b1, gemm_fp8])
+def test_with_no_gpu_each_choice_shows_recorded_results(no_gpu, module):
+    lab = module.lab()
+    for control in lab.controls.values():
+        for _, value in getattr(control, "options", ()):
+            control.value = value
+            lab.button.click()
+            assert lab.error is None
+            assert lab.result.results.provenance.startswith("recorded")
+            assert "H100" in lab.result.results.provenance
+    assert lab.result.chosen == "tuned"
+
+
+@pytest.mark.parametrize("module", [gemm_b1, gemm_fp8])
+@pytest.mark.parametrize(("name", "value"), [("m", 0), ("n", -3), ("k", 10**9)])
+def test_a_shape_out_of_range_is_refused_in_place(module, name, value):
+    lab = module.lab()
+    lab.controls[name].value = value
+    assert f"{name.upper()} is {value:,}" in lab.prediction_view.value
+    assert lab.button.disabled
+
+
+def test_the_limit_moves_from_memory_to_the_instruction(no_gpu):
+    lab = gemm_b1.lab()
+    assert lab.prediction.limit == "memory"
+    lab.controls["k"].value = 65536
+    assert lab.prediction.limit == "wgmma AND"
+    lab.controls["kernel"].value = "naive"
+    assert lab.prediction.limit == "popcount"
+
+
+def test_the_printed_call_gives_the_same_reports(no_gpu):
+    lab = gemm_b1.lab(k=100, kernel="tiled")
+    names = {}
+    exec(lab.call(), names)
+    assert names["predict"](names["params"]) == lab.prediction
+
+
+@pytest.mark.parametrize("device", [to_cpu, pytest.param(to_gpu, marks=pytest.mark.gpu)])
+def test_descriptors_are_the_same_across_blocks(monkeypatch, device):
+    monkeypatch.setattr(patches, "_BITS_AT_ONCE", 1000)
+    pixels = patches.patches(patches.photograph(), 35)
+    first, second = patches.pixel_pairs(101)
+    bits = to_cpu(patches.descriptors(device(pixels), 101).unpack())
+    np.testing.assert_array_equal(bits, pixels[:, first] > pixels[:, second])
+
+
+def test_error_grows_with_k_only_for_the_fast_accumulator():
+    errors = error_growth.lab(distribution="positive").prediction.errors
+    assert errors["fast"][-1] > 20 * errors["fast"][0]
+    assert errors["promoted"][-1] < 2 * errors["promoted"][2]
+    assert errors["float32"][-1] < 1e-6 < errors[QUANTISING][-1]
+
+
+@pytest.mark.parametrize("format", ["e4m3", "e5m2"])
+def test_accumulator_lab_measures_or_says_why_not(format):
+    lab = accumulator.lab(format=format)
+    assert lab.prediction.fraction_bits == 13
+    lab.button.click()
+    assert (lab.result is not None) == gpu_available()
+    assert ("fraction bits" if gpu_available() else 'role="alert"') in lab.result_view.value
+
+
+@pytest.mark.gpu
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("module", "params"),
+    [(gemm_b1, {"op": "and"}), (gemm_b1, {"op": "dot"}), (gemm_fp8, {"accumulate": "fast"})],
+)
+def test_run_measures_on_this_card(module, params):
+    pytest.importorskip("torch")
+    lab = module.lab(m=301, n=203, k=1234, **params)
+    lab.button.click()
+    assert lab.error is None
+    results = lab.result.results
+    assert results.provenance.startswith(f"measured now: {current_gpu().name}")
+    assert {found.role for found in results.measurements} == {"ours", "peer", "ceiling"}
