@@ -47,7 +47,6 @@ main(["doctor"])
 
 
 @pytest.mark.gpu
-@pytest.mark.unsanitized
 def test_names_the_card(capsys):
     assert main(["doctor"]) == 0
     text = capsys.readouterr().out

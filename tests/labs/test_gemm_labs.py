@@ -76,7 +76,6 @@ def test_accumulator_lab_measures_or_says_why_not(format):
 
 
 @pytest.mark.gpu
-@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("module", "params"),
     [(gemm_b1, {"op": "and"}), (gemm_b1, {"op": "dot"}), (gemm_fp8, {"accumulate": "fast"})],
