@@ -44,8 +44,9 @@ def corners(count: int) -> np.ndarray:
 
 
 def patches(picture: np.ndarray, count: int) -> np.ndarray:
-    """(count, PATCH * PATCH) pixels."""
-    windows = np.lib.stride_tricks.sliding_window_view(picture, (PATCH, PATCH))
+    """(count, PATCH * PATCH) pixels, blurred so that noise seldom decides a comparison."""
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(picture, 2, mode="edge"), (5, 5))
+    windows = np.lib.stride_tricks.sliding_window_view(around.mean(axis=(2, 3)), (PATCH, PATCH))
     return windows[tuple(corners(count).T)].reshape(count, -1)
 
 
