@@ -40,6 +40,7 @@ from labkit.layout import (
     zipped_divide,
     zipped_product,
 )
+from labkit.magic import register_magic as _register_magic
 from labkit.ops.atoms import check_atom
 from labkit.ops.gemm.b1 import gemm_b1
 from labkit.ops.gemm.fp8 import gemm_fp8
@@ -47,6 +48,8 @@ from labkit.ops.transpose import transpose
 from labkit.packed import PackedTensor, decode, encode, pack, quantize
 from labkit.sim import KernelFault, Simulation
 from labkit.viz import show
+
+_register_magic()
 
 __all__ = [
     "Access",

@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 02. Sub-byte packing
 #
@@ -229,30 +235,41 @@ from labkit.labs import packing_speed
 packing_speed.lab()
 
 # %% [markdown]
-# ## Try it
+# ## Exercises
 #
-# 1. A `uint1` matrix has rows of 12,345 elements. At which bit of which byte does row 1 start?
-#    <details><summary>Answer</summary>
-#
-#    Rows are not padded: 12,345 = 8 x 1,543 + 1, so at bit 1 of byte 1,543.
-#    </details>
-# 2. The byte `0x9c` holds two `int4` elements. What are they?
-#    <details><summary>Answer</summary>
-#
-#    The low four bits come first: `0xc` is 12 - 16 = -4, and `0x9` is 9 - 16 = -7.
-#    </details>
-# 3. How many words of an MN-major `int4` matrix does it take to fill one register?
-#    <details><summary>Answer</summary>
-#
-#    Eight. A register holds eight values of k, and each lies in a different word.
-#    </details>
-#
-# The next cell checks those answers.
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
 
 # %%
-assert divmod(lk.pack(np.zeros((2, 12_345)), "uint1")[1].bit_offset, 8) == (1_543, 1)
-assert list(lk.PackedTensor.frombuffer(b"\x9c", "int4", 2)) == [-4, -7]
-assert trace_operand("int4", "MN").global_memory.words_read == 8
+from labkit import exercises
+
+exercises.task("sign_extend")
+
+
+# %%
+def sign_extend(code: int, bits: int) -> int:
+    """The value of a two's complement code of 2 to 8 bits."""
+    return ...
+
+
+exercises.check("sign_extend")
+
+# %%
+exercises.task("read_bits")
+
+# %% language="cuda"
+# #include "common/types.cuh"
+#
+# // One thread for each of the n elements of a packed uint1 tensor.
+# __global__ void read_bits(const uint8_t* storage, uint8_t* values, int n) {
+#   const int i = blockIdx.x * blockDim.x + threadIdx.x;
+#   if (i >= n) return;
+#   values[i] = storage[i / 8];
+# }
+
+# %%
+exercises.check("read_bits")
 
 # %% [markdown]
 # ## The same in CuTe C++

@@ -1,0 +1,55 @@
+"""Exercises that check themselves: `task(name)` sets one, and `check(name)` judges the answer.
+
+Each lesson has a module here, lesson_NN.py, with a tuple `EXERCISES`.
+"""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Callable
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from labkit.cuda import Kernel
+from labkit.errors import LabkitError
+from labkit.exercises.exercise import Exercise
+from labkit.exercises.verdict import Verdict
+
+__all__ = ["Exercise", "Verdict", "by_lesson", "check", "task"]
+
+
+@cache
+def by_lesson() -> dict[str, tuple[Exercise, ...]]:
+    """Every exercise, under its notebook's number, such as "02"."""
+    modules = (module.name for module in pkgutil.iter_modules(__path__))
+    return {
+        name.removeprefix("lesson_"): importlib.import_module(f"{__name__}.{name}").EXERCISES
+        for name in sorted(modules)
+        if name.startswith("lesson_")
+    }
+
+
+def task(name: str) -> Exercise:
+    """The exercise of that name. In a notebook it shows its task, hints and solution, folded."""
+    known = {exercise.name: exercise for lesson in by_lesson().values() for exercise in lesson}
+    if not isinstance(name, str):
+        raise LabkitError(f'Name the exercise in quotes, as in "sign_extend", not as {name!r}.')
+    if name not in known:
+        nearest = ", ".join(get_close_matches(name, known) or known)
+        raise LabkitError(f"There is no exercise called {name!r}. Choose from: {nearest}.")
+    return known[name]
+
+
+def check(name: str, answer: Callable[..., Any] | Kernel | None = None) -> Verdict:
+    """Judge `answer`, by default the notebook's function or kernel called `name`.
+
+    A wrong or missing answer raises nothing, so Run All goes on.
+
+    >>> check("sign_extend", lambda code, bits: code)
+    Not yet. sign_extend(code=2, bits=2) gives 2, but should give -2.
+    """
+    exercise = task(name)
+    if answer is None:
+        answer = getattr(sys.modules["__main__"], name, None)
+    return exercise.check(answer)

@@ -1,0 +1,179 @@
+"""`Attempt`: the tools with which an exercise's judge tries an answer."""
+
+import copy
+import reprlib
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from labkit.cuda.launch import Dimensions
+from labkit.errors import CompileError, LabkitError
+from labkit.exercises.pictures import draw_difference, spell
+from labkit.exercises.verdict import Status, Verdict
+from labkit.layout import Layout, SwizzledLayout, size
+from labkit.magic import in_cell_terms
+from labkit.sim import Simulation
+from labkit.viz import show
+
+_SEED = 0
+_POISON_BYTE = 0xA5
+_BUDGET_INSTRUCTIONS = 20_000  # a thread; an endless loop should not keep a learner waiting
+
+
+class Stop(Exception):
+    """Ends a check early, with its verdict."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+def blank(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An output for a kernel, filled with bytes of 0xa5 so that an unwritten element shows."""
+    array = np.empty(shape, dtype)
+    array.view(np.uint8)[...] = _POISON_BYTE
+    return array
+
+
+class Attempt:
+    """A judge runs cases from the smallest up, so the first to fail is the smallest counterexample.
+
+    A wrong result ends the check. Too high a cost is told only if every result is right.
+    """
+
+    def __init__(self, name: str, answer: Any) -> None:
+        self.rng = np.random.default_rng(_SEED)
+        self.cases = 0
+        self.overspent: Verdict | None = None
+        self._name = name
+        self._answer = answer
+        self._case = name
+
+    def call(self, **arguments: Any) -> Any:
+        """Start a case: what a Python answer returns. It gets copies, which it may change."""
+        listed = ", ".join(f"{name}={_brief(value)}" for name, value in arguments.items())
+        self._start(f"{self._name}({listed})")
+        try:
+            result = self._answer(*copy.deepcopy(list(arguments.values())))
+        except Exception as error:
+            self.fail(f"raises {type(error).__name__}: {error}")
+        if result is ...:
+            message = "Replace the `...` with your answer, and run the cell again."
+            raise Stop(Verdict("unattempted", message))
+        if result is None:
+            self.fail("returns nothing. Is a `return` missing?")
+        return result
+
+    def layout(self, **arguments: Any) -> Any:
+        """As `call`, for an answer that must be a layout."""
+        result = self.call(**arguments)
+        if not isinstance(result, Layout | SwizzledLayout):
+            self.fail(
+                f"gives {_brief(result)}, but should give a layout: lk.Layout(shape, stride)."
+            )
+        return result
+
+    def simulate(
+        self, case: str, grid: Dimensions, block: Dimensions, args: Sequence[Any]
+    ) -> Simulation:
+        """Start a case, described as in "n = 33". A fault or a race in the kernel fails it."""
+        self._start(f"With {case}, {self._name}")
+        try:
+            run = self._answer.simulate(grid, block, args, budget=_BUDGET_INSTRUCTIONS)
+        except CompileError as error:
+            raise Stop(Verdict("wrong", in_cell_terms(error))) from None
+        except LabkitError as error:
+            self.fail(f"stops. {error}")
+        if run.problems:
+            self.fail(f"is not safe. {run.problems[0]}", run)
+        return run
+
+    def expect(
+        self, got: Any, wanted: Any, what: str = "", *, in_hex: bool = False, tolerance: float = 0
+    ) -> None:
+        """Fail unless the numbers or arrays agree, within an absolute tolerance. NaN equals NaN."""
+        wanted = np.asarray(wanted)
+        numbers = _as_numbers(got)
+        if numbers is None or numbers.shape != wanted.shape:
+            kind = f"numbers in the shape {wanted.shape}" if wanted.ndim else "one number"
+            self.fail(f"gives {_brief(got)}, but should give {kind}.")
+        if tolerance or wanted.dtype.kind == "f":
+            wrong = ~np.isclose(numbers, wanted, rtol=0, atol=tolerance, equal_nan=True)
+        else:
+            wrong = np.asarray(numbers != wanted)
+        if not wrong.any():
+            return
+        index = tuple(np.argwhere(wrong)[0].tolist())
+        place = f"{what or 'result'}{list(index)} = " if index else ""
+        yours, right = spell(numbers[index], in_hex), spell(wanted[index], in_hex)
+        picture = draw_difference(numbers, wanted, wrong, in_hex)
+        self.fail(f"gives {place}{yours}, but should give {right}.", picture)
+
+    def expect_layout(self, got: Layout | SwizzledLayout, wanted: Any) -> None:
+        """Fail unless `got` has these offsets: an array with an axis for each of its modes."""
+        wanted = np.asarray(wanted)
+        modes = got.shape if isinstance(got.shape, tuple) else (got.shape,)
+        extents = tuple(size(Layout(mode)) for mode in modes)
+        if extents != wanted.shape and (wanted.ndim > 1 or size(got) != wanted.size):
+            self.fail(f"gives {got}, whose modes have the sizes {extents}, not {wanted.shape}.")
+        self.expect(got.offsets().reshape(wanted.shape, order="F"), wanted, "offset")
+
+    def fail(self, complaint: str, *drawn: object) -> NoReturn:
+        """The result is wrong. `complaint` goes on from the case, as in "gives 3"."""
+        raise Stop(self._verdict("wrong", complaint, drawn))
+
+    def overspend(self, complaint: str, *drawn: object) -> None:
+        """The cost is too high. Only the first such case is kept."""
+        if self.overspent is None:
+            self.overspent = self._verdict("costly", complaint, drawn)
+
+    def expect_no_conflicts(self, run: Simulation) -> None:
+        """The kernel must use shared memory, and each request take its ideal wavefronts."""
+        if not run.sites(space="shared"):
+            self.overspend("does not use shared memory, as the task asks.", run)
+        elif run.shared_wavefronts > run.ideal_wavefronts:
+            costs = f"{run.shared_wavefronts} wavefronts, where {run.ideal_wavefronts} would do"
+            self.overspend(f"takes {costs}.", run, run.request(space="shared"))
+
+    def expect_sectors(self, run: Simulation, most: int) -> None:
+        if run.global_sectors > most:
+            costs = f"{run.global_sectors} sectors of global memory, where {most} would do"
+            self.overspend(f"touches {costs}.", run, run.request(space="global"))
+
+    def expect_width(
+        self, run: Simulation, op: str, width_bytes: int, spare_bytes: int = 0
+    ) -> None:
+        """Each global "load" or "store" must be this wide, but for `spare_bytes` in all."""
+        narrow = [site for site in run.sites(space="global", op=op) if site.width < width_bytes]
+        if sum(site.width * (site.addresses >= 0).sum() for site in narrow) > spare_bytes:
+            site = max(narrow, key=lambda site: site.requests)
+            widths = f"{8 * site.width} bits at a time, where it could {op} {8 * width_bytes}"
+            self.overspend(f"{op}s {widths}, at line {site.line}.", run)
+
+    def expect_instruction(self, opcode: str) -> None:
+        """The kernel's PTX must hold this instruction, such as "mma.sync"."""
+        if opcode not in self._answer.ptx("sm_89"):
+            self.overspend(f"does not use {opcode}, as the task asks.")
+
+    def _start(self, case: str) -> None:
+        self._case = case
+        self.cases += 1
+
+    def _verdict(self, status: Status, complaint: str, drawn: Sequence[object]) -> Verdict:
+        return Verdict(status, f"{self._case} {complaint}", tuple(map(show, drawn)))
+
+
+def _as_numbers(value: Any) -> np.ndarray | None:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError):
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Layout | SwizzledLayout):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    return reprlib.repr(value)

@@ -1,0 +1,48 @@
+"""A learner's result beside the right one."""
+
+import numpy as np
+
+from labkit.viz.grid import ALARM, EMPTY, Cell, Grid, grid_svg
+from labkit.viz.picture import Picture
+
+_ROWS, _COLUMNS = 16, 16
+_COLUMNS_IN_HEX = 8
+
+
+def spell(value: np.generic, in_hex: bool = False) -> str:
+    """One element as text; in hex, with all the digits of its type.
+
+    >>> spell(np.uint8(13), in_hex=True), spell(np.float32(0.1))
+    ('0x0d', '0.1')
+    """
+    if in_hex and value.dtype.kind in "iu":
+        return f"0x{int(value) % 256**value.itemsize:0{2 * value.itemsize}x}"
+    return str(value)
+
+
+def draw_difference(
+    got: np.ndarray, wanted: np.ndarray, wrong: np.ndarray, in_hex: bool
+) -> Picture:
+    """Both arrays, in the window that holds the first element that is `wrong`."""
+    width = wanted.shape[-1] if wanted.ndim else 1
+    got, wanted, wrong = (array.reshape(-1, width) for array in (got, wanted, wrong))
+    row, column = np.argwhere(wrong)[0]
+    rows = _window_around(row, _ROWS, len(wanted))
+    columns = _window_around(column, _COLUMNS_IN_HEX if in_hex else _COLUMNS, width)
+
+    def grid(title: str, values: np.ndarray, fill_if_wrong: str) -> Grid:
+        def cell(place: tuple[int, int]) -> Cell:
+            fill = fill_if_wrong if wrong[place] else EMPTY
+            return Cell(spell(values[place], in_hex), fill, outlined=place == (row, column))
+
+        cells = [[cell((y, x)) for x in columns] for y in rows]
+        row_labels = rows if len(values) > 1 else ()
+        return Grid(cells, title, row_labels, columns if width > 1 else ())
+
+    svg = grid_svg(grid("yours", got, ALARM), grid("wanted", wanted, "#a9dcc3"))
+    return Picture.from_svg(svg, "your result and the wanted one")
+
+
+def _window_around(index: int, length: int, extent: int) -> range:
+    start = index - index % length
+    return range(start, min(start + length, extent))

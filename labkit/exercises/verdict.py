@@ -1,0 +1,55 @@
+"""`Verdict`: what a check found."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Literal
+
+from labkit.viz.grid import ALARM
+from labkit.viz.picture import Picture, draw
+
+Status = Literal["passed", "wrong", "costly", "unattempted", "unavailable"]
+
+_HEADLINE_AND_COLOUR = {
+    "passed": ("Passed.", "#44bb99"),
+    "wrong": ("Not yet.", ALARM),
+    "costly": ("Right, but it costs too much.", "#ee8866"),
+    "unattempted": ("Not attempted.", "#999999"),
+    "unavailable": ("Not checked.", "#999999"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """True if passed. Otherwise the message and pictures show the smallest case that failed."""
+
+    status: Status
+    message: str
+    pictures: tuple[Picture, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    def __repr__(self) -> str:
+        return f"{_HEADLINE_AND_COLOUR[self.status][0]} {self.message}"
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display({"text/html": _banner(self), "text/plain": repr(self)}, raw=True)
+        for picture in self.pictures:
+            display(picture)
+
+
+@draw.register
+def draw_verdict(verdict: Verdict) -> Picture:
+    pictures = "".join(picture.html for picture in verdict.pictures)
+    return Picture.from_html(_banner(verdict) + pictures, repr(verdict))
+
+
+def _banner(verdict: Verdict) -> str:
+    headline, colour = _HEADLINE_AND_COLOUR[verdict.status]
+    style = f"border-left:6px solid {colour};padding:4px 10px;white-space:pre-wrap"
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">'
+        f"<b>{headline}</b> {escape(verdict.message)}</div>"
+    )

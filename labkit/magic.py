@@ -1,0 +1,103 @@
+"""`%%cuda`, the cell magic that makes a `Kernel` of each `__global__` function in a cell."""
+
+import re
+import shlex
+import sys
+
+from labkit.cuda import Kernel, nvrtc_available
+from labkit.cuda.compiler import NVRTC_FIX
+from labkit.errors import CompileError, LabkitError
+from labkit.sim import SIMULATED_SM
+
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_KERNEL_HEAD = re.compile(r"\b__global__\b([^{;]*)")
+# Attributes such as __launch_bounds__(256) may come before the name.
+_FUNCTION_NAME = re.compile(r"\b(?!__)([A-Za-z_]\w*)\s*\(")
+_ATTRIBUTE = re.compile(r"\b__\w+__\s*\((?:[^()]|\([^()]*\))*\)")
+_DEFINE = re.compile(r"-D([A-Za-z_]\w*)(?:=(.*))?")
+
+
+class CellError(LabkitError):
+    """A mistake in a `%%cuda` cell. Jupyter shows it without Python's traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return str(self).splitlines()
+
+
+def kernels_in_cell(options: str, body: str) -> dict[str, Kernel]:
+    """The kernels of the cell `%%cuda options`, by name, not yet compiled.
+
+    >>> kernels_in_cell("-DTILE=32", "__global__ void fill(int* x) { *x = TILE; }")
+    {'fill': <Kernel fill from kernel.cu>}
+    """
+    defines = _read_defines(options)
+    code = _COMMENT_OR_STRING.sub(" ", body)
+    heads = (_ATTRIBUTE.sub(" ", head) for head in _KERNEL_HEAD.findall(code))
+    names = [found[1] for head in heads if (found := _FUNCTION_NAME.search(head))]
+    if not names:
+        raise CellError(
+            "A %%cuda cell must define a kernel, as in `__global__ void fill(int* x) { ... }`, "
+            "but this one has none."
+        )
+    # The magic keeps its line, so that errors and traces count lines as the editor does.
+    source = f"// %%cuda\n{body}"
+    return {name: Kernel(source, name, defines=defines) for name in names}
+
+
+def in_cell_terms(error: CompileError) -> str:
+    """The compiler's message, with places in the cell called by their line."""
+    message = str(error).replace("kernel.cu did not compile", "The cell did not compile")
+    return re.sub(r"(?m)^kernel\.cu\((\d+)\)", r"line \1", message).rstrip()
+
+
+def cuda(options: str, body: str) -> None:
+    """Compile the cell as CUDA. Each `__global__` function becomes a `Kernel` of the same name.
+
+    `%%cuda -DTILE=32` defines a macro. The cell can include labkit's headers, such as
+    "common/packed.cuh", "common/swizzle.cuh" and "common/mma.cuh".
+    """
+    kernels = kernels_in_cell(options, body)
+    # Before compiling, so that a cell with an error never leaves its older kernel in use.
+    sys.modules["IPython"].get_ipython().push(kernels)
+    if not nvrtc_available():
+        print(f"Not compiled: NVRTC, the kernel compiler, is missing. {NVRTC_FIX}")
+        return
+    for name, kernel in kernels.items():
+        try:
+            _compile(kernel)
+        except CompileError as error:
+            raise CellError(in_cell_terms(error)) from None
+        except LabkitError as error:
+            raise CellError(f"{error} A kernel cannot be a template or in a namespace.") from None
+        print(f"Compiled {name}.")
+
+
+def register_magic() -> None:
+    """Add `%%cuda` to the running notebook, if there is one."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is not None:
+        shell.register_magic_function(cuda, "cell")
+
+
+def _compile(kernel: Kernel) -> None:
+    try:
+        kernel.ptx(SIMULATED_SM)
+    except CompileError:
+        kernel.ptx()  # Hopper's instructions are no mistake, though the simulator lacks them
+
+
+def _read_defines(options: str) -> dict[str, str]:
+    try:
+        words = shlex.split(re.sub(r"(?<!\S)-D\s+", "-D", options))
+    except ValueError:
+        raise CellError(f"The line `%%cuda {options}` has a quote that is not closed.") from None
+    defines = {}
+    for word in words:
+        define = _DEFINE.fullmatch(word)
+        if define is None:
+            raise CellError(
+                f"%%cuda takes only macros, as in `%%cuda -DTILE=32`, but was given {word!r}. "
+                "Start the code on the next line; each kernel keeps its own name."
+            )
+        defines[define[1]] = "1" if define[2] is None else define[2]
+    return defines
