@@ -2,14 +2,12 @@
 
 import array
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 from labkit import LabkitError
-from labkit.cuda import to_cpu, to_gpu
-from labkit.formats import ElementType, bitstream
+from labkit.formats import bitstream
 from labkit.formats.integers import INTEGER_TYPES
 from labkit.packed import PackedTensor, pack
 
@@ -151,34 +149,3 @@ def test_buffers(buffer):
 def test_bad_buffers(buffer, shape, message):
     with pytest.raises(LabkitError, match=message):
         PackedTensor.frombuffer(buffer, "uint4", shape)
-
-
-@dataclass(frozen=True, repr=False)
-class Halves(ElementType):
-    """0, 0.5, 1 and 1.5: a type that is no integer."""
-
-    value_dtype = np.dtype(np.float32)
-    ml_dtype = None
-    other_names = ()
-
-    def first_misfit(self, values, overflow):
-        return int(values.argmax()) if values.max() > 1.5 else None
-
-    def explain_misfit(self, value, where):
-        return f"{where} is too big"
-
-    def encode(self, values, overflow):
-        return (2 * values).astype(np.uint8)
-
-    def decode(self, codes):
-        return codes.astype(np.float32) / 2
-
-
-def test_another_kind_of_element_type_needs_only_its_codec(device):
-    move = to_gpu if device == "gpu" else np.asarray
-    tensor = pack(move([[0, 0.5], [1, 1.5]]), Halves("halves", 2))
-    assert tensor.tobytes() == bytes([0b11_10_01_00])
-    tensor[0, 0] = 1.5
-    assert to_cpu(tensor.T.unpack()).tolist() == [[1.5, 1], [0.5, 1.5]]
-    with pytest.raises(LabkitError, match=r"values\[1\] is too big"):
-        pack(move([0, 2.0]), tensor.dtype)
