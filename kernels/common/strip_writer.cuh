@@ -36,8 +36,6 @@ struct StripWriter {
     return reinterpret_cast<Element*>(&buffers.bytes[strip % BUFFERS][row][byte]);
   }
 
-  __device__ void begin_tile(int) {}
-
   // Call for each strip of a tile in turn. pair_at(i) gives the results of sums i and i + 1, which
   // are neighbours in a row. Their column in the strip is XORed with `shift`.
   template <typename PairAt>

@@ -3,6 +3,8 @@
 // the other. There are no registers for a second tile of sums, but there are for half of one, and a
 // count fits in 16 bits. So a finished tile is parked two to a register, and leaves strip by strip
 // during the next. Pairs of blocks also share their loads of B, and idle warps count the rows.
+//
+// With -DFUSED=1 the results are compared with thresholds, and leave as packed bits.
 #include "common/strip_writer.cuh"
 #include "gemm_b1/bit_sums.cuh"
 #include "gemm_b1/bit_writer.cuh"
@@ -33,7 +35,7 @@ struct FinishedTile {
   // Rows 0 and 1 of a strip would write to the same banks. So odd rows start 16 columns on, by
   // parking their counts the other way round.
   __device__ static int shift() {
-    return PARKING == NO_PARKING || THRESHOLDS != NO_THRESHOLD ? 0 : lane_group() % 2 * 16;
+    return PARKING == NO_PARKING || FUSED ? 0 : lane_group() % 2 * 16;
   }
 
   // A register holds two counts that are 16 columns, or 8 sums, apart.
@@ -48,12 +50,13 @@ struct FinishedTile {
 
   __device__ int result(int i, const int (&both)[SUMS_PER_THREAD], int k) {
     const int row_ones = ones.row_of(i);
-    const int col_ones = NEEDS_ONES ? ones.col_of(i, shift()) : 0;
+    const bool needs_col = FUSED ? PARKING == LOW_BITS : NEEDS_ONES;
+    const int col_ones = needs_col ? ones.col_of(i, shift()) : 0;
     const uint32_t two_counts = parked[i / 16 * 8 + i % 8];
     int count = i % 16 < 8 ? two_counts & 0xffff : two_counts >> 16;
     if (PARKING == LOW_BITS) count = restore(count, row_ones, col_ones);
     if (PARKING == NO_PARKING) count = both[i];
-    return from_and(count, row_ones + col_ones, k);
+    return from_and(count, FUSED ? row_ones : row_ones + col_ones, k);  // see BitWriter::write
   }
 };
 
@@ -66,13 +69,11 @@ extern "C" PIPELINE_KERNEL void gemm_b1_tuned(
   const int steps = ceil_div(k, STEP_BITS);
 
   auto consume = [&](Consumer& consumer) {
-    auto writer = [&] {
-      if constexpr (THRESHOLDS == NO_THRESHOLD) {
-        return StripWriter<int>{shared.strips[consumer.warp], c_map, c, m, n};
-      } else {
-        return BitWriter{thresholds, threshold, reinterpret_cast<uint32_t*>(c), m, n};
-      }
-    }();
+#if FUSED
+    BitWriter writer{thresholds, threshold, reinterpret_cast<uint32_t*>(c), m, n, k};
+#else
+    StripWriter<int> writer{shared.strips[consumer.warp], c_map, c, m, n};
+#endif
     using Writer = decltype(writer);
     int both[SUMS_PER_THREAD] = {};
     FinishedTile finished;
@@ -82,9 +83,15 @@ extern "C" PIPELINE_KERNEL void gemm_b1_tuned(
       while (NEEDS_ONES && strip == 0 && !counts.complete(finished.ones)) {
         counts.fetch(finished.ones, first_row, finished.tile.col);
       }
-      writer.write(first_row, finished.tile.col, strip, finished.shift(), [&](int i) {
+      auto pair_at = [&](int i) {
         return int2{finished.result(i, both, k), finished.result(i + 1, both, k)};
-      });
+      };
+#if FUSED
+      const int col_part = from_and(0, finished.ones.cols[strip], 0);
+      writer.write(first_row, finished.tile.col, strip, col_part, pair_at);
+#else
+      writer.write(first_row, finished.tile.col, strip, finished.shift(), pair_at);
+#endif
     };
 
     for_each_tile(m, n, [&](Tile tile) {
@@ -93,7 +100,9 @@ extern "C" PIPELINE_KERNEL void gemm_b1_tuned(
       });
       finished.tile = tile;
       if (NEEDS_ONES) counts.fetch(finished.ones, consumer.first_row(tile), tile.col);
-      writer.begin_tile(tile.col);
+#if FUSED
+      writer.fetch_thresholds(tile.col);
+#endif
       finished.park(both);
       if (PARKING == NO_PARKING) for_each_strip<Writer::STRIPS>(write_strip);
     });

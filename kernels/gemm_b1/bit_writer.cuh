@@ -3,46 +3,43 @@
 #pragma once
 #include "common/hopper_results.cuh"
 
-// -DTHRESHOLDS chooses one.
-enum Thresholds { NO_THRESHOLD, ONE_FOR_ALL, PER_COLUMN };
-
 struct BitWriter {
   static constexpr int COLS = 32;  // a strip is one word wide
   static constexpr int STRIPS = TILE_N / COLS;
 
-  const int* thresholds;  // one for each column if THRESHOLDS == PER_COLUMN
+  const int* thresholds;  // one for each column if -DPER_COLUMN=1
   int threshold;          // else this one for all
   uint32_t* c;            // each row is filled up with zeros to a whole word
   int m;
   int n;
+  int k;
   int upcoming = 0;
   uint32_t kept[2] = {};  // of four strips in a row, each lane of a group keeps one
 
-  // Each lane fetches one column's threshold, a strip before it is needed.
+  // Each lane fetches one column's threshold, a strip before it is needed. The caller does
+  // so for a tile's first strip.
   __device__ void fetch_thresholds(int strip_col) {
-    if (THRESHOLDS == PER_COLUMN) upcoming = thresholds[min(strip_col + lane_id(), n - 1)];
+    upcoming = PER_COLUMN ? __ldg(thresholds + min(strip_col + lane_id(), n - 1)) : threshold;
   }
 
-  __device__ void begin_tile(int first_col) { fetch_thresholds(first_col); }
-
+  // A result is pair_at's part plus a part that depends on the column alone. Taking that one from
+  // the threshold, in the lane that has both, leaves one number a column to pass around.
   template <typename PairAt>
-  __device__ void write(int first_row, int first_col, int strip, int, PairAt pair_at) {
-    const int fetched = upcoming;
+  __device__ void write(int first_row, int first_col, int strip, int col_part, PairAt pair_at) {
+    const uint32_t limit = uint32_t(max(-k, min(upcoming, k + 1))) - col_part;
     if (strip + 1 < STRIPS) fetch_thresholds(first_col + (strip + 1) * COLS);
-    auto threshold_at = [&](int col) {
-      return THRESHOLDS == PER_COLUMN ? __shfl_sync(ALL_LANES, fetched, col) : threshold;
-    };
 
     uint32_t words[2] = {0, 0};  // for this lane's two rows
 #pragma unroll
     for (int col = 0; col < COLS; col += MMA_N) {
-      const int left = threshold_at(col + 2 * lane_member());
-      const int right = threshold_at(col + 2 * lane_member() + 1);
+      const uint32_t left = __shfl_sync(ALL_LANES, limit, col + 2 * lane_member());
+      const uint32_t right = __shfl_sync(ALL_LANES, limit, col + 2 * lane_member() + 1);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const int2 results = pair_at((strip * COLS + col) / 2 + 2 * half);
-        if (results.x >= left) words[half] |= 1u << col;
-        if (results.y >= right) words[half] |= 2u << col;
+        const int2 parts = pair_at((strip * COLS + col) / 2 + 2 * half);
+        // A part may wrap around for a huge K, but the difference cannot.
+        if (int(parts.x - left) >= 0) words[half] |= 1u << col;
+        if (int(parts.y - right) >= 0) words[half] |= 2u << col;
       }
     }
 

@@ -10,6 +10,7 @@ from labkit.cuda.device import cupy
 from labkit.errors import LabkitError
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
 def on_gpu(array: object) -> bool:
@@ -41,7 +42,10 @@ def gpu_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
     cp = cupy()
     try:
         return cp.empty(shape, dtype)
-    except (cp.cuda.memory.OutOfMemoryError, OverflowError) as error:
+    except (MemoryError, OverflowError, cp.cuda.runtime.CUDARuntimeError) as error:
+        # With no memory pool, the failure comes straight from the CUDA runtime.
+        if getattr(error, "status", _OUT_OF_MEMORY) != _OUT_OF_MEMORY:
+            raise
         needed = math.prod(shape) * np.dtype(dtype).itemsize
         free, total = cp.cuda.runtime.memGetInfo()
         raise LabkitError(

@@ -189,9 +189,10 @@ class TestOnGpu:
         a = random_bits(12, k, 4)
         a[:4] = 0
         a[1], a[2, : k // 2], a[3, k // 2 :] = 1, 1, 1  # the extremes of what two rows can share
-        np.testing.assert_array_equal(
-            lk.gemm_b1(on_gpu(a), on_gpu(a), op).get(), reference(a, a, op)
-        )
+        packed, sums = on_gpu(a), reference(a, a, op)
+        np.testing.assert_array_equal(lk.gemm_b1(packed, packed, op).get(), sums)
+        bits = lk.gemm_b1(packed, packed, op, threshold=sums[2])
+        np.testing.assert_array_equal(bits.unpack().get(), sums >= sums[2])
 
     @pytest.mark.hopper
     @pytest.mark.parametrize(

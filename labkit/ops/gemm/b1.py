@@ -99,12 +99,10 @@ def _launch_tuned(
             -(-counts.size // clear.threads), clear.threads, (counts, counts.size)
         )
     pipeline = tuned_pipeline(m, n, current_gpu().multiprocessors)
-    defines = {"OP": op.upper(), "PARKING": parking}
-    per_column, for_all = None, 0
-    if isinstance(limits, int):
-        defines["THRESHOLDS"], for_all = "ONE_FOR_ALL", limits
-    elif limits is not None:
-        defines["THRESHOLDS"], per_column = "PER_COLUMN", limits
+    defines: dict[str, int | str] = {"OP": op.upper(), "PARKING": parking}
+    per_column, for_all = (None, limits) if isinstance(limits, int) else (limits, 0)
+    if limits is not None:
+        defines |= {"FUSED": 1, "PER_COLUMN": per_column is not None}
     args = (a.address, b.address, counts, out, m, n, k, per_column, for_all)
     matrix = out if limits is None else None
     launch_hopper(rungs.TUNED, defines, a, b, args, matrix, pipeline, early=counts is not None)

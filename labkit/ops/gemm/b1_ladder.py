@@ -68,7 +68,8 @@ TUNED = _rung(
         **TUNED_PIPELINE.defines,
         "STORE_BY_TMA": 1,
         "PARKING": "WHOLE",
-        "THRESHOLDS": "NO_THRESHOLD",
+        "FUSED": 0,
+        "PER_COLUMN": 0,
     },
     **ON_HOPPER,
 )
