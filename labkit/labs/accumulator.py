@@ -1,14 +1,23 @@
 """Lab: how many bits your card's FP8 accumulator keeps."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from labkit.cuda import cupy
+from labkit.cuda import gpu_available
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
-from labkit.labs.gemm_shared import FASTEST, chosen_rung
+from labkit.labs.gemm_shared import FASTEST, chosen_rung, simulated_rung
+from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.accumulator_probe import AccumulatorReport, probe_accumulator
 from labkit.ops.gemm.fp8_ladder import LADDER
+from labkit.ops.simulated_checks import check_gemm_fp8
+from labkit.viz.stand_in import StandIn
+
+_NEEDS_A_CARD = (
+    "The simulator's tensor cores keep all of float32, so only a GPU can show how many bits it "
+    "keeps. The prediction above follows the rule that was measured on an H100."
+)
 
 
 @dataclass(frozen=True)
@@ -21,10 +30,13 @@ def predict(params: Params) -> AccumulatorReport:
     return probe_accumulator("cpu", format=params.format)
 
 
-def run(params: Params) -> AccumulatorReport:
-    cupy()  # with no GPU, this says why
+def run(params: Params) -> AccumulatorReport | StandIn:
+    if not gpu_available():
+        rung = simulated_rung(LADDER, params.kernel)
+        job = partial(check_gemm_fp8, rung, (16, 16, 64), params.format)
+        return stand_in([job], notes=[_NEEDS_A_CARD])
     return probe_accumulator("gpu", chosen_rung(LADDER, params.kernel), params.format)
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, button="Measure on my GPU")
+    return Lab(Params(**params), predict, run, button=button_text("Measure on my GPU"))

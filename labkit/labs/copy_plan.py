@@ -1,14 +1,19 @@
 """Lab: change a tile's shape, strides and alignment, and see how wide its copy can be."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labkit.analysis import CopyPlan, plan_copy
 from labkit.bench.confirm import Confirmation, confirm_copy
+from labkit.cuda import gpu_available
 from labkit.errors import LabkitError
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, slider
+from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
+from labkit.ops.simulated_checks import check_copy
+from labkit.viz.stand_in import StandIn
 
 ORDERS = ("row-major", "column-major")
 NO_SWIZZLE = "none"
@@ -42,9 +47,13 @@ def predict(params: Params) -> CopyPlan:
     return plan_copy(src, dst, params.element_bits, params.align_bytes)
 
 
-def run(params: Params) -> Confirmation:
-    return confirm_copy(predict(params))
+def run(params: Params) -> Confirmation | StandIn:
+    plan = predict(params)
+    confirmed = confirm_copy(plan)
+    if gpu_available():
+        return confirmed
+    return stand_in([partial(check_copy, "this copy", plan)], notes=confirmed.lines)
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, button="Compile, and time on the GPU")
+    return Lab(Params(**params), predict, run, button=button_text("Compile, and time on the GPU"))

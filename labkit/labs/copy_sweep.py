@@ -1,6 +1,7 @@
 """Lab: sweep a copy's width, alignment or stride, and set each prediction beside its bandwidth."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labkit.analysis import CopyPlan
@@ -9,9 +10,12 @@ from labkit.bench.suites.copies import SUITE, SWEEPS, measure_plans, sweep_plans
 from labkit.cuda import gpu_available, nvrtc_available
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
+from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.copy import copy_kernel, global_accesses
+from labkit.ops.simulated_checks import check_copy
 from labkit.viz import Picture, show
 from labkit.viz.copies import draw_plans
+from labkit.viz.stand_in import StandIn
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,8 @@ def predict(params: Params) -> dict[str, CopyPlan]:
     return sweep_plans(params.sweep)
 
 
-def run(params: Params) -> Confirmation:
-    """Each copy's instructions and bandwidth; with no GPU, the recorded bandwidth."""
+def run(params: Params) -> Confirmation | StandIn:
+    """Each copy's instructions and bandwidth; with no GPU, its counts and the record."""
     plans = predict(params)
     lines = ["The SASS needs NVRTC; `labkit doctor` says how to get it."]
     if nvrtc_available():
@@ -34,12 +38,15 @@ def run(params: Params) -> Confirmation:
         ]
     if gpu_available():
         return Confirmation(tuple(lines), None, SUITE.label(measure_plans(params.sweep, plans)))
-    return Confirmation(tuple(lines), None, SUITE.recorded().only(params.sweep))
+    jobs = [partial(check_copy, name, plan) for name, plan in plans.items()]
+    return stand_in(jobs, SUITE.recorded().only(params.sweep), lines)
 
 
-def draw(thing: dict[str, CopyPlan] | Confirmation) -> Picture:
+def draw(thing: dict[str, CopyPlan] | Confirmation | StandIn) -> Picture:
     return draw_plans(thing) if isinstance(thing, dict) else show(thing)
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, draw=draw, button="Compile and time the sweep")
+    return Lab(
+        Params(**params), predict, run, draw=draw, button=button_text("Compile and time the sweep")
+    )

@@ -1,21 +1,25 @@
 """Type two numbers, follow their E5M2 addition, and run it on the GPU."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from labkit.cuda import current_gpu, to_gpu
+from labkit.cuda import current_gpu, gpu_available, to_gpu
 from labkit.errors import LabkitError
 from labkit.formats.addition_steps import AdditionSteps, trace_addition
 from labkit.formats.minifloats import E5M2
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, text
+from labkit.labs.no_gpu import button_text, stand_in
 from labkit.labs.typed_numbers import read_numbers
 from labkit.ops import e5m2
+from labkit.ops.simulated_checks import check_addition
 from labkit.packed import encode
 from labkit.viz import Picture, show
 from labkit.viz.grid import ALARM, EMPTY, Cell, Grid, grid_svg
+from labkit.viz.stand_in import StandIn
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,19 @@ def predict(params: Params) -> AdditionSteps:
     return trace_addition(a, b, params.rounding)
 
 
-def run(params: Params) -> GpuSums:
-    a, b = (to_gpu(np.array([code], np.uint32)) for code in _codes(params))
+def run(params: Params) -> GpuSums | StandIn:
     names = [record.name for record in e5m2.KERNELS]
+    if not gpu_available():
+        first, second = _codes(params)
+        problem = (first, second, params.rounding, predict(params).code)
+        return stand_in(partial(check_addition, name, *problem) for name in names)
+    a, b = (to_gpu(np.array([code], np.uint32)) for code in _codes(params))
     codes = {name: e5m2.add(a, b, params.rounding, name).item() for name in names}
     return GpuSums(current_gpu().name, predict(params).code, codes)
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, draw=_draw, button="Run on the GPU")
+    return Lab(Params(**params), predict, run, draw=_draw, button=button_text("Run on the GPU"))
 
 
 def _codes(params: Params) -> list[int]:
@@ -54,8 +62,8 @@ def _codes(params: Params) -> list[int]:
     return encode(numbers, E5M2, saturate=False).tolist()
 
 
-def _draw(report: AdditionSteps | GpuSums) -> Picture:
-    if isinstance(report, AdditionSteps):
+def _draw(report: AdditionSteps | GpuSums | StandIn) -> Picture:
+    if not isinstance(report, GpuSums):
         return show(report)
     codes = {"predicted": report.predicted_code, **report.codes}
     cells = [

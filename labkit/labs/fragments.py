@@ -1,17 +1,20 @@
 """See who holds what in an atom, try a layout of your own, and ask the instruction."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labkit.cuda import gpu_available
-from labkit.errors import UnavailableError
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, text
+from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import ATOMS, Fragments, MmaAtom, atom, parse_layout
 from labkit.ops.atoms import INPUTS, AtomCheck, check_atom
-from labkit.viz import Picture
+from labkit.ops.simulated_checks import check_instruction
+from labkit.viz import Picture, show
 from labkit.viz.fragments import check_grid, fragments_grid
 from labkit.viz.grid import grid_svg
+from labkit.viz.stand_in import StandIn
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,15 @@ def predict(params: Params) -> Trial:
     return _trial(params, on_gpu=False)
 
 
-def run(params: Params) -> Trial:
+def run(params: Params) -> Trial | StandIn:
     if not gpu_available():
-        raise UnavailableError(
-            "This machine has no GPU to run the instruction on. The prediction above follows the "
-            "atom's own layouts, which labkit's tests prove against the real instruction."
-        )
+        return stand_in([partial(check_instruction, predict(params).check, params.inputs)])
     return _trial(params, on_gpu=True)
 
 
-def draw(trial: Trial) -> Picture:
+def draw(trial: Trial | StandIn) -> Picture:
+    if isinstance(trial, StandIn):
+        return show(trial)
     grids = [check_grid(trial.check)]
     if trial.check.origin == "predicted":
         grids.insert(0, fragments_grid(trial.fragments, thread=trial.thread))
@@ -52,7 +54,7 @@ def draw(trial: Trial) -> Picture:
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, draw=draw, button="Run the instruction")
+    return Lab(Params(**params), predict, run, draw=draw, button=button_text("Run the instruction"))
 
 
 def _trial(params: Params, on_gpu: bool) -> Trial:

@@ -1,6 +1,7 @@
 """Lab: match image patches with the 1-bit GEMM, and compare its rungs."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labkit.analysis.roofline import Roofline
@@ -18,11 +19,15 @@ from labkit.labs.gemm_shared import (
     limits_of_this_card,
     nearest_shape,
     recorded_roofline,
+    simulated_rung,
 )
+from labkit.labs.no_gpu import stand_in
 from labkit.ops import instruction_rates as loops
 from labkit.ops.gemm.b1 import OPERATIONS
 from labkit.ops.gemm.b1_ladder import LADDER
+from labkit.ops.simulated_checks import check_gemm_b1
 from labkit.viz.charts import Comparison
+from labkit.viz.stand_in import StandIn
 
 _INSTRUCTIONS = {
     "naive": loops.POPCOUNT,
@@ -52,14 +57,18 @@ def predict(params: Params) -> Roofline:
     return recorded_roofline(SUITE, shape, nbytes, instruction, UNIT)
 
 
-def run(params: Params) -> Comparison:
-    """Every rung and peer on descriptors of the photograph, each checked before it is timed."""
+def run(params: Params) -> Comparison | StandIn:
+    """Every rung and peer on descriptors of the photograph, each checked before it is timed.
+
+    With no GPU, the chosen rung is simulated on a corner of the problem.
+    """
     m, n, k = shape = check_shape(params.m, params.n, params.k)
     rung = chosen_rung(LADDER, params.kernel)
     if not gpu_available():
         case = shape_text(nearest_shape(shape, SHAPES))
-        note = 'No GPU here: these figures are for the nearest recorded shape, with op="xor".'
-        return Comparison(SUITE.recorded().only(case), rung, note)
+        note = 'These figures are for the nearest recorded shape, with op="xor".'
+        job = partial(check_gemm_b1, simulated_rung(LADDER, params.kernel), shape, params.op)
+        return stand_in([job], Comparison(SUITE.recorded().only(case), rung, note))
 
     a = patches.descriptors(to_gpu(patches.patches(patches.second_photograph(), m)), k)
     b = patches.descriptors(to_gpu(patches.patches(patches.photograph(), n)), k)

@@ -1,6 +1,7 @@
 """Lab: the FP8 GEMM's rungs beside cuBLASLt, and where a shape stands on the roofline."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labkit.analysis.roofline import Roofline
@@ -15,10 +16,14 @@ from labkit.labs.gemm_shared import (
     limits_of_this_card,
     nearest_shape,
     recorded_roofline,
+    simulated_rung,
 )
+from labkit.labs.no_gpu import stand_in
 from labkit.ops.gemm.fp8_ladder import LADDER
 from labkit.ops.instruction_rates import WGMMA_FP8
+from labkit.ops.simulated_checks import check_gemm_fp8
 from labkit.viz.charts import Comparison
+from labkit.viz.stand_in import StandIn
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,18 @@ def predict(params: Params) -> Roofline:
     return recorded_roofline(SUITE, shape, (m + n) * k + 2 * m * n, WGMMA_FP8, UNIT)
 
 
-def run(params: Params) -> Comparison:
-    """Every rung and cuBLASLt on random E4M3 values, each checked before it is timed."""
+def run(params: Params) -> Comparison | StandIn:
+    """Every rung and cuBLASLt on random E4M3 values, each checked before it is timed.
+
+    With no GPU, the chosen rung is simulated on a corner of the problem.
+    """
     shape = check_shape(params.m, params.n, params.k)
     rung = chosen_rung(LADDER, params.kernel)
     if not gpu_available():
         case = case_name(nearest_shape(shape, SHAPES), params.accumulate)
-        note = "No GPU here: these figures are for the nearest recorded shape."
-        return Comparison(SUITE.recorded().only(case), rung, note)
+        note = "These figures are for the nearest recorded shape."
+        job = partial(check_gemm_fp8, simulated_rung(LADDER, params.kernel), shape)
+        return stand_in([job], Comparison(SUITE.recorded().only(case), rung, note))
 
     limits = limits_of_this_card((WGMMA_FP8,), UNIT)
     results = SUITE.label(compare(*random_operands(shape), params.accumulate, *limits))

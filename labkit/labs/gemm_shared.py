@@ -16,6 +16,7 @@ from labkit.bench.gemm_shared import (
 )
 from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung, gpu_available
 from labkit.errors import LabkitError
+from labkit.ops.simulated import portable
 
 FASTEST = "fastest here"
 
@@ -63,6 +64,11 @@ def recorded_roofline(
         memory_gb_per_s=recorded.value(COPY_CASE, COPY_NAME),
         origin=recorded.provenance,
     )
+
+
+def simulated_rung(ladder: tuple[KernelRecord, ...], choice: str) -> str:
+    """The name of the rung to simulate for a menu's choice."""
+    return portable(ladder)[-1].name if choice == FASTEST else choice
 
 
 def chosen_rung(ladder: tuple[KernelRecord, ...], choice: str) -> str:

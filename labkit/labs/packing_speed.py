@@ -2,6 +2,7 @@
 
 import html
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labkit.bench.results import Results
@@ -12,13 +13,16 @@ from labkit.bench.suites.packing import (
     SUITE,
     measure_pack_and_unpack,
 )
-from labkit.cuda import gpu_available, gpu_problem
-from labkit.errors import LabkitError, UnavailableError
+from labkit.cuda import gpu_available
+from labkit.errors import LabkitError
 from labkit.formats import bytes_needed, element_type
 from labkit.formats.integers import INTEGER_TYPES
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
+from labkit.labs.no_gpu import stand_in
+from labkit.ops.simulated_checks import check_packing
 from labkit.viz import Picture, show
+from labkit.viz.stand_in import StandIn
 
 _LOG2_ELEMENTS = range(10, 31)
 
@@ -56,16 +60,15 @@ def predict(params: Params) -> Traffic:
     return Traffic(count, packed_bytes, recorded.value("pack uint1", COPY), recorded.machine)
 
 
-def run(params: Params) -> Results:
+def run(params: Params) -> Results | StandIn:
     dtype, count = element_type(params.dtype).name, _element_count(params)
     if gpu_available():
         return SUITE.label(measure_pack_and_unpack(dtype, count))
-    if dtype not in DTYPES or count != ELEMENTS:
-        raise UnavailableError(
-            f"Results are recorded for 2^30 elements of {' and '.join(DTYPES)}; others need a GPU. "
-            f"{gpu_problem()}"
-        )
-    return SUITE.recorded().only(f"pack {dtype}", f"unpack {dtype}")
+    jobs = [partial(check_packing, dtype, count, unpack=unpack) for unpack in (False, True)]
+    if dtype in DTYPES and count == ELEMENTS:
+        return stand_in(jobs, SUITE.recorded().only(f"pack {dtype}", f"unpack {dtype}"))
+    note = f"Speeds are recorded for 2^30 elements of {' and '.join(DTYPES)}; others need a GPU."
+    return stand_in(jobs, notes=[note])
 
 
 def lab(**params: Any) -> Lab:
@@ -78,7 +81,7 @@ def _element_count(params: Params) -> int:
     return 2**params.log2_elements
 
 
-def _draw(report: Traffic | Results) -> Picture:
+def _draw(report: Traffic | Results | StandIn) -> Picture:
     if isinstance(report, Traffic):
         return Picture.from_html(f"<p>{html.escape(str(report))}</p>", "predicted traffic")
     return show(report)

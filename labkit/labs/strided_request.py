@@ -5,10 +5,11 @@ from typing import Any
 
 from labkit.analysis import BankReport, bank_conflicts
 from labkit.analysis.banks import WIDTHS_BYTES
-from labkit.bench.suites.banks import measured_or_recorded
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
+from labkit.labs.no_gpu import button_text, probe
 from labkit.ops.bank_probe import BankMeasurement
+from labkit.viz.stand_in import StandIn
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ def predict(params: Params) -> BankReport:
     return bank_conflicts(addresses, params.width, params.op, params.banks)
 
 
-def run(params: Params) -> BankMeasurement:
-    return measured_or_recorded({f"stride {params.stride}": predict(params)})
+def run(params: Params) -> BankMeasurement | StandIn:
+    return probe({f"stride {params.stride}": predict(params)})
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, button="Measure on the GPU")
+    return Lab(Params(**params), predict, run, button=button_text("Measure on the GPU"))

@@ -6,13 +6,14 @@ from typing import Any
 
 from labkit.analysis import SwizzleSolution, find_swizzle
 from labkit.analysis.access_patterns import ELEMENT_BITS
-from labkit.bench.suites.banks import measured_or_recorded
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
+from labkit.labs.no_gpu import button_text, probe
 from labkit.labs.tile_access import PATTERNS, SIDES, VECTORS, make_access
 from labkit.layout import Layout
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.viz import Picture, show
+from labkit.viz.stand_in import StandIn
 
 
 @dataclass(frozen=True)
@@ -33,18 +34,18 @@ def predict(params: Params) -> SwizzleSolution:
     return find_swizzle(tile, [write, read], params.element_bits)
 
 
-def run(params: Params) -> BankMeasurement:
+def run(params: Params) -> BankMeasurement | StandIn:
     """The worst request of each access, before and after."""
     solution = predict(params)
     requests = {}
     for role, *reports in zip(("write", "read"), solution.before, solution.after, strict=True):
         for when, report in zip(("before", "after"), reports, strict=True):
             requests[f"{role}, {when}"] = report.request(report.worst_request)
-    return measured_or_recorded(requests)
+    return probe(requests)
 
 
-def draw(thing: SwizzleSolution | BankMeasurement) -> Picture:
-    if isinstance(thing, BankMeasurement):
+def draw(thing: SwizzleSolution | BankMeasurement | StandIn) -> Picture:
+    if not isinstance(thing, SwizzleSolution):
         return show(thing)
     # As text, so that the code can be copied.
     text = f'<pre style="white-space:pre-wrap;line-height:1.35">{html.escape(str(thing))}</pre>'
@@ -52,4 +53,4 @@ def draw(thing: SwizzleSolution | BankMeasurement) -> Picture:
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, draw=draw, button="Measure on the GPU")
+    return Lab(Params(**params), predict, run, draw=draw, button=button_text("Measure on the GPU"))

@@ -5,13 +5,14 @@ from typing import Any
 
 from labkit.analysis import Access, AccessReport
 from labkit.analysis.access_patterns import ELEMENT_BITS
-from labkit.bench.suites.banks import measured_or_recorded
 from labkit.errors import LabkitError
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
+from labkit.labs.no_gpu import button_text, probe
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.viz import Picture, show
+from labkit.viz.stand_in import StandIn
 
 PATTERNS = ("rows", "columns", "matrices")
 SIDES = (8, 16, 24, 32, 48, 64, 96, 128, 256)
@@ -62,14 +63,14 @@ def predict(params: Params) -> Step:
     )
 
 
-def run(params: Params) -> BankMeasurement:
+def run(params: Params) -> BankMeasurement | StandIn:
     step = predict(params)
-    return measured_or_recorded({f"request {step.request}": step.report.request(step.request)})
+    return probe({f"request {step.request}": step.report.request(step.request)})
 
 
-def draw(thing: Step | BankMeasurement) -> Picture:
+def draw(thing: Step | BankMeasurement | StandIn) -> Picture:
     return show(thing.report, request=thing.request) if isinstance(thing, Step) else show(thing)
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, draw=draw, button="Measure on the GPU")
+    return Lab(Params(**params), predict, run, draw=draw, button=button_text("Measure on the GPU"))

@@ -1,6 +1,7 @@
 """Lab: each transpose rung's shared tile, and what it does to the kernel's bandwidth."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labkit.analysis import Access, AccessReport
@@ -11,7 +12,10 @@ from labkit.cuda import gpu_available
 from labkit.errors import LabkitError
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number
+from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import Layout, Swizzle, SwizzledLayout
+from labkit.ops.simulated_checks import check_transpose
+from labkit.viz.stand_in import StandIn
 
 MAX_SIDE = 32768
 
@@ -45,14 +49,15 @@ def predict(params: Params) -> AccessReport:
     return access.conflicts(layout, element_bits=32)
 
 
-def run(params: Params) -> Results:
-    """The whole ladder on a float32 matrix of that size; with no GPU, the recorded one."""
+def run(params: Params) -> Results | StandIn:
+    """The whole ladder on a float32 matrix of that size; with no GPU, the rung simulated."""
     rows = whole_number("rows", params.rows, 1, MAX_SIDE)
     columns = whole_number("columns", params.columns, 1, MAX_SIDE)
     if not gpu_available():
-        return SUITE.recorded().only(case_name(*LADDER_PROBLEM))
+        job = partial(check_transpose, params.rung, rows, columns)
+        return stand_in([job], SUITE.recorded().only(case_name(*LADDER_PROBLEM)))
     return SUITE.label(measure_problem(rows, columns, "float32", ladder=True))
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, button="Time the ladder")
+    return Lab(Params(**params), predict, run, button=button_text("Time the ladder"))

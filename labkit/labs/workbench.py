@@ -1,15 +1,21 @@
 """Lab: paste a layout, and get its picture, its bank conflicts, their cure and its copy."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from labkit.analysis import BankReport
 from labkit.analysis.explain import Explanation, explain
 from labkit.analysis.explain_accesses import AUTO
 from labkit.bench.confirm import Confirmation, confirm
+from labkit.cuda import gpu_available
 from labkit.errors import LabkitError
 from labkit.labs import controls
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
+from labkit.labs.no_gpu import button_text, probe_jobs, stand_in
+from labkit.ops.simulated_checks import check_copy
+from labkit.viz.stand_in import StandIn
 
 _POWERS: tuple[int | str, ...] = (AUTO, 1, 2, 4, 8, 16, 32, 64, 128)
 _ELEMENT_BITS: tuple[int | str, ...] = (AUTO, 1, 2, 4, 6, 8, 16, 32, 64, 128)
@@ -55,12 +61,31 @@ def predict(params: Params) -> Explanation:
     )
 
 
-def run(params: Params) -> Confirmation:
-    return confirm(predict(params))
+def run(params: Params) -> Confirmation | StandIn:
+    explanation = predict(params)
+    confirmed = confirm(explanation)
+    if gpu_available():
+        return confirmed
+    jobs = probe_jobs(_worst_requests(explanation))
+    if explanation.copy:
+        jobs.append(partial(check_copy, "the copy", explanation.copy))
+    return stand_in(jobs, confirmed.banks, confirmed.lines)
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, button="Confirm: SASS and GPU")
+    return Lab(Params(**params), predict, run, button=button_text("Confirm: SASS and GPU"))
+
+
+def _worst_requests(explanation: Explanation) -> dict[str, BankReport]:
+    banks = explanation.banks
+    if banks is None:
+        return {}
+    fixed = banks.after if explanation.needs_a_fix else ()
+    return {
+        f"{report.label}, {stage}": report.request(report.worst_request)
+        for stage, reports in (("as pasted", banks.before), ("fixed", fixed))
+        for report in reports
+    }
 
 
 def _unless_auto(value: Any) -> Any:

@@ -14,7 +14,10 @@ from labkit.analysis.copy_limits import SIDES
 from labkit.analysis.copy_plan import CopyPlan
 from labkit.cuda import KernelRecord, find_rung, on_gpu
 from labkit.errors import LabkitError
-from labkit.ops import bank_probe, copy
+from labkit.formats import IntegerType, bytes_needed
+from labkit.layout import MmaAtom
+from labkit.ops import atoms, bank_probe, copy
+from labkit.ops import e5m2 as e5m2_arithmetic
 from labkit.ops import transpose as transposes
 from labkit.ops.e5m2 import arithmetic_rounding
 from labkit.ops.gemm import b1, b1_ladder, e5m2, fp8_ladder
@@ -22,6 +25,7 @@ from labkit.ops.gemm.fp8_scales import read_scales
 from labkit.ops.gemm.launch import SWIZZLED_RING_BYTES
 from labkit.ops.gemm.operands import CHUNK_BYTES, check_operands
 from labkit.packed import PackedTensor
+from labkit.packed import gpu as packing
 from labkit.sim import SIMULATED_SM, Pointer, Simulation
 
 
@@ -186,6 +190,69 @@ def simulate_bank_probe(request: BankReport) -> SimulatedRun:
     issued = sum(site.requests for site in simulation.sites(space="shared"))
     # The probe reads garbage on purpose: only the addresses matter.
     return SimulatedRun(simulation.shared_wavefronts // issued, (replace(simulation, problems=()),))
+
+
+def simulate_pack(values: np.ndarray, dtype: IntegerType) -> SimulatedRun:
+    """The dense bytes of `values`, which wrap round if they do not fit."""
+    _require_on_cpu(values)
+    storage = np.zeros(bytes_needed(values.size, dtype.bits), np.uint8)
+    blocks = -(-values.size // packing._BLOCK_ELEMENTS)
+    simulation = packing.pack_kernel(values.dtype, dtype, "wrap").simulate(
+        blocks, packing.PACK.threads, (values, values.size, storage, None)
+    )
+    return SimulatedRun(storage, (simulation,))
+
+
+def simulate_unpack(tensor: PackedTensor) -> SimulatedRun:
+    """As `tensor.unpack()`, for an integer type."""
+    dtype = tensor.dtype
+    if not isinstance(dtype, IntegerType):
+        raise LabkitError(f"The tensor holds {dtype.name}, but this kernel unpacks integers.")
+    storage = np.frombuffer(tensor.tobytes(), np.uint8)
+    values = np.zeros(tensor.shape, dtype.value_dtype)
+    blocks = -(-values.size // packing._BLOCK_ELEMENTS)
+    simulation = packing.UNPACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed).simulate(
+        blocks, packing.UNPACK.threads, (storage, storage.size, 0, values.size, values)
+    )
+    return SimulatedRun(values, (simulation,))
+
+
+def simulate_e5m2_add(
+    a: np.ndarray, b: np.ndarray, kernel: str, rounding: str = "nearest_even"
+) -> SimulatedRun:
+    """As `labkit.ops.e5m2.add`, on uint32 words of four codes."""
+    rung, mode = _choose(e5m2_arithmetic.KERNELS, kernel), arithmetic_rounding(rounding)
+    out = np.zeros(a.shape, np.uint32)
+    specialised = rung.kernel(OPERATION="add", TOWARD_ZERO=int(mode == "toward_zero"))
+    blocks = -(-out.size // rung.threads)
+    simulation = specialised.simulate(blocks, rung.threads, (a, b, None, out.size, out))
+    return SimulatedRun(out, (simulation,))
+
+
+def simulate_atom(predicted: atoms.AtomCheck, inputs: str = "random") -> SimulatedRun:
+    """Repeat a `check_atom` of seed 0 with the instruction itself. The result is an `AtomCheck`."""
+    atom, dealt, random = predicted.atom, predicted.fragments, np.random.default_rng(0)
+    if not atoms.runs_on(atom, SIMULATED_SM):
+        raise LabkitError(
+            f"{atom.name} is Hopper's wgmma, but the simulator runs sm_{SIMULATED_SM}. "
+            "Choose another atom."
+        )
+    held_type: type = np.uint16
+    if isinstance(atom, MmaAtom):
+        operands = [atoms._deal(atom, each, random, inputs)[1] for each in dealt[:2]]
+        arguments = [atoms._as_registers(atom, each) for each in operands]
+        held_type = np.float32 if atom.input_type in atoms._FLOATS else np.int32
+    else:
+        rows = atom.fragments("src").indices[:, 0].astype(np.int32)
+        arguments = [predicted.expected.astype(np.uint16), rows]
+    indices = dealt[-1].indices
+    held: np.ndarray = np.zeros(indices.shape, held_type)
+    simulation = atoms.kernel_for(atom).simulate(1, atom.threads, (*arguments, held))
+
+    got = np.full(predicted.got.shape, np.nan)
+    inside = (indices >= 0) & (indices < got.size)
+    got.T.flat[indices[inside]] = held[inside]  # indices run down the columns
+    return SimulatedRun(replace(predicted, got=got, origin="simulated"), (simulation,))
 
 
 def aligned_rows(matrix: PackedTensor) -> np.ndarray:

@@ -1,14 +1,7 @@
 import pytest
 
 import labkit as lk
-from labkit.bench.suites import banks as bank_suite
 from labkit.labs import strided_request, swizzle_solver, tile_access, transpose
-
-
-@pytest.fixture
-def no_gpu(monkeypatch):
-    for module in (bank_suite, transpose):
-        monkeypatch.setattr(module, "gpu_available", lambda: False)
 
 
 def move(lab, **values):
@@ -51,13 +44,13 @@ def test_with_no_gpu_the_first_run_shows_recorded_figures(no_gpu, module):
     lab = module.lab()
     lab.button.click()
     assert lab.error is None
-    assert lab.result.provenance.startswith("recorded")
+    assert lab.result.recorded.provenance.startswith("recorded")
 
 
 def test_with_no_gpu_other_addresses_get_no_figure(no_gpu):
     lab = strided_request.lab(stride=7)
     lab.button.click()
-    assert lab.result is None
+    assert lab.result.recorded is None
     assert "needs a GPU" in lab.result_view.value
 
 

@@ -4,6 +4,7 @@ from labkit import Layout, Swizzle, show
 from labkit.analysis import plan_copy
 from labkit.bench.confirm import SPLIT, WHOLE, confirm_copy
 from labkit.bench.suites.copies import COPY, SUITE, SWEEPS
+from labkit.cuda import gpu_available
 from labkit.labs import copy_plan, copy_sweep, workbench
 
 
@@ -55,8 +56,9 @@ def test_each_sweep_has_a_recorded_figure_for_each_plan(sweep):
 def test_a_sweep_shows_its_instructions_and_bandwidth():
     lab = copy_sweep.lab(sweep="stride")
     lab.button.click()
-    assert lab.error is None and "STG.E.128" in lab.result.lines[0]
-    assert [each.name for each in lab.result.bandwidth.measurements] == [*lab.prediction, COPY]
+    assert lab.error is None and "STG.E.128" in lab.result_view.value
+    bandwidth = lab.result.bandwidth if gpu_available() else lab.result.recorded
+    assert [each.name for each in bandwidth.measurements] == [*lab.prediction, COPY]
 
 
 def test_the_workbench_follows_its_text():
@@ -74,8 +76,9 @@ def test_the_workbench_follows_its_text():
 def test_the_workbench_confirms_the_fix():
     lab = workbench.lab()
     lab.button.click()
-    assert [request.cycles for request in lab.result.banks.requests] == [4, 32, 4, 4]
-    assert lab.result.banks.provenance in str(lab.result)
+    banks = lab.result.banks if gpu_available() else lab.result.recorded
+    assert [request.cycles for request in banks.requests] == [4, 32, 4, 4]
+    assert banks.provenance in str(lab.result)
 
 
 @pytest.mark.gpu

@@ -1,8 +1,6 @@
 import pytest
 
 from labkit import LabkitError
-from labkit.cuda import gpu_available
-from labkit.errors import UnavailableError
 from labkit.labs import float_addition, float_bits, float_rounding, packed_bits
 
 
@@ -42,7 +40,7 @@ def test_adding_typed_numbers():
     lab.controls["rounding"].value = "toward_zero"
     assert lab.prediction.value == 0.875
     lab.button.click()
-    assert (lab.error is None) if gpu_available() else isinstance(lab.error, UnavailableError)
+    assert lab.error is None
     for text in ("", "1", "1 2 3", "1, nan", "1, 1e9", "a, b", "1, " + "9" * 30):
         lab.controls["numbers"].value = text
         assert isinstance(lab.error, LabkitError), text

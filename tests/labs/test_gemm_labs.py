@@ -6,23 +6,12 @@ from labkit.labs import accumulator, error_growth, gemm_b1, gemm_fp8, patches
 from labkit.ops.error_growth import QUANTISING
 
 
-@pytest.fixture
-def no_gpu(monkeypatch):
-    for module in ("gemm_b1", "gemm_fp8", "gemm_shared"):
-        monkeypatch.setattr(f"labkit.labs.{module}.gpu_available", lambda: False)
-
-
 @pytest.mark.parametrize("module", [gemm_b1, gemm_fp8])
-def test_with_no_gpu_each_choice_shows_recorded_results(no_gpu, module):
-    lab = module.lab()
-    for control in lab.controls.values():
-        for _, value in getattr(control, "options", ()):
-            control.value = value
-            lab.button.click()
-            assert lab.error is None
-            assert lab.result.results.provenance.startswith("recorded")
-            assert "H100" in lab.result.results.provenance
-    assert lab.result.chosen == "tuned"
+def test_with_no_gpu_the_record_is_of_the_nearest_shape(no_gpu, module):
+    recorded = module.run(module.Params(m=4000, n=4500, k=5000, kernel="tuned")).recorded
+    assert recorded.results.provenance.startswith("recorded")
+    assert recorded.results.cases[0].startswith("4096 x 4096 x 4096")
+    assert recorded.chosen == "tuned"
 
 
 @pytest.mark.parametrize("module", [gemm_b1, gemm_fp8])
@@ -71,8 +60,8 @@ def test_accumulator_lab_measures_or_says_why_not(format):
     lab = accumulator.lab(format=format)
     assert lab.prediction.fraction_bits == 13
     lab.button.click()
-    assert (lab.result is not None) == gpu_available()
-    assert ("fraction bits" if gpu_available() else 'role="alert"') in lab.result_view.value
+    assert lab.error is None
+    assert ("fraction bits" if gpu_available() else "only a GPU") in lab.result_view.value
 
 
 @pytest.mark.gpu

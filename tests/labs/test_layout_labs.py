@@ -1,7 +1,6 @@
 import pytest
 
 from labkit import LabkitError
-from labkit.errors import UnavailableError
 from labkit.labs import algebra, fragments, layouts
 from labkit.layout import ATOMS
 from labkit.layout.atoms import OLD_ONE_BIT_LAYOUTS
@@ -55,12 +54,13 @@ def test_the_fragment_lab_draws_every_atom():
         assert lab.error is None and lab.prediction.check.wrong == 0
 
 
-def test_without_a_gpu_the_fragment_lab_says_so(monkeypatch):
-    monkeypatch.setattr(fragments, "gpu_available", lambda: False)
+@pytest.mark.nvrtc
+def test_without_a_gpu_a_wrong_layout_is_as_wrong_on_the_simulator(no_gpu):
     lab = fragments.lab(layout=str(OLD_ONE_BIT_LAYOUTS["a"]))
     assert lab.prediction.check.wrong > 64
     lab.button.click()
-    assert isinstance(lab.error, UnavailableError)
+    assert lab.result.runs[0].detail.wrong == lab.prediction.check.wrong
+    assert lab.result.runs[0].detail.origin == "simulated"
 
 
 @pytest.mark.gpu

@@ -55,16 +55,15 @@ def test_the_operand_follows_the_controls():
     assert lab.prediction.global_memory.words_read == 32
 
 
-def test_without_a_gpu_speeds_are_recorded_or_refused(monkeypatch):
-    monkeypatch.setattr(packing_speed, "gpu_available", lambda: False)
+def test_without_a_gpu_speeds_are_recorded_or_left_out(no_gpu):
     lab = packing_speed.lab(dtype="int4")
     assert lab.prediction.packed_bytes == 2**29
     lab.button.click()
-    assert lab.result.origin.startswith("recorded")
-    assert lab.result.cases == ["pack int4", "unpack int4"]
+    assert lab.result.recorded.origin.startswith("recorded")
+    assert lab.result.recorded.cases == ["pack int4", "unpack int4"]
     lab.controls["log2_elements"].value = 20
     lab.button.click()
-    assert "need a GPU" in str(lab.error)
+    assert lab.result.recorded is None and "need a GPU" in lab.result_view.value
 
 
 @pytest.mark.gpu

@@ -1,0 +1,51 @@
+"""What every lab's button does with no GPU: simulate, check, and fetch the recorded figures."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from labkit.analysis import BankReport
+from labkit.bench.suites.banks import measured_or_recorded
+from labkit.cuda import gpu_available
+from labkit.errors import LabkitError, UnavailableError
+from labkit.ops.bank_probe import BankMeasurement
+from labkit.ops.simulated_checks import CheckedRun, check_request
+from labkit.sim import KernelFault
+from labkit.viz.stand_in import StandIn
+
+Job = Callable[[], CheckedRun]
+
+
+def stand_in(jobs: Iterable[Job], recorded: Any = None, notes: Iterable[str] = ()) -> StandIn:
+    """Run each job. One that is refused (wgmma, too large, no NVRTC) leaves a note instead."""
+    runs, refusals = [], []
+    for job in jobs:
+        try:
+            runs.append(job())
+        except KernelFault:
+            raise
+        except LabkitError as refusal:
+            refusals.append(f"Not simulated: {refusal}")
+    for run in runs:
+        if not run.is_right:
+            raise LabkitError(f"Simulating {run.label} gave a wrong result. Please report this.")
+    return StandIn(tuple(runs), tuple(dict.fromkeys([*refusals, *notes])), recorded)
+
+
+def button_text(with_a_gpu: str) -> str:
+    return with_a_gpu if gpu_available() else "Run without a GPU"
+
+
+def probe_jobs(requests: Mapping[str, BankReport]) -> list[Job]:
+    return [partial(check_request, label, request) for label, request in requests.items()]
+
+
+def probe(requests: Mapping[str, BankReport]) -> BankMeasurement | StandIn:
+    """Labelled shared-memory requests, timed on the GPU or else simulated."""
+    if gpu_available():
+        return measured_or_recorded(requests)
+    try:
+        recorded, notes = measured_or_recorded(requests), []
+    except UnavailableError:
+        recorded, notes = None, ["No cycles are recorded for these addresses: that needs a GPU."]
+    return stand_in(probe_jobs(requests), recorded, notes)

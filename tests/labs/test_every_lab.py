@@ -1,0 +1,124 @@
+"""Every control and button of every lab, with no GPU, and with no CUDA packages at all."""
+
+import importlib
+import pkgutil
+import subprocess
+import sys
+
+import ipywidgets as widgets
+import pytest
+
+from labkit import LabkitError, labs
+from labkit.labs import gemm_b1, transpose
+from labkit.ops import simulated
+from labkit.viz.stand_in import RECORDED, SIMULATED, StandIn
+
+MODULES = {
+    found.name: importlib.import_module(f"labkit.labs.{found.name}")
+    for found in pkgutil.iter_modules(labs.__path__)
+}
+LABS = [name for name, module in MODULES.items() if hasattr(module, "lab")]
+WITH_A_BUTTON = [name for name in LABS if hasattr(MODULES[name], "run")]
+WITH_A_RECORD = {
+    *("copy_sweep", "gemm_b1", "gemm_fp8", "packing_speed", "strided_request"),
+    *("swizzle_solver", "tile_access", "transpose", "workbench"),
+}
+
+pytestmark = pytest.mark.usefixtures("no_gpu")
+
+
+def values_of(control):
+    if isinstance(control, widgets.Dropdown):
+        return [value for _, value in control.options]
+    if isinstance(control, widgets.IntSlider):
+        return [control.min, control.max]
+    if isinstance(control, widgets.IntText):
+        return [-1, 0, 3, 10**12]
+    if isinstance(control, widgets.Checkbox):
+        return [not control.value]
+    return ["", "((<b>", "1, 2", "(4,8):(8,-1)"]
+
+
+def assert_no_traceback(lab):
+    shown = lab.prediction_view.value + lab.result_view.value
+    assert lab.error is None or isinstance(lab.error, LabkitError), (lab.params, shown)
+    assert "Please report" not in shown, lab.params
+    assert (lab.error is None) or 'role="alert"' in shown, lab.params
+
+
+@pytest.mark.parametrize("name", LABS)
+def test_each_control_and_button_gives_a_report_or_a_refusal(name, monkeypatch):
+    # Charts are still built, but not rendered; nor is SASS read. Those take most of the time.
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr("labkit.cuda.kernel.disassemble", lambda *_: "")
+    lab = MODULES[name].lab()
+    assert lab.error is None
+    for control in lab.controls.values():
+        default, values = control.value, values_of(control)
+        # A long menu is predicted in full, and run at its ends, unless it chooses the kernel.
+        is_kernel = control.description in ("kernel", "rung", "atom", "sweep", "operation")
+        for value in values:
+            control.value = value
+            assert_no_traceback(lab)
+            if is_kernel or value in (values[0], values[-1], 3):
+                lab.button.click()
+                assert_no_traceback(lab)
+        control.value = default
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("name", WITH_A_BUTTON)
+def test_the_button_simulates_above_the_record(name):
+    lab = MODULES[name].lab()
+    lab.button.click()
+    assert lab.error is None
+    assert isinstance(lab.result, StandIn) and lab.result.runs
+    above, _, below = lab.result_view.value.partition(RECORDED)
+    assert SIMULATED in above and "H100" not in above.split("</table>")[0]
+    assert ("H100" in below) == (name in WITH_A_RECORD)
+
+
+@pytest.mark.nvrtc
+def test_the_counts_are_those_of_the_chosen_rung():
+    shared, padded = (transpose.run(transpose.Params(rung)) for rung in ("shared", "padded"))
+    assert "16,896 shared wavefronts (ideal 1,024)" in shared.runs[0].counts
+    assert "1,024 shared wavefronts (ideal 1,024)" in padded.runs[0].counts
+
+
+def test_a_hopper_rung_is_refused_and_shows_the_record():
+    result = gemm_b1.run(gemm_b1.Params(kernel="wgmma"))
+    assert not result.runs and '"wgmma" kernel needs sm_90' in result.notes[0]
+    assert result.recorded.chosen == "wgmma"
+
+
+@pytest.mark.nvrtc
+def test_a_wrong_simulated_result_is_an_error(monkeypatch):
+    right = simulated.simulate_transpose
+    monkeypatch.setattr(simulated, "simulate_transpose", lambda x, rung: right(x + 1, rung))
+    with pytest.raises(LabkitError, match="wrong result"):
+        transpose.run(transpose.Params())
+
+
+def test_the_button_does_not_promise_a_gpu():
+    assert transpose.lab().button.description == "Run without a GPU"
+
+
+WITHOUT_CUDA = """
+import importlib, sys
+sys.modules.update({name: None for name in [*sys.modules, "cuda"] if name.split(".")[0] == "cuda"})
+sys.modules["cupy"] = None
+for name in sys.argv[1:]:
+    lab = importlib.import_module(f"labkit.labs.{name}").lab()
+    lab.button.click()
+    assert lab.error is None, (name, lab.error)
+    if lab.result is not None:
+        assert not lab.result.runs and "NVRTC" in lab.result.notes[0], name
+        print(name, "H100" in lab.result_view.value and lab.result.recorded is not None)
+"""
+
+
+def test_every_lab_runs_with_no_cuda_packages():
+    command = [sys.executable, "-c", WITHOUT_CUDA, *LABS]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [f"{name} {name in WITH_A_RECORD}" for name in WITH_A_BUTTON]
