@@ -18,7 +18,8 @@ MODULES = {
     for found in pkgutil.iter_modules(labs.__path__)
 }
 LABS = [name for name, module in MODULES.items() if hasattr(module, "lab")]
-WITH_A_BUTTON = [name for name in LABS if hasattr(MODULES[name], "run")]
+# The search computes with NumPy, so it has no kernel to simulate.
+WITH_A_KERNEL = [name for name in LABS if hasattr(MODULES[name], "run") and name != "neighbours"]
 WITH_A_RECORD = {
     *("copy_sweep", "gemm_b1", "gemm_fp8", "packing_speed", "strided_request"),
     *("swizzle_solver", "tile_access", "transpose", "workbench"),
@@ -67,7 +68,7 @@ def test_each_control_and_button_gives_a_report_or_a_refusal(name, monkeypatch):
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("name", WITH_A_BUTTON)
+@pytest.mark.parametrize("name", WITH_A_KERNEL)
 def test_the_button_simulates_above_the_record(name):
     lab = MODULES[name].lab()
     lab.button.click()
@@ -111,7 +112,7 @@ for name in sys.argv[1:]:
     lab = importlib.import_module(f"labkit.labs.{name}").lab()
     lab.button.click()
     assert lab.error is None, (name, lab.error)
-    if lab.result is not None:
+    if hasattr(lab.result, "runs"):
         assert not lab.result.runs and "NVRTC" in lab.result.notes[0], name
         print(name, "H100" in lab.result_view.value and lab.result.recorded is not None)
 """
@@ -121,4 +122,4 @@ def test_every_lab_runs_with_no_cuda_packages():
     command = [sys.executable, "-c", WITHOUT_CUDA, *LABS]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines() == [f"{name} {name in WITH_A_RECORD}" for name in WITH_A_BUTTON]
+    assert done.stdout.splitlines() == [f"{name} {name in WITH_A_RECORD}" for name in WITH_A_KERNEL]
