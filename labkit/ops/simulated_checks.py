@@ -103,8 +103,9 @@ def check_copy(label: str, plan: CopyPlan) -> CheckedRun:
         for span, skew in zip(spans, plan.skew_bytes, strict=True)
     ]
     random = np.random.default_rng(0)
+    # Whole words, since a sub-byte element is written by an atomic on its word.
     src, dst = arrays = [
-        random.integers(0, 256, origin + span.stop, np.uint8)
+        random.integers(0, 256, -(-(origin + span.stop) // 4) * 4, np.uint8)
         for span, origin in zip(spans, origins, strict=True)
     ]
     run = simulated.simulate_copy(plan, src, dst, origins=(src_origin, dst_origin))
