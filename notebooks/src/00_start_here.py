@@ -1,0 +1,148 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
+# %% [markdown]
+# # 00. Start here
+#
+# *Five minutes. You need some NumPy and a little CUDA. You do not need a GPU.*
+#
+# This course is about how bits are laid out and moved on a GPU. Every lesson repeats one loop:
+# **predict** what the hardware will do, **run** it, and **compare**. Here is one turn of it. Press
+# Shift+Enter to run a cell and move to the next.
+#
+# ## Predict
+#
+# A GPU runs threads in groups of 32. A group is a **warp**, and each of its threads is a **lane**.
+# They have a small, quick **shared memory**, whose 4-byte words are dealt out to 32 **banks**: word
+# `w` lives in bank `w % 32`. In one pass, a **wavefront**, each bank hands out one word.
+#
+# If lane `i` reads word `i`, one wavefront serves the whole warp.
+#
+# **Guess:** how many does it take if lane `i` reads word `4 * i`?
+
+# %%
+import numpy as np
+
+import labkit as lk
+
+stride = 4  # later, try any from 0 to 40 and run the cells again
+
+prediction = lk.bank_conflicts([4 * stride * lane for lane in range(32)])  # addresses in bytes
+prediction
+
+# %% [markdown]
+# With a stride of 4, the lanes reach only every fourth bank, and four of them queue at each. That
+# is a **bank conflict**. So far it is only a claim, worked out from the addresses.
+#
+# ## Run
+#
+# Here is the same read in real CUDA. A `%%cuda` cell compiles its text, and makes the kernel a
+# Python variable.
+
+# %% language="cuda"
+# __global__ void strided_read(int* out, int stride) {
+#   __shared__ int words[2048];
+#   for (int i = threadIdx.x; i < 2048; i += 32) words[i] = i;
+#   __syncthreads();
+#   out[threadIdx.x] = words[threadIdx.x * stride];
+# }
+
+# %% [markdown]
+# labkit's simulator runs the compiled kernel on your CPU, and notes under each line what it did to
+# memory. Look for the shared load.
+
+# %%
+from IPython.display import display
+
+from labkit.cuda import gpu_available, nvrtc_available
+
+if nvrtc_available():
+    out = np.zeros(32, np.int32)
+    run = strided_read.simulate(grid=1, block=32, args=(out, stride))  # noqa: F821
+    assert np.array_equal(out, stride * np.arange(32))
+    assert run.request(space="shared", op="load").wavefronts == prediction.wavefronts
+    display(run)
+else:
+    print("Skipped: this machine has no NVRTC, the CUDA compiler.")
+
+# %% [markdown]
+# ## Compare
+#
+# A simulator counts; only hardware can say what a wavefront costs. Here are three strides, timed
+# in clock cycles on your GPU or, if you have none, as recorded on an H100. The chart says which.
+
+# %%
+from labkit.bench.suites.banks import measured_or_recorded
+
+requests = {
+    f"stride {step}": lk.bank_conflicts([4 * step * lane for lane in range(32)])
+    for step in (1, 2, 32)
+}
+measured_or_recorded(requests)
+
+# %% [markdown]
+# One wavefront, one cycle. The same 128 bytes can take 32 times as long, and you can tell from the
+# addresses alone.
+#
+# A **lab** puts the loop behind controls. The prediction follows them, and the button runs it. Can
+# you find a stride above 1 that has no conflict? What do all such strides have in common?
+
+# %%
+from labkit.labs import strided_request
+
+strided_request.lab()
+
+# %% [markdown]
+# <details><summary>Answer</summary>
+#
+# For 4-byte reads, every odd stride. It shares no factor with 32, so it visits all 32 banks before
+# it repeats one.
+# </details>
+#
+# ## What this machine can run
+
+# %%
+abilities = {
+    "predictions, pictures, NumPy results and recorded speeds": True,
+    "compile and simulate kernels, and check CUDA exercises (needs NVRTC)": nvrtc_available(),
+    "run and time kernels (needs an NVIDIA GPU)": gpu_available(),
+}
+for ability, is_here in abilities.items():
+    print("yes" if is_here else "no ", ability)
+
+# %% [markdown]
+# Every notebook runs to its end whatever that says. For each "no", `labkit doctor` in a terminal
+# gives the reason and the fix. Every figure in the course says where it came from:
+#
+# | label | meaning |
+# |---|---|
+# | predicted | worked out on the CPU, from a layout or from addresses |
+# | simulated | counted while the real kernel ran on the CPU; never a time |
+# | recorded | measured earlier on the card that it names, and shipped with labkit |
+# | measured now | timed just now, on this machine |
+#
+# ## The course
+#
+# | lesson | it opens on |
+# |---|---|
+# | [01. Layouts](01_layouts.ipynb) | what `(4,(2,3)):(2,(1,8))` means |
+# | [02. Sub-byte packing](02_sub_byte_packing.ipynb) | a 1-bit tensor of ones that prints 255 |
+# | [03. Copy vectorization](03_copy_vectorization.ipynb) | six integers that refuse a wide copy |
+# | [04. Bank conflicts](04_bank_conflicts.ipynb) | a column 32 times slower than a row |
+# | [05. Swizzles](05_swizzles.ipynb) | a tile rearranged by XOR, and how to derive it |
+# | [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) | an MMA with a wrong layout |
+# | [07. 1-bit GEMM](07_one_bit_gemm.ipynb) | an XOR instruction far slower than AND |
+# | [08. FP8 numbers](08_fp8_numbers.ipynb) | 1,024 ones that sum to 16 |
+# | [09. FP8 GEMM](09_fp8_gemm.ipynb) | an "FP32" accumulator with 13 fraction bits |
+# | [10. Your own fused kernel](10_fused_kernel.ipynb) | a binary layer, and a search on real data |
+#
+# Take them in order, or pick a thread: 01, 03, 04 and 05 for moving memory; 01, 02, 06, 07 and 10
+# for single bits; 08 and 09 for FP8. Each lesson names what it needs, and ends with exercises.
+#
+# If you came with a slow or wrong layout from your own kernel, paste it into the
+# [Workbench](workbench.ipynb).
+#
+# Next: [01. Layouts](01_layouts.ipynb).
