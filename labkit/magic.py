@@ -11,8 +11,8 @@ from labkit.sim import SIMULATED_SM
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _KERNEL_HEAD = re.compile(r"\b__global__\b([^{;]*)")
-# Attributes such as __launch_bounds__(256) may come before the name.
-_FUNCTION_NAME = re.compile(r"\b(?!__)([A-Za-z_]\w*)\s*\(")
+_FUNCTION_NAME = re.compile(r"\b([A-Za-z_]\w*)\s*\(")
+# Such as __launch_bounds__(256), which may come before the name.
 _ATTRIBUTE = re.compile(r"\b__\w+__\s*\((?:[^()]|\([^()]*\))*\)")
 _DEFINE = re.compile(r"-D([A-Za-z_]\w*)(?:=(.*))?")
 
@@ -44,10 +44,10 @@ def kernels_in_cell(options: str, body: str) -> dict[str, Kernel]:
     return {name: Kernel(source, name, defines=defines) for name in names}
 
 
-def in_cell_terms(error: CompileError) -> str:
-    """The compiler's message, with places in the cell called by their line."""
+def in_cell_terms(error: object) -> str:
+    """A message of the compiler or the simulator, with places in the cell called by line."""
     message = str(error).replace("kernel.cu did not compile", "The cell did not compile")
-    return re.sub(r"(?m)^kernel\.cu\((\d+)\)", r"line \1", message).rstrip()
+    return re.sub(r"\bkernel\.cu(?:\((\d+)\)|:(\d+))", r"line \1\2", message).rstrip()
 
 
 def cuda(options: str, body: str) -> None:
@@ -76,7 +76,10 @@ def register_magic() -> None:
     """Add `%%cuda` to the running notebook, if there is one."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None:
-        shell.register_magic_function(cuda, "cell")
+        from IPython.core.magic import no_var_expand
+
+        # Otherwise IPython would paste Python's variables into a macro's braces.
+        shell.register_magic_function(no_var_expand(cuda), "cell")
 
 
 def _compile(kernel: Kernel) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import reprlib
+import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ from labkit.exercises.pictures import draw_difference, spell
 from labkit.exercises.verdict import Status, Verdict
 from labkit.layout import Layout, SwizzledLayout, size
 from labkit.magic import in_cell_terms
-from labkit.sim import Simulation
+from labkit.sim import SIMULATED_SM, Simulation
 from labkit.viz import show
 
 _SEED = 0
@@ -56,7 +57,9 @@ class Attempt:
         try:
             result = self._answer(*copy.deepcopy(list(arguments.values())))
         except Exception as error:
-            self.fail(f"raises {type(error).__name__}: {error}")
+            _, *frames = traceback.extract_tb(error.__traceback__)  # the first is this one
+            place = f"\nat line {frames[0].lineno}: {frames[0].line}" if frames else ""
+            self.fail(f"raises {type(error).__name__}: {error}{place}")
         if result is ...:
             message = "Replace the `...` with your answer, and run the cell again."
             raise Stop(Verdict("unattempted", message))
@@ -83,15 +86,25 @@ class Attempt:
         except CompileError as error:
             raise Stop(Verdict("wrong", in_cell_terms(error))) from None
         except LabkitError as error:
-            self.fail(f"stops. {error}")
+            self.fail(f"stops. {in_cell_terms(error)}")
         if run.problems:
-            self.fail(f"is not safe. {run.problems[0]}", run)
+            self.fail(f"is not safe. {in_cell_terms(run.problems[0])}", run)
         return run
 
     def expect(
-        self, got: Any, wanted: Any, what: str = "", *, in_hex: bool = False, tolerance: float = 0
+        self,
+        got: Any,
+        wanted: Any,
+        what: str = "",
+        *,
+        in_hex: bool = False,
+        tolerance: float = 0,
+        drawn: object = None,
     ) -> None:
-        """Fail unless the numbers or arrays agree, within an absolute tolerance. NaN equals NaN."""
+        """Fail unless the numbers or arrays agree, within an absolute tolerance. NaN equals NaN.
+
+        A failure shows two arrays side by side, and then `drawn`, if that explains it further.
+        """
         wanted = np.asarray(wanted)
         numbers = _as_numbers(got)
         if numbers is None or numbers.shape != wanted.shape:
@@ -106,8 +119,12 @@ class Attempt:
         index = tuple(np.argwhere(wrong)[0].tolist())
         place = f"{what or 'result'}{list(index)} = " if index else ""
         yours, right = spell(numbers[index], in_hex), spell(wanted[index], in_hex)
-        picture = draw_difference(numbers, wanted, wrong, in_hex)
-        self.fail(f"gives {place}{yours}, but should give {right}.", picture)
+        if numbers.itemsize > 1 and set(numbers[index].tobytes()) == {_POISON_BYTE}:
+            yours = "nothing (it is never written)"
+        pictures: list[object] = [] if drawn is None else [drawn]
+        if wanted.ndim or not pictures:
+            pictures.insert(0, draw_difference(numbers, wanted, wrong, in_hex))
+        self.fail(f"gives {place}{yours}, but should give {right}.", *pictures)
 
     def expect_layout(self, got: Layout | SwizzledLayout, wanted: Any) -> None:
         """Fail unless `got` has these offsets: an array with an axis for each of its modes."""
@@ -130,7 +147,7 @@ class Attempt:
     def expect_no_conflicts(self, run: Simulation) -> None:
         """The kernel must use shared memory, and each request take its ideal wavefronts."""
         if not run.sites(space="shared"):
-            self.overspend("does not use shared memory, as the task asks.", run)
+            self.overspend("does not use shared memory, but the task asks for it.", run)
         elif run.shared_wavefronts > run.ideal_wavefronts:
             costs = f"{run.shared_wavefronts} wavefronts, where {run.ideal_wavefronts} would do"
             self.overspend(f"takes {costs}.", run, run.request(space="shared"))
@@ -150,10 +167,13 @@ class Attempt:
             widths = f"{8 * site.width} bits at a time, where it could {op} {8 * width_bytes}"
             self.overspend(f"{op}s {widths}, at line {site.line}.", run)
 
-    def expect_instruction(self, opcode: str) -> None:
+    def expect_instruction(self, opcode: str, instead_of: str = "") -> None:
         """The kernel's PTX must hold this instruction, such as "mma.sync"."""
-        if opcode not in self._answer.ptx("sm_89"):
-            self.overspend(f"does not use {opcode}, as the task asks.")
+        ptx = self._answer.ptx(SIMULATED_SM)
+        if instead_of and instead_of in ptx:
+            self.overspend(f"uses {instead_of}, but the task asks for {opcode}.")
+        elif opcode not in ptx:
+            self.overspend(f"does not use {opcode}, but the task asks for it.")
 
     def _start(self, case: str) -> None:
         self._case = case

@@ -20,6 +20,30 @@ def judge_sign_extend(attempt: Attempt) -> None:
             attempt.expect(attempt.call(code=code, bits=bits), wanted)
 
 
+def row_start(row: int, columns: int, bits: int) -> tuple[int, int]:
+    """(byte, bit in that byte) at which a row of a packed matrix starts."""
+    return divmod(row * columns * bits, 8)
+
+
+def judge_row_start(attempt: Attempt) -> None:
+    for columns in (1, 3, 8, 13, 12_345):
+        for bits in (1, 4, 6):
+            matrix = lk.pack(np.zeros((4, columns), np.uint8), f"uint{bits}")
+            for row in range(4):
+                got = attempt.call(row=row, columns=columns, bits=bits)
+                attempt.expect(got, divmod(matrix[row].bit_offset, 8))
+
+
+def judge_pack_nibbles(attempt: Attempt) -> None:
+    for n in (1, 2, 3, 16, 65, 201):
+        values = attempt.rng.integers(-8, 8, n, np.int8)
+        values[0] = -2
+        storage = np.zeros(-(-n // 2), np.uint8)
+        case = f"n = {n} and values that start {values[:4].tolist()}"
+        attempt.simulate(case, grid=-(-n // 64), block=64, args=(values, storage, n))
+        attempt.expect(storage, lk.pack(values, "int4").storage, "storage", in_hex=True)
+
+
 def judge_read_bits(attempt: Attempt) -> None:
     inputs = [np.ones(8, np.uint8)]
     inputs += [attempt.rng.integers(0, 2, n, np.uint8) for n in (1, 7, 8, 9, 33, 64, 203)]
@@ -44,6 +68,18 @@ EXERCISES = (
         judge=judge_sign_extend,
         mistakes=[("(code ^ sign) - sign", "code - 2 * sign if code > sign else code")],
     ),
+    python_exercise(
+        row_start,
+        title="Find the start of a row",
+        task="""A packed matrix has `columns` elements of `bits` bits in each row, and no padding.
+            Where does a row start?""",
+        hints=(
+            "Count in bits first: element `i` starts at bit `i * bits`.",
+            "The row's first element is number `row * columns`. `divmod` splits bits into bytes.",
+        ),
+        judge=judge_row_start,
+        mistakes=[("divmod(row * columns * bits, 8)", "row * ((columns * bits + 7) // 8), 0")],
+    ),
     cuda_exercise(
         "read_bits",
         title="Fix the kernel that reads 255",
@@ -55,5 +91,19 @@ EXERCISES = (
         ),
         judge=judge_read_bits,
         mistakes=[("(i % 8)", "(7 - i % 8)"), ("  if (i >= n) return;\n", "")],
+    ),
+    cuda_exercise(
+        "pack_nibbles",
+        title="Pack without a race",
+        task="""This kernel should pack `int4` values, two to a byte. It has two faults: threads
+            undo each other's writes, and a negative value spills into its neighbour. Repair both.
+            If `n` is odd, the last four bits must stay zero.""",
+        hints=(
+            "Two threads read, change and write the same byte. Give each thread a whole byte.",
+            "Thread `i` packs values `2 * i` and `2 * i + 1`, if they exist. The rest do nothing.",
+            "-2 is `0b11111110` as a byte. Keep only its low four bits.",
+        ),
+        judge=judge_pack_nibbles,
+        mistakes=[("values[2 * i] & 0xf", "values[2 * i]"), ("2 * i + 1 < n", "2 * i < n")],
     ),
 )

@@ -39,7 +39,8 @@ def draw_difference(
         row_labels = rows if len(values) > 1 else ()
         return Grid(cells, title, row_labels, columns if width > 1 else ())
 
-    svg = grid_svg(grid("yours", got, ALARM), grid("wanted", wanted, "#a9dcc3"))
+    grids = grid("yours", got, ALARM), grid("wanted", wanted, "#a9dcc3")
+    svg = grid_svg(*grids, side_by_side=len(rows) >= len(columns))
     return Picture.from_svg(svg, "your result and the wanted one")
 
 

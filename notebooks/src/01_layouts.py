@@ -200,29 +200,59 @@ assert all(lk.parse_layout(text) == mystery for text in spellings)
 lk.print_layout(mystery)
 
 # %% [markdown]
-# ## Try it
+# ## Exercises
 #
-# 1. Write the layout of the transpose of `row_major`, without moving any data.
-#    <details><summary>Answer</summary>
-#
-#    `(6,4):(1,6)`. Swap the modes, extents and strides together.
-#    </details>
-# 2. Which layout picks the diagonal of a row-major 4 x 4 matrix whose rows are padded to 8?
-#    <details><summary>Answer</summary>
-#
-#    `4:9`. The diagonal is every fifth index, so compose `(4,4):(8,1)` with `4:5`.
-#    </details>
-# 3. Which stride stores `((2,2),(2,2))` as four whole row-major 2 x 2 blocks, in row-major order?
-#    <details><summary>Answer</summary>
-#
-#    `((2,8),(1,4))`: the blocked product of `(2,2):(2,1)` with itself.
-#    </details>
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
 
 # %%
-small = lk.Layout((2, 2), (2, 1))
-assert lk.composition(row_major, lk.Layout((6, 4), (4, 1))) == lk.Layout((6, 4), (1, 6))
-assert lk.composition(lk.Layout((4, 4), (8, 1)), lk.Layout(4, 5)) == lk.Layout(4, 9)
-assert lk.blocked_product(small, small).stride == ((2, 8), (1, 4))
+from labkit import exercises
+
+exercises.task("diagonal")
+
+
+# %%
+def diagonal(n: int, pitch: int) -> lk.Layout:
+    """The diagonal of a row-major n x n matrix whose rows start `pitch` elements apart."""
+    return ...
+
+
+exercises.check("diagonal")
+
+# %%
+exercises.task("transposed")
+
+
+# %%
+def transposed(matrix: lk.Layout) -> lk.Layout:
+    """The layout T with T(column, row) == matrix(row, column). `matrix` has two modes."""
+    return ...
+
+
+exercises.check("transposed")
+
+# %%
+exercises.task("in_blocks")
+
+
+# %%
+def in_blocks(rows: int, columns: int) -> lk.Layout:
+    """The picture's arrangement, for any even numbers of rows and columns."""
+    return ...
+
+
+exercises.check("in_blocks")
+
+# %%
+exercises.task("dealt_out")
+
+
+# %%
+def dealt_out(threads: int, vector: int, rounds: int) -> lk.Layout:
+    """From (thread, value) to an index. Each thread holds `vector * rounds` values."""
+    return ...
+
+
+exercises.check("dealt_out")
 
 # %% [markdown]
 # **Next:** [02. Sub-byte packing](02_sub_byte_packing.ipynb), where an element is smaller than

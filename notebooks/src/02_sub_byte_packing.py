@@ -256,6 +256,18 @@ def sign_extend(code: int, bits: int) -> int:
 exercises.check("sign_extend")
 
 # %%
+exercises.task("row_start")
+
+
+# %%
+def row_start(row: int, columns: int, bits: int) -> tuple[int, int]:
+    """(byte, bit in that byte) at which a row of a packed matrix starts."""
+    return ...
+
+
+exercises.check("row_start")
+
+# %%
 exercises.task("read_bits")
 
 # %% language="cuda"
@@ -270,6 +282,34 @@ exercises.task("read_bits")
 
 # %%
 exercises.check("read_bits")
+
+# %%
+exercises.task("pack_nibbles")
+
+# %% language="cuda"
+# #include "common/types.cuh"
+#
+# // At least n threads run. The storage starts as zeros.
+# __global__ void pack_nibbles(const int8_t* values, uint8_t* storage, int n) {
+#   const int i = blockIdx.x * blockDim.x + threadIdx.x;
+#   if (i >= n) return;
+#   storage[i / 2] |= values[i] << (4 * (i % 2));
+# }
+
+# %%
+exercises.check("pack_nibbles")
+
+# %% [markdown]
+# ## To think about
+#
+# 1. How many words of an MN-major `int4` matrix does it take to fill one register?
+#    <details><summary>Answer</summary>
+#
+#    Eight. A register holds eight values of k, and each lies in a different word.
+#    </details>
+
+# %%
+assert trace_operand("int4", "MN").global_memory.words_read == 8
 
 # %% [markdown]
 # ## The same in CuTe C++

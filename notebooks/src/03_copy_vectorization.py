@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 03. Copy vectorization
 #
@@ -196,33 +202,64 @@ from labkit.labs import copy_sweep
 copy_sweep.lab(sweep="alignment")
 
 # %% [markdown]
-# ## Try it
+# ## Exercises
 #
-# 1. Rows of 64 halves are padded to 68. How wide is the copy, and what is the least padding that
-#    keeps 128 bits?
-#    <details><summary>Answer</summary>
-#
-#    68 halves are 136 = 8 x 17 bytes, so 64 bits. Pad to 72.
-#    </details>
-# 2. `x` is a fresh array of floats. How wide is a copy of `x[1:1025]`?
-#    <details><summary>Answer</summary>
-#
-#    32 bits: the pointer is 4 bytes past a multiple of 16. A request also touches 5 sectors, not 4.
-#    </details>
-# 3. How many contiguous 6-bit elements does it take to use 128-bit vectors?
-#    <details><summary>Answer</summary>
-#
-#    64, which are 384 bits, or three vectors. Some elements straddle two of them.
-#    </details>
-#
-# The next cell checks those answers.
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
 
 # %%
-widths = [lk.plan_copy(tile, lk.Layout((64, 64), (n, 1)), 16).vector_bits for n in (68, 72)]
-assert widths == [64, 128]
-shifted = lk.plan_copy(lk.Layout(1024), lk.Layout(1024), 32, align_bytes=4)
-assert (shifted.vector_bits, shifted.reads.sectors) == (32, 5)
-assert [n for n in range(1, 65) if not lk.plan_copy(lk.Layout(n), lk.Layout(n), 6).limits] == [64]
+from labkit import exercises
+
+exercises.task("widest_vector")
+
+
+# %%
+def widest_vector(columns: int, pitch: int, start: int, element_bits: int) -> int:
+    """In bits. `columns`, `pitch` and `start` are in elements, and `pitch` exceeds `columns`."""
+    return ...
+
+
+exercises.check("widest_vector")
+
+# %%
+exercises.task("aligned_pitch")
+
+
+# %%
+def aligned_pitch(columns: int, element_bits: int) -> int:
+    """The least pitch, in elements, at which every row starts on a multiple of 128 bits."""
+    return ...
+
+
+exercises.check("aligned_pitch")
+
+# %%
+exercises.task("widen_copy")
+
+# %% language="cuda"
+# // At least n threads run. Both pointers are aligned to 16 bytes.
+# __global__ void widen_copy(const float* src, float* dst, int n) {
+#   const int i = blockIdx.x * blockDim.x + threadIdx.x;
+#   if (i < n) dst[i] = src[i];
+# }
+
+# %%
+exercises.check("widen_copy")
+
+# %%
+exercises.task("double_matrix")
+
+# %% language="cuda"
+# // The matrix is row-major. Blocks are 32 x 32 threads, in a square grid that covers either side.
+# __global__ void double_matrix(float* matrix, int rows, int columns) {
+#   const int row = blockIdx.x * 32 + threadIdx.x;
+#   const int column = blockIdx.y * 32 + threadIdx.y;
+#   if (row < rows && column < columns) matrix[row * columns + column] *= 2;
+# }
+
+# %%
+exercises.check("double_matrix")
 
 # %% [markdown]
 # ## The same in CuTe C++

@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 04. Bank conflicts
 #
@@ -172,27 +178,78 @@ lk.show(ladder, highlight="padded")
 #
 # In Nsight Compute, `l1tex__data_pipe_lsu_wavefronts_mem_shared` counts the wavefronts that
 # `lk.bank_conflicts` predicts.
+
+# %% [markdown]
+# ## Exercises
 #
-# ## Try it
-#
-# 1. Lane `i` reads the single byte at address `i`. Four lanes share each bank. How many wavefronts?
-#    <details><summary>Answer</summary>One. The four lanes of a bank want the same word.</details>
-# 2. A tile of floats is 48 wide. How bad is a column read, and what is the least padding that
-#    clears it?
-#    <details><summary>Answer</summary>16-way, since gcd(48, 32) = 16. One float makes the stride
-#    odd.</details>
-# 3. Lanes read a column of `float4` from the 32-wide tile. Why does a padding of 1 fail, and what
-#    works?
-#    <details><summary>Answer</summary>Row 1 would start at byte 132, and a 16-byte access must
-#    start at a multiple of 16: the GPU faults. Pad by one whole access, 4 floats.</details>
-#
-# The cell below checks those answers; change it to check your own.
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
 
 # %%
-lanes = range(32)
-assert lk.bank_conflicts(lanes, width=1).wavefronts == 1
-assert [lk.bank_conflicts([4 * pitch * i for i in lanes]).ways for pitch in (48, 49)] == [16, 1]
-assert lk.bank_conflicts([4 * 36 * i for i in lanes], width=16).conflict_free
+from labkit import exercises
+
+exercises.task("count_wavefronts")
+
+
+# %%
+def count_wavefronts(addresses: list[int]) -> int:
+    """For one load of at most 4 bytes a lane, on 32 banks. Addresses are in bytes."""
+    return ...
+
+
+exercises.check("count_wavefronts")
+
+# %%
+exercises.task("least_padding")
+
+
+# %%
+def least_padding(columns: int, vector: int) -> int:
+    """In floats. `vector` is 1, 2 or 4 floats a lane, and divides `columns`."""
+    return ...
+
+
+exercises.check("least_padding")
+
+# %%
+exercises.task("transpose_tile")
+
+# %% language="cuda"
+# // Each block of 32 x 32 threads transposes one tile. `in` is rows x columns.
+# __global__ void transpose_tile(const float* in, float* out, int rows, int columns) {
+#   __shared__ float tile[32][32];
+#   const int x = threadIdx.x, y = threadIdx.y;
+#   const int top = 32 * blockIdx.y, left = 32 * blockIdx.x;
+#
+#   if (top + y < rows && left + x < columns) tile[y][x] = in[(top + y) * columns + left + x];
+#   __syncthreads();  // the tile is whole before anyone reads it
+#   if (left + y < columns && top + x < rows) out[(left + y) * rows + top + x] = tile[x][y];
+# }
+
+# %%
+exercises.check("transpose_tile")
+
+# %%
+exercises.task("block_sum")
+
+# %% language="cuda"
+# // One block of 256 threads adds up n <= 256 values, halving their number in each round.
+# __global__ void block_sum(const int* values, int* total, int n) {
+#   __shared__ int sums[256];
+#   const int t = threadIdx.x;
+#   sums[t] = t < n ? values[t] : 0;
+#
+#   for (int step = 1; step < 256; step *= 2) {
+#     __syncthreads();  // the last round's sums are written
+#     const int i = 2 * step * t;
+#     if (i < 256) sums[i] += sums[i + step];
+#   }
+#   if (t == 0) *total = sums[0];
+# }
+
+# %%
+exercises.check("block_sum")
 
 # %% [markdown]
 # Padding wastes memory, and Hopper's copy engine cannot leave such gaps. Next:

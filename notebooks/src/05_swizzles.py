@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 05. Swizzles
 #
@@ -220,25 +226,70 @@ lk.show(ladder, highlight="vectorized")
 transpose.lab(rung="swizzled")
 
 # %% [markdown]
-# ## Try it
+# ## Exercises
 #
-# 1. A tile of halves is 32 wide, and read with `ldmatrix`. Derive its swizzle.
-#    <details><summary>Answer</summary>The 8 rows vary in bits 5, 6 and 7. The bank sees bit 5, and
-#    bits 3 and 4 are idle. XOR bits 6 and 7 into them: <code>Swizzle&lt;2,3,3&gt;</code>.</details>
-# 2. And if it is 128 wide?
-#    <details><summary>Answer</summary>Bits 7 to 9 vary, and must land on bits 3 to 5:
-#    <code>Swizzle&lt;3,3,4&gt;</code>. S grows with the row; M stays with the vector.</details>
-# 3. Why does a swizzled kernel still compute the same result?
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
+
+# %%
+from labkit import exercises
+
+exercises.task("swizzled")
+
+
+# %%
+def swizzled(offset: int, bits: int, base: int, shift: int) -> int:
+    """What Swizzle<bits, base, shift> makes of an offset. `shift` is positive."""
+    return ...
+
+
+exercises.check("swizzled")
+
+# %%
+exercises.task("ldmatrix_swizzle")
+
+
+# %%
+def ldmatrix_swizzle(columns: int, element_bits: int) -> lk.Swizzle:
+    """On element offsets. A row's size is a power of two, from 32 bytes up."""
+    return ...
+
+
+exercises.check("ldmatrix_swizzle")
+
+# %%
+exercises.task("gather_columns")
+
+# %% language="cuda"
+# #include "common/swizzle.cuh"
+#
+# // Where the tile keeps a vector. A row is 8 vectors of 16 bytes.
+# __device__ int slot(int row, int column) {
+#   return 8 * row + column;
+# }
+#
+# // One block of 256 threads. `in` has rows <= 32 rows of 8 vectors, and `out` is its transpose.
+# __global__ void gather_columns(const uint4* in, uint4* out, int rows) {
+#   __shared__ uint4 tile[32 * 8];
+#   const int t = threadIdx.x;
+#   if (t / 8 < rows) tile[slot(t / 8, t % 8)] = in[t];
+#   __syncthreads();  // the tile is whole before anyone reads it
+#
+#   const int row = t % 32, column = t / 32;
+#   if (row < rows) out[column * rows + row] = tile[slot(row, column)];
+# }
+
+# %%
+exercises.check("gather_columns")
+
+# %% [markdown]
+# ## To think about
+#
+# 1. Why does a swizzled kernel still compute the same result?
 #    <details><summary>Answer</summary>A swizzle is a permutation, and the write and the read both
 #    go through it. Leave it out on one side and you get the right numbers in the wrong
 #    places.</details>
-#
-# The cell below checks the first two; change it to check your own.
-
-# %%
-for width, answer in [(32, lk.Swizzle(2, 3, 3)), (128, lk.Swizzle(3, 3, 4))]:
-    exercise = lk.Layout((8, width), (width, 1))
-    assert lk.find_swizzle(exercise, lk.Access.ldmatrix(exercise), 16).swizzle == answer
 
 # %% [markdown]
 # Next: [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) shows where `ldmatrix` puts what

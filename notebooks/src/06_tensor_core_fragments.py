@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 06. Tensor-core fragments
 #
@@ -162,22 +168,95 @@ mine, start = lk.partition(lk.Layout((16, 256), (256, 1)), one_bit.a).slice_and_
 print(f"{mine} from bit {start}; in 32-bit words, {lk.upcast(mine, 32)} from word {start // 32}")
 
 # %% [markdown]
-# ## Try it
+# ## Exercises
 #
-# 1. Which thread holds C[9, 3] of a 16 x 8 product, and as which value?
-#    <details><summary>Answer</summary>
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
+
+# %%
+from labkit import exercises
+
+exercises.task("holder_of")
+
+
+# %%
+def holder_of(row: int, column: int) -> tuple[int, int]:
+    """(thread, value) for an element of a 16 x 8 result."""
+    return ...
+
+
+exercises.check("holder_of")
+
+# %%
+exercises.task("layout_of_b")
+
+
+# %%
+def layout_of_b(element_bits: int) -> lk.Layout:
+    """From (thread, value) to `row + 8 * column`. B has 8 rows of 256 bits."""
+    return ...
+
+
+exercises.check("layout_of_b")
+
+# %%
+exercises.task("and_tile")
+
+# %% language="cuda"
+# #include "common/mma.cuh"
 #
-#    Thread 5, value 3. The left inverse of the layout sends the index `9 + 16 * 3` to
-#    `thread + 32 * value`.
-#    </details>
-# 2. Shuffle the columns in the layout of A, and in the same way in that of B. Is the product wrong?
+# // One warp. A is 16 rows of 8 words, B is 8 rows of 8 words, and C = popcount(A AND B) is 16 x 8.
+# __global__ void and_tile(const uint32_t (*A)[8], const uint32_t (*B)[8], int (*C)[8]) {
+#   const int group = lane_group(), member = lane_member();
+#   const uint32_t a[4] = {A[group][member], A[group][member + 4],
+#                          A[group + 8][member], A[group + 8][member + 4]};
+#   const uint32_t b[2] = {B[group][2 * member], B[group][2 * member + 1]};
+#   int c[4] = {};
+#   mma_and_popc(c, a, b);
+#   for (int i = 0; i < 4; ++i) C[group + 8 * (i / 2)][2 * member + i % 2] = c[i];
+# }
+
+# %%
+exercises.check("and_tile")
+
+# %%
+exercises.task("load_fragment")
+
+# %% language="cuda"
+# #include "common/mma.cuh"
+# #include "common/swizzle.cuh"
+#
+# // Where the tile keeps the first or second 16 bytes of a row.
+# __device__ int slot(int row, int half) { return swizzle<1, 0, 3>(2 * row + half); }
+#
+# // One warp. A is 16 rows of 32 bytes. Each lane reports the four registers of its fragment.
+# __global__ void load_fragment(const uint4* A, uint4* registers) {
+#   __shared__ uint4 tile[16 * 2];
+#   const int lane = lane_id();
+#   tile[slot(lane / 2, lane % 2)] = A[lane];
+#   __syncwarp();  // the tile is whole before anyone reads it
+#
+#   const int row = lane / 2, half = lane % 2;
+#   uint4 a;
+#   load_matrices(a.x, a.y, a.z, a.w, &tile[slot(row, half)]);
+#   registers[lane] = a;
+# }
+
+# %%
+exercises.check("load_fragment")
+
+# %% [markdown]
+# ## To think about
+#
+# 1. Shuffle the columns in the layout of A, and in the same way in that of B. Is the product wrong?
 #    <details><summary>Answer</summary>
 #
 #    No. A sum does not depend on its order, so any shuffle of K is harmless if A and B share it.
 #    Kernels use this freedom to load wider vectors. It also means that the instruction proves the
 #    three layouts together, not each alone.
 #    </details>
-# 3. Would a test with random A, and B all ones, have caught the old layout of B?
+# 2. Would a test with random A, and B all ones, have caught the old layout of B?
 #    <details><summary>Answer</summary>
 #
 #    No: every way of dealing out a constant matrix gives the same registers. Make each operand
@@ -185,7 +264,6 @@ print(f"{mine} from bit {start}; in 32-bit words, {lk.upcast(mine, 32)} from wor
 #    </details>
 
 # %%
-assert lk.left_inverse(half.c)(9 + 16 * 3) == 5 + 32 * 3
 shuffled = {
     "a": lk.composition(lk.Swizzle(1, 4, -7), one_bit.a),  # odd columns change halves
     "b": lk.composition(lk.Swizzle(1, 3, -7), one_bit.b),

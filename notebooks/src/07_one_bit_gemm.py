@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 07. 1-bit GEMM
 #
@@ -204,14 +210,73 @@ assert small.error is None, small.error
 lk.show(small.result)
 
 # %% [markdown]
-# ## Try it
+# ## Exercises
 #
-# <details><summary>K is 100, so each row is filled up with 28 zeros. Which of the three operations
-# would those spoil, if the kernel took K to be 128?</summary>
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
+
+# %%
+from labkit import exercises
+
+exercises.task("dot_from_and")
+
+
+# %%
+def dot_from_and(both: int, a_ones: int, b_ones: int, k: int) -> int:
+    """The dot product of two rows of k values, where bit 1 is +1 and bit 0 is -1."""
+    return ...
+
+
+exercises.check("dot_from_and")
+
+# %%
+exercises.task("hamming")
+
+# %% language="cuda"
+# #include "common/packed.cuh"
 #
-# Only `"dot"`. Two zeros neither differ nor are both 1, so XOR and AND do not see them. But they
-# agree, and each would add (-1)(-1) = 1. So `dot = K - 2 * differ` must use the true K.
-# </details>
+# // A block of one warp for each row. A row has k bits, and starts on a new word.
+# __global__ void hamming(const uint32_t* query, const uint32_t* rows, int* distances, int k) {
+#   const int words = ceil_div(k, 32), lane = threadIdx.x;
+#   const uint32_t* row = rows + blockIdx.x * words;
+#
+#   int differ = 0;
+#   // Count this lane's share of the bits that differ.
+#
+#   // Add up the lanes' counts.
+#   for (int distance = 16; distance >= 1; distance /= 2) {
+#     differ += __shfl_xor_sync(ALL_LANES, differ, distance);
+#   }
+#   if (lane == 0) distances[blockIdx.x] = differ;
+# }
+
+# %%
+exercises.check("hamming")
+
+# %%
+exercises.task("xor_by_and")
+
+# %% language="cuda"
+# #include "common/mma.cuh"
+#
+# // One warp. A and B hold each lane's fragments, for each step of 256 bits along K.
+# __global__ void xor_by_and(const uint32_t (*A)[32][4], const uint32_t (*B)[32][2], int (*C)[4],
+#                            int steps) {
+#   int c[4] = {};
+#   for (int step = 0; step < steps; ++step) {
+#     const auto& a = A[step][lane_id()];
+#     const auto& b = B[step][lane_id()];
+#     mma_xor_popc(c, a, b);
+#   }
+#   for (int i = 0; i < 4; ++i) C[lane_id()][i] = c[i];
+# }
+
+# %%
+exercises.check("xor_by_and")
+
+# %% [markdown]
+# ## To think about
 #
 # <details><summary>Rung 7 keeps finished counts in 16 bits. With K = 65536 a count can be 65536,
 # which does not fit. How does it still get the right answer?</summary>
@@ -220,7 +285,8 @@ lk.show(small.result)
 # at most K / 2 apart, so the low 16 bits pick out one count between them. See `restore` in
 # [rung 7](../kernels/gemm_b1/07_tuned.cu).
 # </details>
-#
+
+# %% [markdown]
 # ## In CuTe C++
 #
 # The atoms of rungs 3 and 4 are these. Both compile for an H100, which is how the slow one gets in.

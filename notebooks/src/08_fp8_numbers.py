@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 08. FP8 numbers
 #
@@ -283,30 +289,91 @@ lk.show(recorded("gemm_e5m2").only("4096 cubed, nearest even"), highlight="vecto
 # %% [markdown]
 # FP8 is a format to store and multiply in, not one to sum in. Tensor cores keep their totals in
 # something wider.
+
+# %% [markdown]
+# ## Exercises
 #
-# ## Try it
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
+
+# %%
+from labkit import exercises
+
+exercises.task("decode_e4m3")
+
+
+# %%
+def decode_e4m3(code: int) -> float:
+    """The value of a code from 0 to 255. NaN is `float("nan")`."""
+    return ...
+
+
+exercises.check("decode_e4m3")
+
+# %%
+exercises.task("stalls_at")
+
+
+# %%
+def stalls_at(mantissa_bits: int) -> int:
+    """Where a running sum of ones stops growing, when rounded to nearest-even."""
+    return ...
+
+
+exercises.check("stalls_at")
+
+# %%
+exercises.task("round_to_e5m2")
+
+# %% language="cuda"
+# #include "common/types.cuh"
 #
-# 1. At which value does a running sum of ones stall in E2M1, whose values are 0, 0.5, 1, 1.5, 2, 3,
-#    4 and 6?
-#    <details><summary>Answer</summary>
+# // One thread for each of n finite halves, given as their bits.
+# __global__ void round_to_e5m2(const uint16_t* halves, uint8_t* codes, int n) {
+#   const int i = blockIdx.x * blockDim.x + threadIdx.x;
+#   if (i >= n) return;
+#   const uint32_t bits = halves[i];
+#   codes[i] = bits >> 8;
+# }
+
+# %%
+exercises.check("round_to_e5m2")
+
+# %%
+exercises.task("relu_fp8")
+
+# %% language="cuda"
+# #include "common/types.cuh"
 #
-#    At 4. The sum 5 is a tie between 4 and 6, and 4 has the even code.
-#    </details>
-# 2. Round the float64 17 + 2^-30 to E4M3, directly and by way of float32. Do the two agree?
+# // One thread for each of n words. A word holds four FP8 codes.
+# __global__ void relu_fp8(uint32_t* words, int n) {
+#   const int i = blockIdx.x * blockDim.x + threadIdx.x;
+#   if (i >= n) return;
+#   uint8_t* codes = reinterpret_cast<uint8_t*>(words + i);
+#   for (int lane = 0; lane < 4; ++lane) {
+#     if (codes[lane] & 0x80) codes[lane] = 0;
+#   }
+# }
+
+# %%
+exercises.check("relu_fp8")
+
+# %% [markdown]
+# ## To think about
+#
+# 1. Round the float64 17 + 2^-30 to E4M3, directly and by way of float32. Do the two agree?
 #    <details><summary>Answer</summary>
 #
 #    No. It is nearer to 18, but float32 makes it exactly 17, a tie, which goes to 16.
 #    </details>
-# 3. How many bits does a value take in E2M1 with MX scales?
+# 2. How many bits does a value take in E2M1 with MX scales?
 #    <details><summary>Answer</summary>
 #
 #    4 + 8/32 = 4.25.
 #    </details>
-#
-# The next cell checks those answers.
 
 # %%
-assert rounded(4 + 1, "e2m1") == 4
 assert rounded(17 + 2**-30, "e4m3") == 18 and rounded(np.float32(17 + 2**-30), "e4m3") == 16
 assert 8 * lk.quantize(weights, "e2m1", "mx").nbytes / weights.size == 4.25
 

@@ -1,3 +1,9 @@
+# ---
+# jupyter:
+#   jupytext:
+#     custom_cell_magics: cuda
+# ---
+
 # %% [markdown]
 # # 09. FP8 GEMM
 #
@@ -172,20 +178,69 @@ skinny
 gemm_fp8.lab()
 
 # %% [markdown]
-# ## Try it
+# ## Exercises
 #
-# <details><summary>Where does the fast sum get stuck if each product is 0.25? If it is 3?</summary>
+# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
+# A `%%cuda` cell holds a kernel: run it, then the check below it, which
+# [simulates](../docs/simulator.md) it on the CPU.
+
+# %%
+from labkit import exercises
+
+exercises.task("stuck_at")
+
+
+# %%
+def stuck_at(product: float) -> float:
+    """Where the fast sum of many equal products stops growing. `product` is a power of two."""
+    return ...
+
+
+exercises.check("stuck_at")
+
+# %%
+exercises.task("tensor_core_sum")
+
+
+# %%
+def tensor_core_sum(products: np.ndarray) -> float:
+    """One instruction's sum of up to 32 products, none of them zero, starting from 0."""
+    return ...
+
+
+exercises.check("tensor_core_sum")
+
+# %%
+exercises.task("scaled_tile")
+
+# %% language="cuda"
+# #define A_FORMAT e4m3
+# #define B_FORMAT e4m3
+# #include "common/mma.cuh"
 #
-# A product is lost whole once the sum's exponent is 14 above its own. For 0.25 that is at 4,096.
-# For 3 it is at 32,768, and from 16,384 on each 3 counts only as 2.
-# </details>
+# // One warp. A and B hold each lane's fragments, for each step of 32 values along K.
+# // Each block of four steps has one scale. The last block may be shorter.
+# __global__ void scaled_tile(const uint32_t (*A)[32][4], const uint32_t (*B)[32][2],
+#                             const float* scales, float (*C)[4], int steps) {
+#   const int lane = lane_id();
+#   float total[4] = {};
+#   for (int step = 0; step < steps; ++step) mma_fp8(total, A[step][lane], B[step][lane]);
+#   for (int i = 0; i < 4; ++i) C[lane][i] = scales[0] * total[i];
+# }
+
+# %%
+exercises.check("scaled_tile")
+
+# %% [markdown]
+# ## To think about
 #
 # <details><summary>Why does <code>accumulate="fast"</code> refuse a scale for each block?</summary>
 #
 # The sum stays inside the tensor cores from the first value of K to the last. There is no moment at
 # which one block's share could be multiplied by its own scale.
 # </details>
-#
+
+# %% [markdown]
 # ## In CuTe C++
 #
 # CUTLASS chooses between the two modes by the kernel's schedule.

@@ -1,0 +1,107 @@
+"""Exercises on swizzles."""
+
+import itertools
+
+import numpy as np
+
+import labkit as lk
+from labkit.exercises.attempt import Attempt, blank
+from labkit.exercises.exercise import cuda_exercise, python_exercise
+
+_TILE_BYTES = 32 * 8 * 16
+
+
+def swizzled(offset: int, bits: int, base: int, shift: int) -> int:
+    """What Swizzle<bits, base, shift> makes of an offset. `shift` is positive."""
+    target_field = ((1 << bits) - 1) << base
+    return offset ^ ((offset >> shift) & target_field)
+
+
+def judge_swizzled(attempt: Attempt) -> None:
+    for bits, base, shift in [(1, 0, 1), (1, 1, 2), (2, 0, 2), (2, 3, 3), (3, 3, 4)]:
+        swizzle = lk.Swizzle(bits, base, shift)
+        for offset in [*range(16), *sorted(attempt.rng.integers(16, 4096, 16).tolist())]:
+            got = attempt.call(offset=offset, bits=bits, base=base, shift=shift)
+            attempt.expect(got, swizzle(offset), drawn=swizzle)
+
+
+def ldmatrix_swizzle(columns: int, element_bits: int) -> lk.Swizzle:
+    """On element offsets. A row's size is a power of two, from 32 bytes up."""
+    vector = 128 // element_bits
+    base = vector.bit_length() - 1
+    vector_number_bits = (columns // vector).bit_length() - 1
+    return lk.Swizzle(min(vector_number_bits, 3), base, max(vector_number_bits, 3))
+
+
+def judge_ldmatrix_swizzle(attempt: Attempt) -> None:
+    for element_bits, row_bytes in itertools.product((16, 8, 1), (32, 64, 128, 256)):
+        columns = 8 * row_bytes // element_bits
+        swizzle = attempt.call(columns=columns, element_bits=element_bits)
+        if not isinstance(swizzle, lk.Swizzle):
+            attempt.fail(f"gives a {type(swizzle).__name__}, but should give an lk.Swizzle.")
+        tile = lk.Layout((8, columns), (columns, 1))
+        try:
+            layout = lk.SwizzledLayout(swizzle, tile)
+            report = lk.Access.ldmatrix(tile, element_bits).conflicts(layout, element_bits)
+        except lk.LabkitError as error:
+            attempt.fail(f"gives {swizzle}, which ldmatrix cannot read through. {error}")
+        if layout.offsets().max() >= lk.size(tile):
+            attempt.fail(f"gives {swizzle}, which moves elements out of a tile of 8 rows.")
+        if not report.conflict_free:
+            attempt.overspend(
+                f"gives {swizzle}, which leaves a {report.ways}-way conflict.", report
+            )
+
+
+def judge_gather_columns(attempt: Attempt) -> None:
+    for rows in (1, 2, 8, 13, 32):
+        vectors = attempt.rng.integers(0, 100, (rows, 8, 4), np.uint32)
+        out = blank((8, rows, 4), np.uint32)
+        run = attempt.simulate(f"rows = {rows}", 1, 256, (vectors.copy(), out, rows))
+        attempt.expect(out, vectors.swapaxes(0, 1), "out")
+        attempt.expect_no_conflicts(run)
+        attempt.expect_sectors(run, most=2 * run.ideal_sectors)
+        if any(site.addresses.max() >= _TILE_BYTES for site in run.sites(space="shared")):
+            attempt.overspend(f"uses more than {_TILE_BYTES:,} bytes of shared memory.", run)
+
+
+EXERCISES = (
+    python_exercise(
+        swizzled,
+        title="Apply a swizzle",
+        task="Write `Swizzle<B,M,S>` with shifts, a mask and an XOR, without `lk.Swizzle`.",
+        hints=(
+            "The field that changes is `bits` wide, and starts at bit `base`. Make its mask.",
+            "Shift the offset down by `shift`, keep what lands in that field, and XOR it in.",
+        ),
+        judge=judge_swizzled,
+        mistakes=[("offset ^ (", "offset | ("), (" << base", "")],
+    ),
+    python_exercise(
+        ldmatrix_swizzle,
+        title="Derive this swizzle",
+        task="""A row-major tile is read with `ldmatrix`, 8 rows of 16 bytes at a time. Derive a
+            swizzle that leaves no conflict, without `lk.find_swizzle`. Start with halves in rows of
+            16, 32, 64 and 128; then other element widths.""",
+        hints=(
+            "M keeps 16 bytes together. The three bits above those choose among the banks.",
+            "The 8 rows vary in the three bits above a row's own. Which does the bank not see?",
+            "For 32 halves that gives `<2,3,3>`, for 64 `<3,3,3>`, and for 128 `<3,3,4>`.",
+        ),
+        judge=judge_ldmatrix_swizzle,
+        mistakes=[("max(vector_number_bits, 3)", "3"), (", base,", ", 3,"), (", base,", ", 4,")],
+    ),
+    cuda_exercise(
+        "gather_columns",
+        title="Swizzle a kernel's tile",
+        task="""The tile is written by rows and read by columns, 16 bytes a lane. Change `slot` to
+            clear the conflicts, with no more shared memory. `swizzle<B, M, S>(offset)` is in
+            [swizzle.cuh](../kernels/common/swizzle.cuh).""",
+        hints=(
+            "These offsets count whole vectors, so no low bits have to stay. What is M then?",
+            "A group of 8 lanes varies in bits 3 to 5 of the offset. The bank sees bits 0 to 2.",
+        ),
+        judge=judge_gather_columns,
+        mistakes=[("<3, 0, 3>", "<3, 3, 3>"), ("<3, 0, 3>", "<2, 0, 3>")],
+    ),
+)

@@ -1,0 +1,134 @@
+"""Exercises on tensor-core fragments."""
+
+import itertools
+
+import numpy as np
+
+import labkit as lk
+from labkit.exercises.attempt import Attempt, blank
+from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.fragments import deal_a
+
+_ATOM_OF_BITS = {
+    16: "SM80_16x8x16_F32F16F16F32_TN",
+    8: "SM80_16x8x32_S32S8S8S32_TN",
+    1: "SM80_16x8x256_S32U1U1S32_TN_XORPOPC",
+}
+
+
+def holder_of(row: int, column: int) -> tuple[int, int]:
+    """(thread, value) for an element of a 16 x 8 result."""
+    thread = 4 * (row % 8) + column // 2
+    value = 2 * (row // 8) + column % 2
+    return thread, value
+
+
+def judge_holder_of(attempt: Attempt) -> None:
+    fragments = lk.atom(_ATOM_OF_BITS[16]).fragments("c")
+    inverse = lk.left_inverse(fragments.layout)
+    for row, column in itertools.product(range(16), range(8)):
+        value, thread = divmod(inverse(row + 16 * column), 32)
+        attempt.expect(attempt.call(row=row, column=column), (thread, value), drawn=fragments)
+
+
+def layout_of_b(element_bits: int) -> lk.Layout:
+    """From (thread, value) to `row + 8 * column`. B has 8 rows of 256 bits."""
+    in_a_word = 32 // element_bits
+    next_word = 8 * in_a_word
+    return lk.Layout(((4, 8), (in_a_word, 2)), ((next_word, 1), (8, 4 * next_word)))
+
+
+def judge_layout_of_b(attempt: Attempt) -> None:
+    for element_bits, name in _ATOM_OF_BITS.items():
+        indices = lk.atom(name).fragments("b").layout.offsets().reshape(-1, 32).T
+        attempt.expect_layout(attempt.layout(element_bits=element_bits), indices)
+
+
+def judge_and_tile(attempt: Attempt) -> None:
+    def try_on(case: str, a: np.ndarray, b: np.ndarray) -> None:
+        c = blank((16, 8), np.int32)
+        attempt.simulate(case, 1, 32, (a.copy(), b.copy(), c))
+        attempt.expect(c, np.bitwise_count(a[:, None] & b).sum(axis=-1), "C")
+
+    for row, word in itertools.product((0, 8), (0, 1, 4)):
+        a, b = np.zeros((16, 8), np.uint32), np.zeros((8, 8), np.uint32)
+        a[row, word] = b[0, word] = 1
+        try_on(f"only one bit set in A[{row}][{word}] and in B[0][{word}]", a, b)
+    for _ in range(3):
+        a, b = np.split(attempt.rng.integers(0, 2**32, (24, 8), np.uint32), [16])
+        try_on("random bits", a, b)
+    attempt.expect_instruction("mma.sync")
+
+
+def judge_load_fragment(attempt: Attempt) -> None:
+    tiles = {"word w of row r holding 10 * r + w": 10 * np.arange(16)[:, None] + np.arange(8)}
+    tiles["random words"] = attempt.rng.integers(0, 1000, (16, 8))
+    tiles["random words of 32 bits"] = attempt.rng.integers(0, 2**32, (16, 8))
+    for case, words in tiles.items():
+        registers = blank((32, 4), np.uint32)
+        run = attempt.simulate(case, 1, 32, (words.astype(np.uint32), registers))
+        attempt.expect(registers, deal_a(words)[0], "registers")
+        attempt.expect_no_conflicts(run)
+    attempt.expect_instruction("ldmatrix")
+
+
+EXERCISES = (
+    python_exercise(
+        holder_of,
+        title="Who holds this result?",
+        task="Read the picture of C, and write its rule with `//` and `%`.",
+        picture=lambda: lk.atom(_ATOM_OF_BITS[16]).fragments("c"),
+        hints=(
+            "Four threads share a row, two columns each. Rows 8 to 15 repeat rows 0 to 7.",
+            "The value's low bit is the column's. Its high bit says which half of the rows.",
+        ),
+        judge=judge_holder_of,
+        mistakes=[("2 * (row // 8) + column % 2", "row // 8 + 2 * (column % 2)")],
+    ),
+    python_exercise(
+        layout_of_b,
+        title="Repair this fragment layout",
+        task="""The old layout of B was `(32,(32,2)):(32,(1,1024))`. Write the right one, for
+            elements of 16, 8 and 1 bits. Thread `t` holds two 32-bit words of row `t // 4`: word
+            `t % 4`, then word `t % 4 + 4`.""",
+        hints=(
+            "The thread mode is `(4,8)`: which word, then which row. A row down is a stride of 1.",
+            "A column across is a stride of 8, so a word across is 8 times the elements in a word.",
+            "For 16 bits it is `((4,8),(2,2)):((16,1),(8,64))`.",
+        ),
+        judge=judge_layout_of_b,
+        mistakes=[("(next_word, 1), (8, 4 * next_word)", "(2 * next_word, 1), (8, next_word)")],
+    ),
+    cuda_exercise(
+        "and_tile",
+        title="Feed the MMA",
+        task="""This kernel passes a test on matrices of ones, and fails on real data. Repair how it
+            loads its fragments. [mma.cuh](../kernels/common/mma.cuh) says who holds what.""",
+        hints=(
+            "Two registers of A have changed places. `a[1]` is eight rows below `a[0]`.",
+            "`b[0]` must hold the same words of K as `a[0]`, and `b[1]` the same as `a[2]`.",
+        ),
+        judge=judge_and_tile,
+        mistakes=[
+            (
+                "B[group][member], B[group][member + 4]",
+                "B[group][2 * member], B[group][2 * member + 1]",
+            )
+        ],
+    ),
+    cuda_exercise(
+        "load_fragment",
+        title="Point ldmatrix at its rows",
+        task="""One `ldmatrix` can fill all four registers of A, if each lane points at the right 16
+            bytes. Correct `row` and `half`.""",
+        hints=(
+            "Lanes 0 to 7 name the eight rows that fill `a[0]`, lanes 8 to 15 those of `a[1]`.",
+            "`a[0]` and `a[1]` are the first halves of rows 0 to 15; the others are the second.",
+        ),
+        judge=judge_load_fragment,
+        mistakes=[
+            ("lane % 16, half = lane / 16", "lane % 8 + 8 * (lane / 16), half = lane / 8 % 2"),
+            ("swizzle<1, 0, 3>", ""),
+        ],
+    ),
+)

@@ -1,0 +1,88 @@
+"""Exercises on the 1-bit GEMM."""
+
+import numpy as np
+
+from labkit.exercises.attempt import Attempt, blank
+from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.fragments import deal_a, deal_b, gather_c
+
+
+def dot_from_and(both: int, a_ones: int, b_ones: int, k: int) -> int:
+    """The dot product of two rows of k values, where bit 1 is +1 and bit 0 is -1."""
+    differ = a_ones + b_ones - 2 * both
+    return k - 2 * differ
+
+
+def judge_dot_from_and(attempt: Attempt) -> None:
+    pairs = [np.array([[a], [b]]) for a in (0, 1) for b in (0, 1)]
+    pairs += [attempt.rng.integers(0, 2, (2, k)) for k in (2, 3, 8, 32, 100, 257)]
+    for a, b in pairs:
+        got = attempt.call(both=int(a @ b), a_ones=int(a.sum()), b_ones=int(b.sum()), k=len(a))
+        attempt.expect(got, (2 * a - 1) @ (2 * b - 1))
+
+
+def judge_hamming(attempt: Attempt) -> None:
+    for k in (1, 5, 32, 33, 100, 1024, 2048, 2500):
+        count, words = 4, -(-k // 32)
+        query = attempt.rng.integers(0, 2**32, words, np.uint32)
+        rows = attempt.rng.integers(0, 2**32, (count, words), np.uint32)
+        rows[0] = ~query
+        differing = np.unpackbits((rows ^ query).view(np.uint8), axis=1, bitorder="little")
+        distances = blank(count, np.int32)
+        run = attempt.simulate(f"k = {k}", count, 32, (query, rows, distances, k))
+        attempt.expect(distances, differing[:, :k].sum(axis=1), "distances")
+        if words % 8 == 0:  # each block reads whole sectors of two rows, and writes to one sector
+            attempt.expect_sectors(run, most=count * (2 * words // 8 + 1))
+
+
+def judge_xor_by_and(attempt: Attempt) -> None:
+    for steps in (1, 2, 5):
+        a, b = np.split(attempt.rng.integers(0, 2**32, (24, 8 * steps), np.uint32), [16])
+        c = blank((32, 4), np.int32)
+        attempt.simulate(f"K = {256 * steps}", 1, 32, (deal_a(a), deal_b(b), c, steps))
+        attempt.expect(gather_c(c), np.bitwise_count(a[:, None] ^ b).sum(axis=-1))
+        attempt.expect_instruction("and.popc", instead_of="xor.popc")
+
+
+EXERCISES = (
+    python_exercise(
+        dot_from_and,
+        title="A dot product from one AND",
+        task="""You know how many ones each of two rows has, and in how many places `both` have
+            one. Find their dot product as rows of +1 and -1.""",
+        hints=(
+            "First count the places that differ: the ones add up to `differ + 2 * both`.",
+            "A place that agrees adds 1, and one that differs takes 1 away. There are `k` in all.",
+        ),
+        judge=judge_dot_from_and,
+        mistakes=[("2 * both", "both"), ("k - 2", "-(-k // 32) * 32 - 2")],
+    ),
+    cuda_exercise(
+        "hamming",
+        title="Hamming distances, a warp to a row",
+        task="""Count the bits in which each row differs from the query, with coalesced loads. The
+            last word's bits beyond `k` hold rubbish, and must not count.""",
+        hints=(
+            "`__popc(x ^ y)` counts the bits that differ in one word.",
+            "Lane `l` takes words `l`, `l + 32`, and so on, so that neighbours read neighbours.",
+            "`low_bits(k - 32 * word)` masks the bits that count. From 32 up it gives all ones.",
+        ),
+        judge=judge_hamming,
+        mistakes=[
+            (" & low_bits(k - 32 * word)", ""),
+            ("lane; word < words; word += WARP_SIZE", "0; lane == 0 && word < words; ++word"),
+        ],
+    ),
+    cuda_exercise(
+        "xor_by_and",
+        title="XOR without the XOR instruction",
+        task="""This kernel is right, but uses the instruction that an H100 lacks. Get the same
+            counts from `mma_and_popc`.""",
+        hints=(
+            "Two bits differ if the first is 1 and the second 0, or the other way round.",
+            "`~` inverts a whole register. Two MMAs can add into the same `c`.",
+        ),
+        judge=judge_xor_by_and,
+        mistakes=[("    mma_and_popc(c, not_a, b);\n", ""), ("~", "!")],
+    ),
+)

@@ -1,0 +1,101 @@
+"""Exercises on the FP8 GEMM."""
+
+import numpy as np
+
+import labkit as lk
+from labkit.exercises.attempt import Attempt, blank
+from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.fragments import deal_a, deal_b, gather_c
+
+
+def fast_dot(a: np.ndarray, b: np.ndarray) -> float:
+    """What an H100's tensor cores make of two rows of E4M3 values."""
+    rows = lk.pack(a[None], "e4m3"), lk.pack(b[None], "e4m3")
+    return lk.gemm_fp8(*rows, accumulate="fast").item()
+
+
+def stuck_at(product: float) -> float:
+    """Where the fast sum of many equal products stops growing. `product` is a power of two."""
+    return product * 2**14
+
+
+def judge_stuck_at(attempt: Attempt) -> None:
+    k = 17_000
+    for product in (1.0, 0.25, 8.0):
+        attempt.expect(attempt.call(product=product), fast_dot(np.full(k, product), np.ones(k)))
+
+
+def tensor_core_sum(products: np.ndarray) -> float:
+    """One instruction's sum of up to 32 products, none of them zero, starting from 0."""
+
+    def cut(values: np.ndarray, largest: float) -> np.ndarray:
+        step = 2.0 ** (np.floor(np.log2(largest)) - 13)
+        return np.trunc(values / step) * step
+
+    total = cut(products, np.abs(products).max()).sum()
+    return float(cut(total, abs(total))) if total else 0.0
+
+
+def judge_tensor_core_sum(attempt: Attempt) -> None:
+    rows = [([1, 2], [1, 1]), ([1, -1], [1, 1]), ([128, 1], [64, 1]), ([128, 1], [128, 1])]
+    rows += [([128, -1], [128, 1]), ([128, 1, 1], [128, 1, 1]), ([128, 128, 1], [64, 64, 1])]
+    for count in (3, 4, 8, 31, 32, 32):
+        significands = attempt.rng.choice([-1, 1], count) * attempt.rng.integers(8, 16, count) / 8
+        a_powers, b_powers = 2.0 ** attempt.rng.integers(-5, 6, (2, count))
+        rows.append((significands * a_powers, b_powers))
+    for a, b in (np.array(pair, np.float64) for pair in rows):
+        attempt.expect(attempt.call(products=a * b), fast_dot(a, b))
+
+
+def judge_scaled_tile(attempt: Attempt) -> None:
+    for steps in (1, 4, 5, 8, 14):
+        # Small whole numbers and powers of two: every order of summing gives the same floats.
+        a, b = np.split(attempt.rng.integers(-2, 3, (24, 32 * steps)), [16])
+        scales = attempt.rng.permutation(np.array([0.5, 2, 4, 8], np.float32))[: -(-steps // 4)]
+        a_words, b_words = (lk.encode(values, "e4m3").view(np.uint32) for values in (a, b))
+        c = blank((32, 4), np.float32)
+        case = f"K = {32 * steps} and the scales {scales.tolist()}"
+        attempt.simulate(case, 1, 32, (deal_a(a_words), deal_b(b_words), scales.copy(), c, steps))
+        attempt.expect(gather_c(c), (a * scales.repeat(128)[: 32 * steps]) @ b.T)
+    attempt.expect_instruction("mma.sync")
+
+
+EXERCISES = (
+    python_exercise(
+        stuck_at,
+        title="Predict where the sum sticks",
+        task="Ones stick at 16,384. Where does the fast sum stick if each product is 0.25, or 8?",
+        hints=(
+            "Each term is cut to a multiple of 2^(E - 13), where E is the sum's exponent.",
+            "A product is lost once that step is twice its size. So only the ratio matters.",
+        ),
+        judge=judge_stuck_at,
+        mistakes=[("2**14", "2**13"), ("product * ", "")],
+    ),
+    python_exercise(
+        tensor_core_sum,
+        title="Model the accumulator",
+        task="""Write the three steps from "The smallest case". Your model is compared with
+            labkit's, bit for bit.""",
+        hints=(
+            "The exponent of `x` is `np.floor(np.log2(abs(x)))`.",
+            "`np.trunc(x / step) * step` cuts toward zero. `np.floor` is wrong for negative terms.",
+            "The total can outgrow its largest term, so cut it again, by its own exponent.",
+        ),
+        judge=judge_tensor_core_sum,
+        mistakes=[("np.trunc", "np.floor"), ("cut(total, abs(total))", "total")],
+    ),
+    cuda_exercise(
+        "scaled_tile",
+        title="Promote, and scale each block",
+        task="""This kernel keeps one sum in the tensor cores, so it can apply only one scale. Make
+            it restart the sum for each block of 128 values, and add each piece, times its own
+            scale, in float32.""",
+        hints=(
+            "Keep two sets of four floats: the MMA adds into one, and the other holds the total.",
+            "After four steps, or the last, add `scale * piece` to the total, and zero the piece.",
+        ),
+        judge=judge_scaled_tile,
+        mistakes=[("min(first + 4, steps)", "first + 4"), ("total[i] +=", "total[i] =")],
+    ),
+)
