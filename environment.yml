@@ -23,6 +23,7 @@ dependencies:
   - cuda-nvdisasm
   - cuda-nvrtc
   # Tests.
+  - hatchling
   - hypothesis
   - jupytext
   - nbval

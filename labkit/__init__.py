@@ -46,7 +46,7 @@ from labkit.ops.gemm.b1 import gemm_b1
 from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.ops.transpose import transpose
 from labkit.packed import PackedTensor, decode, encode, pack, quantize
-from labkit.sim import KernelFault, Simulation
+from labkit.sim import KernelFault
 from labkit.viz import show
 
 _register_magic()
@@ -60,7 +60,6 @@ __all__ = [
     "NoLayoutError",
     "PackedTensor",
     "ParseError",
-    "Simulation",
     "Swizzle",
     "SwizzledLayout",
     "XorMap",
