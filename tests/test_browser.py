@@ -16,6 +16,10 @@ if CHROMIUM is None and not os.environ.get("LABKIT_REQUIRE_BROWSER"):
 sync_api = pytest.importorskip("playwright.sync_api")
 
 PATIENCE_MS = 240_000
+SETTINGS = {
+    "notebook-extension/tracker": '{"windowingMode": "none"}',  # else only cells in view are drawn
+    "apputils-extension/notification": '{"fetchNews": "false"}',
+}
 
 
 @pytest.fixture
@@ -30,10 +34,10 @@ def address(tmp_path):
     command += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
     command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     folders = {name: str(tmp_path / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")}
-    # By default a cell is drawn only while it is in view.
-    settings = tmp_path / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/notebook-extension"
-    settings.mkdir(parents=True)
-    (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
+    for name, text in SETTINGS.items():
+        path = tmp_path / f"JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/{name}"
+        path.parent.mkdir(parents=True)
+        path.with_suffix(".jupyterlab-settings").write_text(text)
     log = tmp_path / "server.log"
     with log.open("w") as sink:
         server = subprocess.Popen(command, env=os.environ | folders, stdout=sink, stderr=sink)
