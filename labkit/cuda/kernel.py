@@ -21,7 +21,7 @@ _SM_WITHOUT_A_GPU = _HOPPER_SM
 
 
 class Kernel:
-    """The `__global__` function `name` in `source`, which is CUDA text or the `Path` of a file.
+    """The `__global__` function `name` in `source`, which is CUDA text or the path of a file.
 
     `defines` become `-D` options. The source can include labkit's headers, as in
     `#include "common/types.cuh"`, and a file can include its neighbours. Where a method takes
@@ -35,6 +35,8 @@ class Kernel:
             (macro, value if isinstance(value, str) else int(value))
             for macro, value in sorted((defines or {}).items())
         )
+        if isinstance(source, str) and source.endswith((".cu", ".cuh")) and "\n" not in source:
+            source = Path(source)  # no line of CUDA that defines a kernel ends like that
         if isinstance(source, Path):
             if not source.is_file():
                 raise LabkitError(f"There is no CUDA file at {source}.")

@@ -65,6 +65,7 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
     text = '// café\n#include "four.cuh"\n__global__ void put(int* x) { *x = FOUR + EXTRA; }'
     (folder / "put.cu").write_text(text, encoding, newline="\r\n")
     assert ", 1234;" in lk.Kernel(folder / "put.cu", "put", defines={"EXTRA": 1230}).ptx(80)
+    assert ", 1234;" in lk.Kernel(str(folder / "put.cu"), "put", defines={"EXTRA": 1230}).ptx(80)
 
 
 def test_cuda_headers_are_found():

@@ -171,6 +171,7 @@ def test_empty_operands():
         ({"a_scale": np.ones(3)}, r"a_scale has shape \(3,\).*\(4,\).*\(4, 3\).*\(1, 3\)"),
         ({"b_scale": "big"}, "b_scale must be a number"),
         ({"a_scale": np.ones((4, 3)), "accumulate": "fast"}, 'Use "promoted"'),
+        ({"b": lk.quantize(np.ones((4, 300)), "e4m3")}, r"b_scale=b\.scales"),
         ({"accumulate": "slow"}, '"promoted", "fast"'),
         ({"accumulate": "e5m2"}, "holds e4m3, but this GEMM takes e5m2"),
         ({"rounding": "toward_zero"}, 'is for accumulate="e5m2"'),

@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.cuda import KernelRecord, cupy, gpu_empty, on_gpu, to_gpu
 from labkit.errors import LabkitError
-from labkit.packed import PackedTensor
+from labkit.packed import PackedTensor, Quantized
 
 ALIGN_ROWS = KernelRecord(
     name="align_rows",
@@ -61,6 +61,10 @@ def check_operands(a: Any, b: Any, types: tuple[str, ...]) -> Problem:
 
 
 def _check_operand(name: str, operand: Any, types: tuple[str, ...]) -> None:
+    if isinstance(operand, Quantized):
+        raise LabkitError(
+            f"{name} holds values and scales. Pass {name}.values, with {name}_scale={name}.scales."
+        )
     if not isinstance(operand, PackedTensor):
         what = f"{getattr(operand, 'dtype', '')} {type(operand).__name__}".strip()
         raise LabkitError(
