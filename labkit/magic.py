@@ -31,6 +31,7 @@ def kernels_in_cell(options: str, body: str) -> dict[str, Kernel]:
     {'fill': <Kernel fill from kernel.cu>}
     """
     defines = _read_defines(options)
+    body = re.sub(r"\r\n?", "\n", body)
     code = _COMMENT_OR_STRING.sub(" ", body)
     heads = (_ATTRIBUTE.sub(" ", head) for head in _KERNEL_HEAD.findall(code))
     names = [found[1] for head in heads if (found := _FUNCTION_NAME.search(head))]
@@ -47,6 +48,7 @@ def kernels_in_cell(options: str, body: str) -> dict[str, Kernel]:
 def in_cell_terms(error: object) -> str:
     """A message of the compiler or the simulator, with places in the cell called by line."""
     message = str(error).replace("kernel.cu did not compile", "The cell did not compile")
+    message = message.replace('compilation of "kernel.cu"', "cell")
     return re.sub(r"\bkernel\.cu(?:\((\d+)\)|:(\d+))", r"line \1\2", message).rstrip()
 
 

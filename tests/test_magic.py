@@ -32,6 +32,7 @@ def run_notebook(*cells):
         "__global__ __launch_bounds__(256) void fill(int (*x)[4]) {}",
         "// __global__ void old() {}\n/* __global__ void older() {} */ __global__ void fill() {}",
         '__device__ void say() { printf("// __global__ void no()"); } __global__ void fill() {}',
+        "// An old line ending.\r__global__ void fill() {}",
         "__global__ void fill();\n__global__ void fill() {}",
     ],
 )
@@ -78,7 +79,7 @@ def test_a_notebook_compiles_runs_and_points_at_the_line():
     assert broken.startswith(
         'ERROR\nThe cell did not compile:\nline 4: error: identifier "missing"'
     )
-    assert ".py" not in broken
+    assert ".py" not in broken and "kernel.cu" not in broken
     assert stale.startswith("ERROR")
     assert "cannot be a template" in template
     assert hopper == "Compiled fence.\n"

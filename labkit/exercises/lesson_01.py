@@ -97,8 +97,8 @@ EXERCISES = (
     python_exercise(
         in_blocks,
         title="Write the layout for this picture",
-        task="""Each cell shows its offset. Write the layout for 4 x 6 first, then replace the
-            numbers that depend on the size.""",
+        task="""Each cell shows its offset. Work out this 4 x 6 case, then replace the numbers that
+            depend on the size: the check starts at 2 x 2.""",
         picture=draw_blocks,
         hints=(
             "The first row reads 0, 1, 4, 5, 8, 9. No single stride does that, so nest the mode.",
