@@ -11,9 +11,10 @@ import time
 import pytest
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-if CHROMIUM is None and not os.environ.get("LABKIT_REQUIRE_BROWSER"):
-    pytest.skip("needs chromium on the PATH", allow_module_level=True)
-sync_api = pytest.importorskip("playwright.sync_api")
+pytestmark = pytest.mark.skipif(
+    CHROMIUM is None and not os.environ.get("LABKIT_REQUIRE_BROWSER"),
+    reason="needs chromium on the PATH",
+)
 
 PATIENCE_MS = 240_000
 SETTINGS = {
@@ -53,6 +54,7 @@ def address(tmp_path):
 
 @pytest.mark.timeout(600)
 def test_a_learner_moves_a_control_and_presses_run(address):
+    sync_api = pytest.importorskip("playwright.sync_api")
     expect = sync_api.expect
     expect.set_options(timeout=PATIENCE_MS)
     with sync_api.sync_playwright() as playwright:

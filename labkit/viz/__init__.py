@@ -1,13 +1,27 @@
 """Pictures of layouts, tensors and reports."""
 
-import importlib
-import pkgutil
-
+# Importing a module registers its drawings.
+from labkit.viz import (  # noqa: F401
+    accumulation,
+    bank_measurement,
+    banks,
+    charts,
+    copies,
+    explanation,
+    fragments,
+    layouts,
+    minifloats,
+    neighbours,
+    packed_bits,
+    packed_operands,
+    quantized,
+    roofline,
+    simulation,
+    stand_in,
+    swizzle_solution,
+)
 from labkit.viz.picture import Picture, register_formatters, show
 
-# Importing a module registers its drawings.
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
 register_formatters()
 
 __all__ = ["Picture", "show"]
