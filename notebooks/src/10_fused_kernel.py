@@ -15,26 +15,35 @@
 # one bit again. Done as two kernels, the counts go out to memory as int32, only to be read back and
 # thrown away. A **fused** kernel applies the threshold while the counts are still in registers.
 #
-# **Guess:** at 8192 x 8192 x 8192, what share of the unfused GEMM's memory traffic is its result?
+# **Guess:** the arithmetic is the same. How much quicker can it be?
 
 # %%
 # The linter cannot see the names that %%cuda cells define.
 # ruff: noqa: F821
+from dataclasses import replace
+
 import numpy as np
 
 import labkit as lk
 from labkit.bench import recorded
-from labkit.labs import gemm_b1
+from labkit.bench.suites.gemm_b1 import FUSED_CASE
 
 record = recorded("gemm_b1")
-roofline = gemm_b1.predict(gemm_b1.Params(m=8192, n=8192, k=8192))
-assert roofline.limit == "memory"
-print(f"The int32 result is {4 * 8192**2 / roofline.nbytes:.0%} of the traffic.")
-roofline
+plain, fused = (
+    record.value("8192 x 8192 x 8192", "tuned"),
+    record.value(FUSED_CASE, "one threshold"),
+)
+assert fused > plain
+print(f"Writing int32: {plain:,.0f} TOP/s. Writing bits: {fused:,.0f} TOP/s.")
+
+unfused = [each for each in record.only("8192 x 8192 x 8192").measurements if each.name == "tuned"]
+bars = [replace(unfused[0], name="int32 out"), *record.only(FUSED_CASE).measurements]
+bars = tuple(replace(bar, case="8192 x 8192 x 8192") for bar in bars)
+lk.show(replace(record, measurements=bars), highlight="one threshold")
 
 # %% [markdown]
-# So memory sets the limit, and the tensor cores wait. A fused kernel writes 8 MiB where this one
-# writes 256, and needs no second kernel. You will now build one in three steps.
+# The fused kernel does more, and is quicker: it writes 8 MiB where the other writes 256. And the
+# unfused route still has its second kernel to run. You will now build such a kernel in three steps.
 #
 # ## The problem
 #
@@ -246,9 +255,9 @@ for width in (256, 128, 64):
     )
 
 # %% [markdown]
-# On Hopper, that call runs rung 7 of lesson 07. Its epilogue,
+# On Hopper, that call runs the kernel in the first chart. Its epilogue,
 # [bit_writer.cuh](../kernels/gemm_b1/bit_writer.cuh), has the same job as yours. The rest of its
-# speed is that lesson's ladder.
+# speed is the ladder of lesson 07.
 #
 # ## Search with one bit a value
 #
