@@ -21,7 +21,7 @@ from labkit.ops import e5m2 as e5m2_arithmetic
 from labkit.ops import transpose as transposes
 from labkit.ops.e5m2 import arithmetic_rounding
 from labkit.ops.gemm import b1, b1_ladder, e5m2, fp8_ladder
-from labkit.ops.gemm.fp8_scales import read_scales
+from labkit.ops.gemm.fp8_scales import read_scales, scaling_of
 from labkit.ops.gemm.launch import SWIZZLED_RING_BYTES
 from labkit.ops.gemm.operands import CHUNK_BYTES, check_operands
 from labkit.packed import PackedTensor
@@ -78,10 +78,8 @@ def simulate_gemm_b1(
     a: PackedTensor, b: PackedTensor, kernel: str, op: str = "xor"
 ) -> SimulatedRun:
     """As `lk.gemm_b1`. A rung that needs each row's count of ones has a second launch for that."""
-    rung, op = _choose(b1_ladder.LADDER, kernel), str(op).strip().lower()
-    if op not in b1.OPERATIONS:
-        raise LabkitError(f'op is {op!r}, but must be "xor", "and" or "dot".')
-    m, n, k = _problem(a, b, ("uint1", "bool"))
+    rung, op = _choose(b1_ladder.LADDER, kernel), b1.read_operation(op)
+    m, n, k = _problem(a, b, b1.BIT_TYPES)
     operands = (aligned_rows(a), aligned_rows(b))
     ones, counting = (np.zeros(m, np.int32), np.zeros(n, np.int32)), []
     if b1.needs_row_counts(rung, op):
@@ -110,7 +108,6 @@ def simulate_gemm_fp8(
         read_scales("a_scale", a_scale, a.shape, to_device=False),
         read_scales("b_scale", b_scale, b.shape, to_device=False),
     )
-    scaling = "EACH_STEP" if any(each.varies_along_k for each in scales) else "AT_THE_END"
     scale_arguments = []
     for each in scales:
         values, *steps = each.kernel_args()
@@ -121,7 +118,7 @@ def simulate_gemm_fp8(
         A_FORMAT=a.dtype.name,
         B_FORMAT=b.dtype.name,
         OUTPUT="Float32",
-        SCALING="UNSCALED" if a_scale is None and b_scale is None else scaling,
+        SCALING=scaling_of(None if a_scale is None and b_scale is None else scales),
         B_SCALES_SHARED=scales[1].shared_by_rows,
     ).simulate(
         _tiles(out.shape, rung.tile),

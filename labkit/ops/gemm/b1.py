@@ -25,8 +25,8 @@ from labkit.ops.gemm.operands import AlignedRows, align_rows, check_operands, ma
 from labkit.packed import PackedTensor
 
 OPERATIONS = ("xor", "and", "dot")
+BIT_TYPES = ("uint1", "bool")
 
-_BIT_TYPES = ("uint1", "bool")
 _INT32 = np.dtype(np.int32)
 
 
@@ -55,10 +55,8 @@ def gemm_b1(
     >>> gemm_b1(a, b, "dot", threshold=0).unpack().tolist()
     [[1, 0]]
     """
-    operation = str(op).strip().lower()
-    if operation not in OPERATIONS:
-        raise LabkitError(f'op is {op!r}, but must be "xor", "and" or "dot".')
-    problem = check_operands(a, b, _BIT_TYPES)
+    operation = read_operation(op)
+    problem = check_operands(a, b, BIT_TYPES)
     if problem.on_gpu:
         rung = choose_rung(rungs.LADDER, kernel, current_gpu())
     elif kernel is not None:
@@ -82,6 +80,13 @@ def gemm_b1(
     else:
         gemm_b1_on_cpu(a, b, operation, out)
     return out
+
+
+def read_operation(op: str) -> str:
+    operation = str(op).strip().lower()
+    if operation not in OPERATIONS:
+        raise LabkitError(f'op is {op!r}, but must be "xor", "and" or "dot".')
+    return operation
 
 
 def _launch_tuned(

@@ -10,7 +10,7 @@ from labkit.errors import LabkitError
 from labkit.ops.gemm import e5m2
 from labkit.ops.gemm import fp8_ladder as rungs
 from labkit.ops.gemm.fp8_cpu import gemm_fp8_on_cpu
-from labkit.ops.gemm.fp8_scales import Scales, read_scales
+from labkit.ops.gemm.fp8_scales import Scales, read_scales, scaling_of
 from labkit.ops.gemm.launch import (
     PLAIN_PIPELINE,
     SWIZZLED_RING_BYTES,
@@ -80,7 +80,7 @@ def gemm_fp8(
             read_scales("a_scale", a_scale, a.shape, problem.on_gpu),
             read_scales("b_scale", b_scale, b.shape, problem.on_gpu),
         )
-    if mode in ("fast", "e5m2") and _scaling(scales) == "EACH_STEP":
+    if mode in ("fast", "e5m2") and scaling_of(scales) == "EACH_STEP":
         raise LabkitError(
             f'accumulate="{mode}" never pauses along K, so it cannot apply a scale for each block. '
             'Use "promoted", or one scale for each row.'
@@ -123,12 +123,6 @@ def _choose_rung(mode: str, kernel: str | None, problem: Problem) -> KernelRecor
     return ladder[-1] if kernel is None else find_rung(ladder, kernel)
 
 
-def _scaling(scales: tuple[Scales, Scales] | None) -> str:
-    if scales is None:
-        return "UNSCALED"
-    return "EACH_STEP" if scales[0].varies_along_k or scales[1].varies_along_k else "AT_THE_END"
-
-
 def _scale_products(scales: tuple[Scales, Scales], problem: Problem) -> Any:
     return scales[0].of_rows(range(problem.m), 1) * scales[1].of_rows(range(problem.n), 1).T
 
@@ -147,7 +141,7 @@ def _launch_rung(
         "B_FORMAT": b.dtype.name,
         "OUTPUT": _OUTPUTS[out.dtype],
         "PROMOTED": mode != "fast",
-        "SCALING": _scaling(scales),
+        "SCALING": scaling_of(scales),
         "B_SCALES_SHARED": scales is not None and scales[1].shared_by_rows,
     }
     scale_args = (*scales[0].kernel_args(), *scales[1].kernel_args()) if scales else _NO_SCALES

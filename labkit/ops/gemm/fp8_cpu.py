@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from labkit.analysis.accumulation import tensor_core_sums
-from labkit.ops.gemm.fp8_scales import BLOCK, Scales
+from labkit.ops.gemm.fp8_scales import BLOCK, Scales, scaling_of
 from labkit.packed import PackedTensor
 
 # Results a block: the model's temporaries should stay in cache, while BLAS likes large matrices.
@@ -24,7 +24,7 @@ def gemm_fp8_on_cpu(
 ) -> None:
     side = _BLAS_SIDE if accumulate == "float32" else _MODEL_SIDE
     steps = -(-a.shape[1] // BLOCK)
-    scaled_each_step = a_scales.varies_along_k or b_scales.varies_along_k
+    scaled_each_step = scaling_of((a_scales, b_scales)) == "EACH_STEP"
 
     for rows, cols in product(_blocks(a.shape[0], side), _blocks(b.shape[0], side)):
         a_rows, b_rows = a[rows.start : rows.stop], b[cols.start : cols.stop]

@@ -70,6 +70,13 @@ def read_scales(name: str, given: Any, shape: tuple[int, ...], to_device: bool) 
     )
 
 
+def scaling_of(scales: tuple[Scales, Scales] | None) -> str:
+    """When a pair of scales is applied, as `Scaling` in kernels/gemm_fp8/scales.cuh names it."""
+    if scales is None:
+        return "UNSCALED"
+    return "EACH_STEP" if scales[0].varies_along_k or scales[1].varies_along_k else "AT_THE_END"
+
+
 def _as_float32(name: str, given: Any) -> Any:
     if hasattr(given, "unpack"):
         given = given.unpack()
