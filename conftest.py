@@ -1,10 +1,14 @@
 """What every test shares: seeded property tests, and skips for what this machine lacks."""
 
+from contextlib import nullcontext
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import settings
 
 from labkit import cuda
+from labkit.bench.kernels_run import logging_launches
 
 settings.register_profile("labkit", derandomize=True, deadline=None, database=None)
 settings.load_profile("labkit")
@@ -13,6 +17,7 @@ settings.load_profile("labkit")
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="count a skipped test as failed")
     parser.addoption("--no-pool", action="store_true", help="one GPU allocation for each array")
+    parser.addoption("--log-launches", metavar="FILE", help="add the kernels that ran to this file")
 
 
 def pytest_configure(config):
@@ -38,6 +43,13 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"--require-gpu allows no skips. {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _launch_log(pytestconfig):
+    log = pytestconfig.getoption("--log-launches")
+    with logging_launches(Path(log), cuda.current_gpu().sm) if log else nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 from labkit.bench import all_suites
+from labkit.bench.kernels_run import has_run
 from labkit.cuda import KernelRecord
 from labkit.cuda.record import ARCHITECTURES
 from labkit.ops.catalog import all_kernels
@@ -35,12 +36,12 @@ its power limit, and tensor-core rates fall with them.
 KERNELS = """\
 # Kernels
 
-<!-- Written by docs/build.py from the kernel records. -->
+<!-- Written by docs/build.py from the kernel records and labkit/bench/recorded/kernels_run.txt. -->
 
 The tests compile every kernel for each architecture marked below, and check that it has the
-instructions that it is about and no spills. Kernels have been **run** only on sm_90 (H100). On the
-others they are only **compiled**, and their speed there is unknown. Cards in between, such as
-sm_86, get the kernels of the column before theirs.
+instructions that it is about and no spills. **Run** means that the GPU tests launched the kernel's
+present source on such a card, and all passed. Elsewhere it is only **compiled**, and its speed there
+is unknown. Cards in between, such as sm_86, get the kernels of the column before theirs.
 """
 
 
@@ -64,7 +65,7 @@ def kernels_page() -> str:
 
 def _kernel_row(record: KernelRecord) -> list[str]:
     instructions = record.instructions_on.get(90, record.instructions)
-    states = {sm: "run" if sm == 90 else "compiled" for sm in record.architectures}
+    states = {sm: "run" if has_run(record, sm) else "compiled" for sm in record.architectures}
     return [
         f"[{record.name}](../kernels/{record.file})",
         record.idea,

@@ -1,0 +1,52 @@
+"""The evidence behind "run" in docs/kernels.md: which kernels the GPU tests have launched.
+
+The tests log their launches, and `.ci/gpu` keeps the log only if all of them pass. A line names the
+kernel's source by its hash, so it stops counting once the kernel or one of its headers changes.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from labkit.bench.suite import RECORDED_DIR
+from labkit.cuda import Kernel, KernelRecord
+
+KERNELS_RUN = RECORDED_DIR / "kernels_run.txt"
+
+
+def has_run(record: KernelRecord, sm: int, log: Path = KERNELS_RUN) -> bool:
+    """Whether the kernel, as it is now, was launched on a card of this generation."""
+    return log.exists() and _line(record, sm) in log.read_text(encoding="utf-8").splitlines()
+
+
+@contextmanager
+def logging_launches(log: Path, sm: int) -> Iterator[None]:
+    """Afterwards, add a line to `log` for each record whose kernel the block launched."""
+    specialise, launch = KernelRecord.kernel, Kernel.launch
+    record_of: dict[Kernel, KernelRecord] = {}
+    launched: set[KernelRecord] = set()
+
+    def noted_specialise(record: KernelRecord, **defines: int | str) -> Kernel:
+        kernel = specialise(record, **defines)
+        record_of[kernel] = record
+        return kernel
+
+    def noted_launch(kernel: Kernel, *args: Any, **options: Any) -> None:
+        launch(kernel, *args, **options)
+        if kernel in record_of:
+            launched.add(record_of[kernel])
+
+    with (
+        patch.object(KernelRecord, "kernel", noted_specialise),
+        patch.object(Kernel, "launch", noted_launch),
+    ):
+        yield
+    lines = "".join(f"{_line(record, sm)}\n" for record in launched)
+    with log.open("a", encoding="utf-8") as stream:
+        stream.write(lines)  # at once, since several test processes share the file
+
+
+def _line(record: KernelRecord, sm: int) -> str:
+    return f"sm_{sm} {record.file} ({record.name}) {record.kernel().source.digest()[:12]}"
