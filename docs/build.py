@@ -40,8 +40,8 @@ KERNELS = """\
 
 The tests compile every kernel for each architecture marked below, and check that it has the
 instructions that it is about and no spills. **Run** means that the GPU tests launched the kernel's
-present source on such a card, and all passed. Elsewhere it is only **compiled**, and its speed there
-is unknown. Cards in between, such as sm_86, get the kernels of the column before theirs.
+present source on such a card, and all passed. Elsewhere it is only **compiled**, and its speed
+there is unknown. Cards in between, such as sm_86, get the kernels of the column before theirs.
 """
 
 
