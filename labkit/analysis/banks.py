@@ -14,10 +14,10 @@ from itertools import islice
 
 from labkit.analysis.phrases import counted, numbered
 from labkit.errors import LabkitError
+from labkit.layout.atoms import WARP_LANES
 from labkit.layout.tuples import whole_number
 
 WORD_BYTES = 4
-WARP_LANES = 32
 WIDTHS_BYTES = (1, 2, 4, 8, 16)
 MATRIX_ROWS = 8
 MATRIX_ROW_BYTES = 16

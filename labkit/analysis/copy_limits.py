@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 from labkit.analysis.copy_modes import Pairing
 from labkit.analysis.copy_vectors import group_elements
 from labkit.analysis.phrases import counted
+from labkit.arithmetic import round_up
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
 
 WIDEST_BITS = 128
@@ -63,7 +64,7 @@ def run_limit(pairing: Pairing, element_bits: int) -> Limit:
             f"The common run has {run:,} elements, or {run * element_bits:,} bits, which is no "
             f"multiple of {2 * bits}: the last vector would reach past its end."
         )
-        cure = f"Pad the run to {_round_up(run, wanted):,} elements, and copy the padding too."
+        cure = f"Pad the run to {round_up(run, wanted):,} elements, and copy the padding too."
         return Limit("run length", bits, reason, cure)
 
     neighbours = [_neighbour(side.layout, run) for side in (pairing.src, pairing.dst)]
@@ -99,7 +100,7 @@ def side_limits(pairing: Pairing, side: str, element_bits: int) -> Iterator[Limi
             f"The {side} steps by {stride:,} elements, or {_distance(stride * element_bits)}, from "
             f"one run to the next, so a {2 * bits}-bit vector there would be misaligned."
         )
-        padded = _round_up(abs(stride), wanted) * (1 if stride > 0 else -1)
+        padded = round_up(abs(stride), wanted) * (1 if stride > 0 else -1)
         cure = (
             f"Make the {side}'s strides multiples of {wanted} elements: "
             f"pad {stride:,} to {padded:,}."
@@ -206,7 +207,3 @@ def _any_multiple(divisor: int) -> str:
 
 def _distance(bits: int) -> str:
     return counted(abs(bits), "bit") if bits % 8 else counted(abs(bits) // 8, "byte")
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple

@@ -1,7 +1,9 @@
 """The bytes that one side of a copy reaches, and where to put it in an array."""
 
 from labkit.analysis.copy_modes import as_swizzled, swizzle_block
+from labkit.arithmetic import ceil_div, round_up
 from labkit.layout import AnyLayout
+from labkit.layout.swizzled import unswizzled_extremes
 
 LINE_BYTES = 128
 
@@ -9,13 +11,11 @@ LINE_BYTES = 128
 def byte_span(layout: AnyLayout, element_bits: int) -> range:
     """The bytes that a layout may touch, counted from offset 0."""
     side = as_swizzled(layout)
-    reaches = [(extent - 1) * stride for extent, stride in side.layout.leaves]
-    lowest = side.offset + sum(reach for reach in reaches if reach < 0)
-    end = side.offset + sum(reach for reach in reaches if reach > 0) + 1
+    lowest, highest = unswizzled_extremes(side)
     block = swizzle_block(side)
-    end = side.cosize if lowest >= 0 else end + -end % block
+    end = side.cosize if lowest >= 0 else round_up(highest + 1, block)
     lowest = min(0, lowest - lowest % block)
-    return range(lowest * element_bits // 8, -(-end * element_bits // 8))
+    return range(lowest * element_bits // 8, ceil_div(end * element_bits, 8))
 
 
 def origin_on_a_line(span: range, skew_bytes: int) -> int:

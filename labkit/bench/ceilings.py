@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.bench.results import Measurement, Role
 from labkit.cuda import cupy, gpu_empty, time_side_by_side
 
@@ -15,7 +16,7 @@ Calls = dict[str, tuple[Role, Callable[[], Any]]]
 
 def random_bytes(nbytes: int) -> Any:
     """A uint8 array on the GPU, the same on every run."""
-    words = cupy().random.default_rng(0).integers(0, 2**32, -(-nbytes // 4), np.uint32)
+    words = cupy().random.default_rng(0).integers(0, 2**32, ceil_div(nbytes, 4), np.uint32)
     return words.view(np.uint8)[:nbytes]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 import labkit as lk
+from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 
@@ -38,9 +39,9 @@ def judge_pack_nibbles(attempt: Attempt) -> None:
     for n in (1, 2, 3, 16, 65, 201):
         values = attempt.rng.integers(-8, 8, n, np.int8)
         values[0] = -2
-        storage = np.zeros(-(-n // 2), np.uint8)
+        storage = np.zeros(ceil_div(n, 2), np.uint8)
         case = f"n = {n} and values that start {values[:4].tolist()}"
-        attempt.simulate(case, grid=-(-n // 64), block=64, args=(values, storage, n))
+        attempt.simulate(case, grid=ceil_div(n, 64), block=64, args=(values, storage, n))
         attempt.expect(storage, lk.pack(values, "int4").storage, "storage", in_hex=True)
 
 
@@ -51,7 +52,7 @@ def judge_read_bits(attempt: Attempt) -> None:
         n, values = len(bits), blank(len(bits), np.uint8)
         storage = np.packbits(bits, bitorder="little")
         case = f"n = {n} and storage[0] = {storage[0]:#010b}"
-        attempt.simulate(case, grid=-(-n // 64), block=64, args=(storage, values, n))
+        attempt.simulate(case, grid=ceil_div(n, 64), block=64, args=(storage, values, n))
         attempt.expect(values, bits, "values")
 
 

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 import labkit as lk
+from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 
@@ -47,7 +48,7 @@ def judge_aligned_pitch(attempt: Attempt) -> None:
 def judge_widen_copy(attempt: Attempt) -> None:
     for n in (1, 3, 4, 6, 8, 127, 128, 1001):
         src, dst = attempt.rng.integers(1, 100, n).astype(np.float32), blank(n, np.float32)
-        run = attempt.simulate(f"n = {n}", -(-n // 64), 64, (src.copy(), dst, n))
+        run = attempt.simulate(f"n = {n}", ceil_div(n, 64), 64, (src.copy(), dst, n))
         attempt.expect(dst, src, "dst")
         for op in ("load", "store"):
             attempt.expect_width(run, op, width_bytes=16, spare_bytes=4 * (n % 4))
@@ -56,7 +57,7 @@ def judge_widen_copy(attempt: Attempt) -> None:
 def judge_double_matrix(attempt: Attempt) -> None:
     for rows, columns in [(1, 1), (2, 3), (8, 8), (3, 40), (40, 3), (33, 64)]:
         matrix = attempt.rng.integers(1, 50, (rows, columns)).astype(np.float32)
-        wanted, side = 2 * matrix, -(-max(rows, columns) // 32)
+        wanted, side = 2 * matrix, ceil_div(max(rows, columns), 32)
         case = f"rows = {rows} and columns = {columns}"
         run = attempt.simulate(case, (side, side), (32, 32), (matrix, rows, columns))
         attempt.expect(matrix, wanted, "matrix")

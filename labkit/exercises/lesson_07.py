@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 from labkit.exercises.fragments import deal_a, deal_b, gather_c
@@ -23,7 +24,7 @@ def judge_dot_from_and(attempt: Attempt) -> None:
 
 def judge_hamming(attempt: Attempt) -> None:
     for k in (1, 5, 32, 33, 100, 1024, 2048, 2500):
-        count, words = 4, -(-k // 32)
+        count, words = 4, ceil_div(k, 32)
         query = attempt.rng.integers(0, 2**32, words, np.uint32)
         rows = attempt.rng.integers(0, 2**32, (count, words), np.uint32)
         rows[0] = ~query
@@ -55,7 +56,7 @@ EXERCISES = (
             "A place that agrees adds 1, and one that differs takes 1 away. There are `k` in all.",
         ),
         judge=judge_dot_from_and,
-        mistakes=[("2 * both", "both"), ("k - 2", "-(-k // 32) * 32 - 2")],
+        mistakes=[("2 * both", "both"), ("k - 2", "(k + 31) // 32 * 32 - 2")],
     ),
     cuda_exercise(
         "hamming",

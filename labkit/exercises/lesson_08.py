@@ -3,6 +3,7 @@
 import numpy as np
 
 import labkit as lk
+from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 from labkit.formats.fields import bit_fields
@@ -42,7 +43,7 @@ def judge_stalls_at(attempt: Attempt) -> None:
 def judge_round_to_e5m2(attempt: Attempt) -> None:
     def try_on(case: str, halves: np.ndarray) -> None:
         n, codes = len(halves), blank(len(halves), np.uint8)
-        attempt.simulate(case, -(-n // 256), 256, (halves.view(np.uint16).copy(), codes, n))
+        attempt.simulate(case, ceil_div(n, 256), 256, (halves.view(np.uint16).copy(), codes, n))
         attempt.expect(codes, lk.encode(halves, "e5m2", saturate=False), "codes", in_hex=True)
 
     for value in np.array([1, 1.0625, 1.1875, 1.125, 1.375, 1.875, -1.375, 65504], np.float16):
@@ -57,7 +58,7 @@ def judge_relu_fp8(attempt: Attempt) -> None:
     for codes in inputs:
         n, wanted = len(codes), np.where(codes < 0x80, codes, 0)
         case = f"n = {n} and words[0] = {codes.view(np.uint32)[0, 0]:#010x}"
-        run = attempt.simulate(case, -(-n // 64), 64, (codes, n))
+        run = attempt.simulate(case, ceil_div(n, 64), 64, (codes, n))
         attempt.expect(codes, wanted, "codes", in_hex=True)
         for op in ("load", "store"):
             attempt.expect_width(run, op, width_bytes=4)

@@ -3,6 +3,7 @@
 import numpy as np
 
 import labkit as lk
+from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 from labkit.exercises.fragments import deal_a, deal_b, gather_c
@@ -51,7 +52,7 @@ def judge_scaled_tile(attempt: Attempt) -> None:
     for steps in (1, 4, 5, 8, 14):
         # Small whole numbers and powers of two: every order of summing gives the same floats.
         a, b = np.split(attempt.rng.integers(-2, 3, (24, 32 * steps)), [16])
-        scales = attempt.rng.permutation(np.array([0.5, 2, 4, 8], np.float32))[: -(-steps // 4)]
+        scales = attempt.rng.permutation(np.array([0.5, 2, 4, 8], np.float32))[: ceil_div(steps, 4)]
         a_words, b_words = (lk.encode(values, "e4m3").view(np.uint32) for values in (a, b))
         c = blank((32, 4), np.float32)
         case = f"K = {32 * steps} and the scales {scales.tolist()}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise
 
@@ -30,7 +31,7 @@ def judge_ragged_distances(attempt: Attempt) -> None:
     for case, a, b, distances in _problems(attempt, shapes):
         (m, n), out = distances.shape, blank(distances.shape, np.int32)
         dense = [np.packbits(bits, bitorder="little") for bits in (a, b)]
-        attempt.simulate(case, (-(-n // 32), m), 32, (*dense, out, m, n, a.shape[1]))
+        attempt.simulate(case, (ceil_div(n, 32), m), 32, (*dense, out, m, n, a.shape[1]))
         attempt.expect(out, distances, "out")
 
 
@@ -40,7 +41,7 @@ def judge_fused_tiled(attempt: Attempt) -> None:
         wanted = _words(distances >= k // 2)
         out = blank(wanted.shape, np.uint32)
         args = (_words(a), _words(b), out, m, n, k // 32, k // 2)
-        run = attempt.simulate(case, (-(-n // 32), -(-m // 8)), (32, 8), args)
+        run = attempt.simulate(case, (ceil_div(n, 32), ceil_div(m, 8)), (32, 8), args)
         attempt.expect(out, wanted, "out", in_hex=True)
         attempt.expect_no_conflicts(run)
 
@@ -52,7 +53,7 @@ def judge_fused_and(attempt: Attempt) -> None:
         out = blank(wanted.shape, np.uint32)
         ones = [bits.sum(axis=1, dtype=np.int32) for bits in (a, b)]
         args = (_words(a), _words(b), *ones, out, m, n, k // 32, k // 2)
-        attempt.simulate(case, (-(-n // 32), -(-m // 16)), 32, args)
+        attempt.simulate(case, (ceil_div(n, 32), ceil_div(m, 16)), 32, args)
         attempt.expect(out, wanted, "out", in_hex=True)
     attempt.expect_instruction("b1.s32.and.popc")
 

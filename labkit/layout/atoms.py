@@ -17,7 +17,7 @@ from labkit.layout.recast import upcast
 from labkit.layout.simplify import coalesce, flat_layout
 
 REGISTER_BITS = 32
-WARP_THREADS = 32
+WARP_LANES = 32
 
 _INPUT_BITS = {"f16": 16, "s8": 8, "e4m3": 8, "s4": 4, "b1": 1}
 
@@ -77,7 +77,7 @@ class CopyAtom:
 
     @property
     def threads(self) -> int:
-        return WARP_THREADS
+        return WARP_LANES
 
     def fragments(self, operand: str, layout: Layout | None = None) -> Fragments:
         """How "src" or "dst" deals out the rows, in 16-bit elements; `layout` is in bits."""
@@ -123,7 +123,7 @@ def _ldmatrix(matrices: int, transposes: bool) -> CopyAtom:
     name = f"SM75_U16x{2 * matrices}_LDSM_T" if transposes else f"SM75_U32x{matrices}_LDSM_N"
     instruction = f"ldmatrix.sync.aligned.m8n8.x{matrices}{'.trans' * transposes}.shared.b16"
     rows = 8 * matrices
-    src = Layout(((rows, WARP_THREADS // rows), 128), ((128, 0), 1))
+    src = Layout(((rows, WARP_LANES // rows), 128), ((128, 0), 1))
     if transposes:  # two elements of one column, where the plain form has two of one row
         dst = Layout(((4, 8), (16, 2, matrices)), ((256, 16), (1, 128, 1024)))
     else:

@@ -74,9 +74,7 @@ class SwizzledLayout:
         >>> SwizzledLayout(Swizzle(1, 0, 1), Layout(3)).cosize
         4
         """
-        reaches = [(extent - 1) * stride for extent, stride in self.layout.leaves]
-        top = self.offset + sum(reach for reach in reaches if reach > 0)
-        bottom = self.offset + sum(reach for reach in reaches if reach < 0)
+        bottom, top = unswizzled_extremes(self)
         self._check_fits_int64()
 
         # The swizzle permutes each aligned block, so only the two outermost blocks matter.
@@ -160,6 +158,14 @@ def plain_part(layout: AnyLayout) -> Layout:
         return layout
     way_out = "parse_layout(text)" if isinstance(layout, str) else "Layout(shape, stride)"
     raise LabkitError(f"Expected a layout, but got {reprlib.repr(layout)}. Make one by {way_out}.")
+
+
+def unswizzled_extremes(layout: SwizzledLayout) -> tuple[int, int]:
+    """The lowest and the highest offset that go into the swizzle."""
+    reaches = [(extent - 1) * stride for extent, stride in layout.layout.leaves]
+    lowest = layout.offset + sum(reach for reach in reaches if reach < 0)
+    highest = layout.offset + sum(reach for reach in reaches if reach > 0)
+    return lowest, highest
 
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])

@@ -71,4 +71,4 @@ def require_instruction(atom: MmaAtom | CopyAtom, gpu: Gpu) -> None:
 def _record(atom: MmaAtom | CopyAtom) -> KernelRecord:
     if isinstance(atom, CopyAtom):
         return LDMATRIX
-    return MMA if atom.threads == atoms.WARP_THREADS else WGMMA
+    return MMA if atom.threads == atoms.WARP_LANES else WGMMA

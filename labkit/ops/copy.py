@@ -10,6 +10,7 @@ from labkit.analysis.copy_limits import SIDES
 from labkit.analysis.copy_plan import CopyPlan
 from labkit.analysis.copy_span import byte_span
 from labkit.analysis.copy_vectors import Vectors
+from labkit.arithmetic import ceil_div
 from labkit.cuda import (
     Kernel,
     KernelCall,
@@ -105,7 +106,7 @@ def launch(parts: Sequence[Vectors], src_address: int, dst_address: int) -> None
 
 def copy_call(vectors: Vectors, src: Any, dst: Any) -> KernelCall:
     """The launch that moves these vectors. `src` and `dst` point at offset 0."""
-    blocks = -(-vectors.count // (THREADS * VECTORS_PER_THREAD))
+    blocks = ceil_div(vectors.count, THREADS * VECTORS_PER_THREAD)
     return KernelCall(copy_kernel(vectors), blocks, THREADS, (src, dst, vectors.count))
 
 

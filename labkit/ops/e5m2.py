@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import (
     KernelCall,
     KernelRecord,
@@ -80,7 +81,8 @@ def arithmetic_call(
     """The launch that applies an operation to one, two or three contiguous arrays of words."""
     kernel = rung.kernel(OPERATION=operation, TOWARD_ZERO=int(rounding == "toward_zero"))
     a, b, c = [*words, 0, 0][:3]
-    return KernelCall(kernel, -(-out.size // rung.threads), rung.threads, (a, b, c, out.size, out))
+    blocks = ceil_div(out.size, rung.threads)
+    return KernelCall(kernel, blocks, rung.threads, (a, b, c, out.size, out))
 
 
 def add_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import KernelRecord, choose_rung, cupy, current_gpu, gpu_empty, to_gpu
 from labkit.errors import LabkitError
 from labkit.formats import float_type
@@ -29,6 +30,6 @@ def encode_in_hardware(values: Any, format: Any) -> Any:
     floats = cupy().asarray(to_gpu(values), np.float32, order="C")
     codes = gpu_empty(floats.shape, np.uint8)
     if codes.size:
-        blocks = -(-codes.size // record.threads)
+        blocks = ceil_div(codes.size, record.threads)
         record.kernel(FORMAT=kind.name).launch(blocks, record.threads, (floats, codes.size, codes))
     return codes

@@ -12,6 +12,7 @@ from labkit.analysis.coalescing import SECTOR_BYTES
 from labkit.analysis.copy_modes import swizzle_block
 from labkit.analysis.copy_span import LINE_BYTES, byte_span, origin_on_a_line
 from labkit.analysis.copy_vectors import group_elements
+from labkit.arithmetic import ceil_div, round_up
 from labkit.bench.ceilings import COPY, device_copy, random_bytes
 from labkit.bench.checks import require_right
 from labkit.bench.results import Measurement, Role
@@ -91,8 +92,7 @@ class _Tiling:
             # Each tile starts on a cache line (a sector, if tiny), and where the swizzle repeats.
             unit_bits = 8 * (LINE_BYTES if len(span) > LINE_BYTES else SECTOR_BYTES)
             unit = math.lcm(swizzle_block(layout), group_elements(unit_bits, bits))
-            elements = -(-8 * len(span) // bits)
-            self.pitches.append(elements + -elements % unit)
+            self.pitches.append(round_up(ceil_div(8 * len(span), bits), unit))
             self.origins.append(origin_on_a_line(span, skew))
         pitch_bytes = [pitch * bits // 8 for pitch in self.pitches]
         if max(pitch_bytes) > 4 * MAX_FOOTPRINT_BYTES:

@@ -1,12 +1,12 @@
 """The 1-bit ladder beside cuBLASLt on unpacked bits."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.bench.checks import cuda_torch, require_right
 from labkit.bench.gemm_shared import (
     ceiling,
@@ -68,7 +68,7 @@ def compare(
     """Check, then time, each rung that the card has and each peer, and add the ceiling."""
     (m, k), n = a.shape, b.shape[0]
     expected = gemm_b1(a, b, op)
-    rows = slice(None, None, -(-m // 8))
+    rows = slice(None, None, ceil_div(m, 8))
     on_cpu = gemm_b1(a[rows].contiguous().to("cpu"), b.to("cpu"), op)
     require_right(np.array_equal(expected[rows].get(), on_cpu), "The fastest rung")
 
@@ -107,7 +107,7 @@ def _peers(a: PackedTensor, b: PackedTensor, op: str) -> dict[str, Callable[[], 
     def unpacked(bits: PackedTensor) -> Any:
         values = torch.from_dlpack(bits.unpack().view(np.int8))
         rows, k = bits.shape
-        padding = (0, -k % 16, 0, math.ceil(rows / 32) * 32 - rows)  # cuBLASLt insists
+        padding = (0, -k % 16, 0, -rows % 32)  # cuBLASLt insists
         return torch.nn.functional.pad(values if op == "and" else 2 * values - 1, padding)
 
     a_int8, b_int8 = unpacked(a), unpacked(b)
