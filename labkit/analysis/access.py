@@ -48,7 +48,7 @@ class Access:
         self, requests: Iterable[Iterable[Any]], vector: int = 1, op: str = "load", name: str = ""
     ) -> None:
         given = requests if isinstance(requests, PairTable) else _read_requests(requests)
-        lanes = given.pairs.shape[1] if isinstance(given, PairTable) else max(map(len, given))
+        lanes = given.lanes if isinstance(given, PairTable) else max(map(len, given))
         object.__setattr__(self, "_given", given)
         object.__setattr__(self, "vector", whole_number("vector", vector, 1, MAX_VECTOR))
         object.__setattr__(self, "op", canonical_op(op, lanes))

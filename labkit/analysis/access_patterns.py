@@ -1,7 +1,7 @@
 """The coordinates behind the ready-made accesses."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,30 +21,31 @@ ELEMENT_BITS = (1, 2, 4, 8, 16, 32, 64, 128)
 
 @dataclass(frozen=True, eq=False)
 class PairTable:
-    """Requests of one length, as a (requests, lanes, 2) array of rows and columns.
+    """An array of (row, column) pairs, cut into requests of `lanes`; the last may be shorter.
 
     A tile has up to 2^18 coordinates, and making a tuple of each takes longer than the analysis.
     """
 
     pairs: np.ndarray
+    lanes: int
 
     def listed(self) -> Requests:
-        return tuple(tuple(map(tuple, request)) for request in self.pairs.tolist())
+        return in_requests(list(map(tuple, self.pairs.tolist())), self.lanes)
+
+    def __iter__(self) -> Iterator[tuple[IntTuple | None, ...]]:
+        return iter(self.listed())
 
 
-def sweep(tile: Any, fastest_mode: int, vector: int, lanes: int) -> Any:
-    """Every vector of the tile, with consecutive lanes along mode 0 or mode 1.
-
-    It is a `PairTable` where one can hold it, and otherwise `Requests`.
-    """
+def sweep(tile: Any, fastest_mode: int, vector: int, lanes: int) -> Requests | PairTable:
+    """Every vector of the tile, with consecutive lanes along mode 0 or mode 1."""
     layout = _as_layout(tile)
     vector = whole_number("vector", vector, 1, 128)
     rows, columns = _vector_starts(layout, vector)
     lanes = whole_number("lanes", lanes, 1, MAX_LANES)
     grids = np.meshgrid(rows, columns, indexing="ij" if fastest_mode == 1 else "xy")
     pairs = np.stack(grids, axis=-1).reshape(-1, 2)
-    if layout.rank == 2 and len(pairs) % lanes == 0:
-        return PairTable(pairs.reshape(-1, lanes, 2))
+    if layout.rank == 2:
+        return PairTable(pairs, min(lanes, len(pairs)))
     return in_requests(_for_rank(list(map(tuple, pairs.tolist())), layout.rank), lanes)
 
 

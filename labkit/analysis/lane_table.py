@@ -133,23 +133,21 @@ class LaneTable:
     def _split_into_groups(self, layout: AnyLayout) -> tuple[Integers, Integers]:
         requests, lanes = self.indices.shape
         # Only a wide load's groups depend on its addresses.
-        if (self.op != "load" or self.width <= WORD_BYTES) and self.indices.min() != INACTIVE:
+        if self.op != "load" or self.width <= WORD_BYTES:
             alike = lane_groups(range(lanes), self.width, self.op, self.banks)
             if len(alike) * len(alike[0]) == lanes:
-                return self.indices.reshape(-1, len(alike[0])), np.arange(requests).repeat(
-                    len(alike)
-                )
+                table = self.indices.reshape(-1, len(alike[0]))
+                return _without_inactive(table, np.arange(requests).repeat(len(alike)))
 
         groups, request_of_group = [], []
         both = zip(self.indices.tolist(), self.addresses(layout), strict=True)
         for number, (indices, addresses) in enumerate(both):
-            for lanes in lane_groups(addresses, self.width, self.op, self.banks):
-                if active := [indices[lane] for lane in lanes if indices[lane] != INACTIVE]:
-                    groups.append(active)
-                    request_of_group.append(number)
+            for served in lane_groups(addresses, self.width, self.op, self.banks):
+                groups.append(indices[served.start : served.stop])
+                request_of_group.append(number)
         size = max(map(len, groups))
-        filled = [group + group[:1] * (size - len(group)) for group in groups]
-        return np.array(filled), np.array(request_of_group)
+        table = np.array([group + [INACTIVE] * (size - len(group)) for group in groups])
+        return _without_inactive(table, np.array(request_of_group))
 
 
 def element_bits_of(layout: AnyLayout, element_bits: int | None) -> int:
@@ -159,6 +157,14 @@ def element_bits_of(layout: AnyLayout, element_bits: int | None) -> int:
             f"{layout} does not say how wide its elements are. Pass element_bits, such as 16."
         )
     return checked_element_bits(layout.element_bits if element_bits is None else element_bits)
+
+
+def _without_inactive(groups: Integers, request_of_group: Integers) -> tuple[Integers, Integers]:
+    """Drop each group with no active lane. Elsewhere the first active lane stands in for others."""
+    active_first = np.argsort(groups == INACTIVE, axis=1, kind="stable")
+    groups = np.take_along_axis(groups, active_first, axis=1)
+    kept = groups[:, 0] != INACTIVE
+    return np.where(groups == INACTIVE, groups[:, :1], groups)[kept], request_of_group[kept]
 
 
 def _checked_vector(vector: int, op: str, element_bits: int) -> int:
@@ -185,10 +191,11 @@ def _index_table(requests: Requests | PairTable, layout: Layout, op: str, banks:
     rows, columns = (layout[0].size, layout[1].size) if layout.rank == 2 else (0, 0)
 
     if isinstance(requests, PairTable):
-        row, column = np.moveaxis(requests.pairs, 2, 0)
-        fills_warps = op not in MATRIX_OPS and row.shape[1] == max(banks, WARP_LANES)
+        row, column = requests.pairs.T
+        fills_warps = op not in MATRIX_OPS and requests.lanes == max(banks, WARP_LANES)
         if fills_warps and row.max() < rows and column.max() < columns:
-            return row + rows * column
+            idle_lanes = np.full(-len(row) % requests.lanes, INACTIVE)
+            return np.append(row + rows * column, idle_lanes).reshape(-1, requests.lanes)
         requests = requests.listed()
 
     def index_of(coordinate: Any) -> int | None:

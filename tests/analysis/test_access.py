@@ -133,3 +133,20 @@ def test_a_ready_made_access_equals_its_coordinates_typed_out(walk, vector, op):
     assert report.wavefronts == sum(request.wavefronts for request in report.requests)
     with pytest.raises(LabkitError, match="Request"):
         made.conflicts(Layout((16, 32), (32, 1)), 16)
+
+
+@pytest.mark.parametrize("sweep", [Access.rows, Access.columns])
+@pytest.mark.parametrize("op", ["load", "store"])
+@pytest.mark.parametrize("element_bits", [8, 32, 64, 128])
+@pytest.mark.parametrize("shape", [(1, 5), (3, 11), (7, 9), (13, 17)])
+def test_a_sweep_whose_last_request_is_short_costs_the_sum_of_its_requests(
+    sweep, op, element_bits, shape
+):
+    tile = Layout(shape, (64, 1))
+    access = sweep(tile, op=op)
+    assert sum(map(len, access.requests)) == tile.size
+    report = access.conflicts(tile, element_bits)
+    assert report.requests == Access(access.requests, op=op).conflicts(tile, element_bits).requests
+    assert report.wavefronts == sum(request.wavefronts for request in report.requests)
+    assert report.ideal == sum(request.ideal for request in report.requests)
+    assert report.ways == report.request(report.worst_request).ways
