@@ -71,6 +71,7 @@ def test_every_public_name_has_an_example_and_every_command_a_row(capsys):
 LIMITS = {
     "characters of pasted text": "layout.limits:MAX_TEXT_CHARACTERS",
     "layouts and tuples in that text": "layout.limits:MAX_EXPRESSIONS_IN_TEXT",
+    "numbers, names and signs read for those": "layout.limits:MAX_TOKENS_READ",
     "depth of a shape": "layout.limits:MAX_DEPTH",
     "leaves of a shape": "layout.limits:MAX_LEAVES",
     "bits of an integer": "layout.limits:MAX_INTEGER_BITS",

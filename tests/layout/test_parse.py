@@ -263,14 +263,21 @@ def test_errors_point_at_the_character(marked, reason):
         ("(1):(1)\n" * 2001, "more than 2,000"),
         ("(1):(1); " * 2001, "more than 2,000"),
         ("1+" * 49_000, "more than 8,000 numbers"),
+        (("Layout<" + "a," * 3000 + "a>\n") * 16, "more than 32,000 numbers"),
+        ("error: (4,4):(4,1)\nn=" + "1+" * 2000 + "1;" + "Layout<n>;" * 100, "more than 32,000"),
         ("a0=(1,1);" + "".join(f"a{n + 1}=(a{n},a{n});" for n in range(20)) + "Layout(a20)", "256"),
         ("a=b; b=a; Layout(a)", "value of b"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_limits(text, reason):
     with pytest.raises(LabkitError, match=reason):
         parse_layout(text)
+
+
+def test_the_longest_compiler_log_is_within_the_limits():
+    line = f"a.cu:1: error: no match for {ROW_MAJOR_TYPE}\n"
+    assert str(parse_layout(line * (100_000 // len(line)))) == ROW_MAJOR
 
 
 @settings(max_examples=500)

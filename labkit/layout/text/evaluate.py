@@ -12,7 +12,7 @@ from labkit.errors import LabkitError
 from labkit.layout.limits import MAX_DEPTH, MAX_INTEGER_BITS
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.text import pointers
-from labkit.layout.text.syntax import ParseError, parse_from, unexpected
+from labkit.layout.text.syntax import ParseError, parse_from, start_of, unexpected
 from labkit.layout.text.values import Group, Number, Pointer, Reading, Word, as_number, build_layout
 from labkit.layout.text.vocabulary import COORDINATE_LAYOUT, Use, compose_chain, meaning_of
 from labkit.layout.tuples import as_integer
@@ -44,7 +44,7 @@ class Evaluator:
             self._start = outer_start
 
     def _value(self, tree: Any) -> Any:
-        position = self._start + tree.meta.start_pos
+        position = self._start + start_of(tree)
         if self._depth == _MAX_TREE_DEPTH:
             raise ParseError(f"The text nests more than {MAX_DEPTH} deep. Flatten it.", position)
         self._depth += 1
@@ -113,7 +113,7 @@ class Evaluator:
             raise ParseError("Only a swizzle can stand directly before a pointer.", position)
         return replace(pointers.printed_pointer(token), swizzle=swizzle)
 
-    def _group(self, position: int, *items: Tree) -> Group:
+    def _group(self, position: int, _: Token, *items: Tree) -> Group:
         return Group(tuple(self._value(item) for item in items), position)
 
     def _keyword(self, position: int, name: Token, _: Tree) -> None:

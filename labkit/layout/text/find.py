@@ -116,8 +116,8 @@ def find_layouts(text: str) -> Iterator[Found]:
     """The outermost stretches of cleaned `text` that look like layouts, in order."""
     strict = not is_diagnostic(text)
     position = 0
-    # Counting lines takes a hundredth of the time of parsing them.
-    if sum(map(bool, map(_next_start, text.split("\n")))) > MAX_EXPRESSIONS_IN_TEXT:
+    # Counting lines and statements takes a hundredth of the time of parsing them.
+    if sum(1 for part in re.split("[\n;]", text) if _next_start(part)) > MAX_EXPRESSIONS_IN_TEXT:
         raise too_many(position)
     for _ in range(MAX_EXPRESSIONS_IN_TEXT):
         match = _next_start(text, position)

@@ -15,7 +15,7 @@ from labkit.layout.swizzled import AnyLayout, SwizzledLayout
 from labkit.layout.text import c_arrays, find
 from labkit.layout.text.evaluate import Evaluator
 from labkit.layout.text.pointers import swizzle_in_elements
-from labkit.layout.text.syntax import ParseError, parse_from, unexpected
+from labkit.layout.text.syntax import ParseError, limited_reading, parse_from, unexpected
 from labkit.layout.text.values import Group, Number, Reading, build_layout, known, map_numbers
 from labkit.layout.text.vocabulary import as_argument, as_layout
 from labkit.layout.tuples import as_integer, congruent, leaves, spell
@@ -61,7 +61,8 @@ def parse_layout(
     given = {name: as_integer(value, name) for name, value in values.items()}
 
     try:
-        layout, reading = _choose(find.cleaned(text), given, element_bits, pick)
+        with limited_reading():
+            layout, reading = _choose(find.cleaned(text), given, element_bits, pick)
     except ParseError as error:
         raise error.pointing_into(text) from error.__cause__
     if unused := sorted(given.keys() - reading.used):
@@ -80,8 +81,9 @@ def parse_tiler(text: str) -> Any:
     if plain.strip().startswith("<") and plain.strip().endswith(">"):  # as CuTe's docs write one
         plain = ")".join(plain.replace("<", "(", 1).rsplit(">", 1))
     try:
-        tree, start = _parse_whole(plain)
-        return as_argument(Evaluator(plain, {}, Reading({})).evaluate(tree, start), start)
+        with limited_reading():
+            tree, start = _parse_whole(plain)
+            return as_argument(Evaluator(plain, {}, Reading({})).evaluate(tree, start), start)
     except ParseError as error:
         raise error.pointing_into(text) from error.__cause__
 

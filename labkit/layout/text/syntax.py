@@ -1,20 +1,25 @@
 """Text to a syntax tree, and errors that point at a character."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
 
 from labkit.errors import LabkitError
-from labkit.layout.limits import MAX_DEPTH, MAX_TOKENS_IN_EXPRESSION
+from labkit.layout.limits import MAX_DEPTH, MAX_TOKENS_IN_EXPRESSION, MAX_TOKENS_READ
 
 TERMINAL_COLOUR = r"\x1b\[[0-9;]*[mK]"
 
 _EXCERPT_SIDE = 48
 _BRACKETS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _EXAMPLE = "A layout looks like (4,8):(8,1) or Layout<Shape<_4,_8>,Stride<_8,_1>>."
+
+_TOKENS_READ: ContextVar[Iterator[int]] = ContextVar("tokens read")
 
 
 class ParseError(LabkitError):
@@ -43,8 +48,25 @@ class ParseError(LabkitError):
         return ParseError(message, self.position, self.missing)
 
 
+@contextmanager
+def limited_reading() -> Iterator[None]:
+    """Bound all the parsing of one text.
+
+    Each stretch and each definition is parsed on its own, so even a short text can have the same
+    characters read thousands of times.
+    """
+    tokens_read = itertools.count()
+    outside = _TOKENS_READ.set(tokens_read)
+    try:
+        yield
+    finally:
+        _TOKENS_READ.reset(outside)
+        # Again, since the block may have passed over the refusal as one unreadable stretch.
+        _check_tokens_read(next(tokens_read))
+
+
 def parse_from(text: str, start: int) -> tuple[Tree, int]:
-    """The longest expression that begins at `start`, and its end.
+    """The longest expression that begins at `start`, and its end. Needs `limited_reading`.
 
     Positions in the tree count from `start`.
     """
@@ -54,12 +76,16 @@ def parse_from(text: str, start: int) -> tuple[Tree, int]:
     except UnexpectedInput as error:
         at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         stop = len(rest.rstrip()) if at_end else error.pos_in_stream or 0
+        stopped_parser = error.interactive_parser
 
     read = rest[:stop].rstrip().removesuffix("const").rstrip("&* ")
     opened = open_brackets(read)
     if not opened:
         try:
-            return _parser().parse(read), start + len(read)
+            # The parser has read just this much already, unless the end of a C++ type was cut off.
+            is_read = read == rest[:stop].rstrip()
+            tree = stopped_parser.feed_eof() if is_read else _parser().parse(read)
+            return tree, start + len(read)
         except UnexpectedInput:
             pass
     if not at_end:
@@ -69,6 +95,14 @@ def parse_from(text: str, start: int) -> tuple[Tree, int]:
         message = f"This {bracket!r} is never closed. Add its {_BRACKETS[bracket]!r}."
         raise ParseError(message, start + opened[-1])
     raise ParseError(f"The text ends too early. {_EXAMPLE}", start + stop)
+
+
+def start_of(tree: Tree) -> int:
+    """The position of its first token. To have Lark note it on every tree doubles the time."""
+    first = tree.children[0]
+    while not isinstance(first, Token):
+        first = first.children[0]
+    return first.start_pos or 0
 
 
 def unexpected(text: str, position: int) -> ParseError:
@@ -103,13 +137,23 @@ class _TokenLimit(PostLex):
     """Ends the reading of a whole text, not only of one stretch: junk may hold many such."""
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        tokens_read = _TOKENS_READ.get()
         for count, token in enumerate(stream):
+            _check_tokens_read(next(tokens_read))
             if count == MAX_TOKENS_IN_EXPRESSION:
                 raise LabkitError(
                     f"An expression in the text runs on for more than {count:,} numbers, names "
                     "and signs, which no layout needs. Paste only the lines that hold the layout."
                 )
             yield token
+
+
+def _check_tokens_read(count: int) -> None:
+    if count > MAX_TOKENS_READ:
+        raise LabkitError(
+            f"Following the text's layouts takes more than {MAX_TOKENS_READ:,} numbers, names and "
+            "signs. Paste only the lines that you need."
+        )
 
 
 @functools.cache
@@ -119,6 +163,5 @@ def _parser() -> Lark:
         rel_to=__file__,
         parser="lalr",
         lexer="basic",
-        propagate_positions=True,
         postlex=_TokenLimit(),
     )
