@@ -1,12 +1,13 @@
 """CUDA source to PTX and machine code, through NVRTC. No GPU or driver is needed."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from labkit.cuda.cache import cached, digest
-from labkit.cuda.source import Source
+from labkit.cuda.source import Source, named
 from labkit.errors import CompileError, LabkitError, UnavailableError
 from labkit.progress import stage
 
@@ -95,7 +96,13 @@ def compile_source(
         *(f"-I{folder}" for folder in (*source.include_dirs, *_toolkit_headers())),
     ]
     key = digest(source.digest(), source.filename, full_name, options, nvrtc_version())
-    files = cached(key, lambda: _run_nvrtc(source, options, full_name))
+
+    def build() -> dict[str, bytes]:
+        with source.with_plain_headers() as plain:
+            copies = [f"-I{each}" for each in plain.include_dirs if each not in source.include_dirs]
+            return _run_nvrtc(plain, [*copies, *options], full_name)
+
+    files = cached(key, build)
     log = files["log"].decode(errors="replace")
     return Compiled(files["ptx"].decode(), files["cubin"], log, files["symbol"].decode())
 
@@ -110,7 +117,9 @@ def _toolkit_headers() -> list[str]:
 
 def _run_nvrtc(source: Source, options: list[str], full_name: str) -> dict[str, bytes]:
     nvrtc = _nvrtc()
-    _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), source.filename.encode(), 0, [], [])
+    path = str(source.folder / source.filename)  # NVRTC looks for headers beside it
+    text = named(source.text, source.filename)
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), os.fsencode(path), 0, [], [])
 
     def fetch(what: str) -> bytes:
         _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
@@ -127,6 +136,7 @@ def _run_nvrtc(source: Source, options: list[str], full_name: str) -> dict[str, 
         log = fetch("ProgramLog").replace(b"\0", b"")  # one ends each tool's part
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             reason = _ASSEMBLER_REPORT.sub("", log.decode(errors="replace")) or status.name
+            reason = reason.replace(f'"{path}"', f'"{source.filename}"')
             raise CompileError(f"{source.filename} did not compile:\n{reason}")
         symbol = nvrtc.nvrtcGetLoweredName(program, full_name.encode())[1] if full_name else b""
         ptx = fetch("PTX").rstrip(b"\0")

@@ -12,9 +12,8 @@ from labkit.cuda.launch import Dimensions, LoadedKernel
 from labkit.cuda.machine_code import Resources, count_opcodes, disassemble, read_resources
 from labkit.cuda.signature import Signature, read_signature
 from labkit.cuda.simulated_launch import simulated_arguments, simulated_launch
-from labkit.cuda.source import Source, as_macros, read_source
-from labkit.errors import CompileError, LabkitError
-from labkit.paths import KERNEL_DIR
+from labkit.cuda.source import Source
+from labkit.errors import CompileError
 
 _HOPPER_SM = 90
 _SM_WITHOUT_A_GPU = _HOPPER_SM
@@ -25,27 +24,14 @@ class Kernel:
 
     A template, or a function in a namespace, is named in full: `"ops::scale<float>"`. `defines`
     become `-D` options. The source can include labkit's headers, as in
-    `#include "common/types.cuh"`, and a file can include its neighbours. Where a method takes
-    `arch`, the default is the GPU at hand, or sm_90 if there is none.
+    `#include "common/types.cuh"`, and its neighbours: for text, files in the current folder. Where
+    a method takes `arch`, the default is the GPU at hand, or sm_90 if there is none.
     """
 
     def __init__(
         self, source: str | Path, name: str, *, defines: Mapping[str, float | str] | None = None
     ) -> None:
-        macros = as_macros(defines or {})
-        if not isinstance(source, str | Path):
-            raise LabkitError(
-                f"source is a {type(source).__name__}, but must be CUDA text or the path of a file."
-            )
-        if isinstance(source, str) and source.endswith((".cu", ".cuh")) and "\n" not in source:
-            source = Path(source)  # no line of CUDA that defines a kernel ends like that
-        if isinstance(source, Path):
-            if not source.is_file():
-                raise LabkitError(f"There is no CUDA file at {source}.")
-            folders = (source.resolve().parent, KERNEL_DIR)
-            self.source = Source(read_source(source), source.name, macros, folders)
-        else:
-            self.source = Source(source.removeprefix("\ufeff"), defines=macros)
+        self.source = Source.of(source, defines or {})
         self.name = name
         self._compiled: dict[int, tuple[Compiled, Signature]] = {}
         self._loaded: dict[int, LoadedKernel] = {}

@@ -96,12 +96,13 @@ class LoadedKernel:
         self._name = name
         self._parameters = signature.parameters
         self._arguments = ArgumentBuffer(signature.parameters)
-        # Python ints from 0 up to these limits need no converting, and most arguments are such.
+        # `Parameter.convert` decides what fits, but is skipped for values that it leaves as they
+        # are. Most arguments are such: Python ints from 0 up to these limits,
         self._plain_limits = [
             1 << 8 * parameter.size_bytes if parameter.kind == "integer" else 0
             for parameter in signature.parameters
         ]
-        # Nor do bytes of the right length, for a struct.
+        # and for a struct, bytes of its length.
         self._struct_sizes = [
             parameter.size_bytes if parameter.kind == "struct" else None
             for parameter in signature.parameters

@@ -49,9 +49,11 @@ class Parameter:
             if value.nbytes != self.size_bytes:
                 raise LabkitError(f"takes {self.size_bytes} bytes, but was given {value.nbytes}")
             return value.tobytes()
+        if self.kind == "struct" and isinstance(value, bytes | bytearray):
+            return self.convert(np.frombuffer(value, np.uint8))
         mismatch = f"is a {bits}-bit {self.kind}, but was given {type(value).__name__}"
         if self.kind == "struct":
-            mismatch += ". Pass a NumPy value of that size, such as np.float16(x) for a __half"
+            mismatch += ". Pass its bytes, or a NumPy value such as np.float16(x) for a __half"
         raise LabkitError(mismatch)
 
 

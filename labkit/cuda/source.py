@@ -1,10 +1,14 @@
 """CUDA source text together with everything that decides what it compiles to."""
 
+import codecs
+import json
 import math
 import numbers
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +18,7 @@ from labkit.errors import LabkitError
 from labkit.paths import KERNEL_DIR
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_MISREAD_BY_NVRTC = re.compile(b"^" + codecs.BOM_UTF8 + rb"|\r(?!\n)")
 
 
 @dataclass(frozen=True)
@@ -22,29 +27,70 @@ class Source:
     filename: str = "kernel.cu"
     defines: tuple[tuple[str, int | str], ...] = ()
     include_dirs: tuple[Path, ...] = (KERNEL_DIR,)
+    folder: Path = Path()  # where `#include "name"` looks first
 
-    def __post_init__(self) -> None:
-        if "\0" in self.text:  # NVRTC would stop reading there, and say nothing
+    @classmethod
+    def of(cls, source: str | Path, defines: Mapping[str, object]) -> "Source":
+        """From what a user passes: CUDA text, or the path of a file."""
+        macros = as_macros(defines)
+        if not isinstance(source, str | Path):
             raise LabkitError(
-                f"{self.filename} has zero bytes in it, as UTF-16 text does. Save it as UTF-8."
+                f"source is a {type(source).__name__}, but must be CUDA text or the path of a file."
             )
+        if isinstance(source, str):
+            text = _plain_text(source, cls.filename)
+            # No line of CUDA that defines a kernel ends as a file's name does.
+            if "\n" in text or not text.endswith((".cu", ".cuh")):
+                return cls(text, defines=macros)
+        path = Path(source)
+        if not path.is_file():
+            raise LabkitError(f"There is no CUDA file at {path}.")
+        folder = path.resolve().parent
+        return cls(_read(path), path.name, macros, (folder, KERNEL_DIR), folder)
 
     def headers(self) -> dict[Path, str]:
-        """The text of each header reached through `include_dirs`; CUDA's own are left out."""
+        """The text of each header that it reaches; CUDA's own are left out."""
         found: dict[Path, str] = {}
-        pending = [(self.text, self.include_dirs)]
+        pending = [(self.text, self.folder)]
         while pending:
-            text, folders = pending.pop()
+            text, own_folder = pending.pop()
             for name in _INCLUDE.findall(text):
-                for path in ((folder / name).resolve() for folder in folders):
-                    if path not in found and path.is_file():
-                        found[path] = read_source(path)
-                        pending.append((found[path], (path.parent, *self.include_dirs)))
+                for candidate in (folder / name for folder in (own_folder, *self.include_dirs)):
+                    if candidate.is_file() and (path := candidate.resolve()) not in found:
+                        found[path] = _read(path)
+                        pending.append((found[path], path.parent))
         return found
+
+    @contextmanager
+    def with_plain_headers(self) -> Iterator["Source"]:
+        """NVRTC opens headers itself, and misreads a byte-order mark or a line that ends in CR.
+
+        If a header has one, this is the same source in a temporary copy of its folders.
+        """
+        headers = self.headers()
+        if not any(_MISREAD_BY_NVRTC.search(path.read_bytes()) for path in headers):
+            yield self
+            return
+        with tempfile.TemporaryDirectory() as root:
+
+            def copy_of(path: Path) -> Path:
+                return Path(root, *path.resolve().parts[1:])
+
+            for path, text in headers.items():
+                copy_of(path).parent.mkdir(parents=True, exist_ok=True)
+                copy_of(path).write_text(named(text, str(path)), encoding="utf-8")
+            folder, include_dirs = copy_of(self.folder), tuple(map(copy_of, self.include_dirs))
+            folder.mkdir(parents=True, exist_ok=True)  # so that "../name" leads somewhere
+            yield replace(self, include_dirs=include_dirs, folder=folder)
 
     def digest(self) -> str:
         """A hash of the text, its headers and its defines, the same on every machine."""
         return digest(self.text, list(self.headers().values()), self.defines)
+
+
+def named(text: str, filename: str) -> str:
+    """The text, marked so that the compiler's messages call it `filename`."""
+    return f"#line 1 {json.dumps(filename, ensure_ascii=False)}\n{text}"
 
 
 def as_macros(defines: Mapping[str, object]) -> tuple[tuple[str, int | str], ...]:
@@ -66,6 +112,15 @@ def _macro_value(name: str, value: object) -> int | str:
     raise LabkitError(f"defines[{name!r}] is {value!r:.60}, but must be text or a finite number.")
 
 
-def read_source(path: Path) -> str:
+def _read(path: Path) -> str:
     # Comments in another encoding must not stop a compile.
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    return _plain_text(path.read_text(encoding="utf-8", errors="replace"), path.name)
+
+
+def _plain_text(text: str, filename: str) -> str:
+    """With no byte-order mark, and every line ending in LF."""
+    if "\0" in text:  # NVRTC would stop reading there, and say nothing
+        raise LabkitError(
+            f"{filename} has zero bytes in it, as UTF-16 text does. Save it as UTF-8."
+        )
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))

@@ -60,15 +60,42 @@ def test_parameters_are_read_on_every_architecture():
         assert [p.kind for p in parameters[3:6]] == ["integer", "float", "struct"]
 
 
+PUT = '// café\n#include "sub/sum.cuh"\n#define ONE 1\n__global__ void put(int* x) { *x = SUM; }'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
-def test_files_as_windows_saves_them(tmp_path, encoding):
-    folder = tmp_path / "my kernels"
-    folder.mkdir()
-    (folder / "four.cuh").write_text("#define FOUR 4")
-    text = '// café\n#include "four.cuh"\n__global__ void put(int* x) { *x = FOUR + EXTRA; }'
-    (folder / "put.cu").write_text(text, encoding, newline="\r\n")
-    assert ", 1234;" in lk.Kernel(folder / "put.cu", "put", defines={"EXTRA": 1230}).ptx(80)
-    assert ", 1234;" in lk.Kernel(str(folder / "put.cu"), "put", defines={"EXTRA": 1230}).ptx(80)
+def test_files_and_their_headers_as_editors_save_them(tmp_path, encoding, newline):
+    folder = tmp_path / "my kernels é"
+    (folder / "sub").mkdir(parents=True)
+    for name, text in {
+        "put.cu": PUT,
+        "sub/sum.cuh": '// é\n#include "../three.cuh"\n#define SUM (ONE + THREE + EXTRA)',
+        "three.cuh": '#include "common/types.cuh"\n#define THREE 3',
+    }.items():
+        (folder / name).write_text(text, encoding, newline=newline)
+    for source in (folder / "put.cu", str(folder / "put.cu")):
+        assert ", 1234;" in lk.Kernel(source, "put", defines={"EXTRA": 1230}).ptx(80)
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_text_with_any_line_ends(newline):
+    lines = ["\ufeff// a", "#define N 7", "__global__ void k(int* x) {", "*x = N;", "} // k.cu"]
+    x = np.zeros(1, np.int32)
+    (store,) = lk.Kernel(newline.join(lines), "k").simulate(1, 1, (x,)).trace
+    assert (x[0], store.line, store.place.text) == (7, 4, "*x = N;")
+
+
+def test_the_current_folder_has_the_headers_of_text_but_not_of_a_file(tmp_path, monkeypatch):
+    text = '#include "value.cuh"\n__global__ void k(int* x) { *x = VALUE; }'
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/k.cu").write_text(text)
+    (tmp_path / "own/value.cuh").write_text("#define VALUE 1001")
+    monkeypatch.chdir(tmp_path)
+    for value in (2002, 3003):  # the second must not come from the cache
+        (tmp_path / "value.cuh").write_text(f"#define VALUE {value}")
+        assert f", {value};" in lk.Kernel(text, "k").ptx(80)
+    assert ", 1001;" in lk.Kernel("own/k.cu", "k").ptx(80)
 
 
 def test_cuda_headers_are_found():
@@ -89,6 +116,15 @@ def test_errors_name_the_cause():
         SCALE.ptx("hopper")
 
 
+def test_an_error_in_a_header_that_was_copied_names_the_original(tmp_path):
+    (tmp_path / "bad.cuh").write_text("// fine\n#error no", newline="\r")
+    (tmp_path / "k.cu").write_text('#include "bad.cuh"')
+    with pytest.raises(CompileError) as error:
+        lk.Kernel(tmp_path / "k.cu", "k").ptx(80)
+    assert str(error.value).splitlines()[1].startswith(f"{tmp_path / 'bad.cuh'}(2)")
+    assert 'compilation of "k.cu"' in str(error.value)
+
+
 def test_an_assembler_error_is_not_buried_in_its_report():
     source = "__global__ void k(int* x) { __shared__ volatile int s[20000]; *x = s[*x]; }"
     with pytest.raises(CompileError, match=r"compile:\nptxas error.*too much shared data"):
@@ -99,6 +135,22 @@ def test_utf16_is_refused_by_name(tmp_path):
     (tmp_path / "k.cu").write_text("__global__ void k() {}", "utf-16")
     with pytest.raises(lk.LabkitError, match="Save it as UTF-8"):
         lk.Kernel(tmp_path / "k.cu", "k")
+    (tmp_path / "outer.cu").write_text('#include "k.cu"')
+    with pytest.raises(lk.LabkitError, match=r"k\.cu has zero bytes"):
+        lk.Kernel(tmp_path / "outer.cu", "k").ptx()
+
+
+@pytest.mark.parametrize("method", ["simulate", pytest.param("launch", marks=pytest.mark.gpu)])
+def test_a_struct_is_its_bytes(method):
+    run, pair = getattr(lk.Kernel(SOURCE, "echo"), method), np.array([1, -9], np.int32)
+    for value in (pair, pair.tobytes(), bytearray(pair)):
+        out = np.zeros(6)
+        run(1, 1, (out, 0, 0, 0, 0, value, None))
+        assert out[4] == -9
+    with pytest.raises(lk.LabkitError, match=r"args\[5\] .* takes 8 bytes, but was given 7"):
+        run(1, 1, (out, 0, 0, 0, 0, bytes(7), None))
+    with pytest.raises(lk.LabkitError, match=r"args\[3\] .* integer, but was given bytes"):
+        run(1, 1, (out, 0, 0, bytes(8), 0, pair, None))
 
 
 def test_a_float_define_keeps_its_fraction():
