@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from labkit.sim.memory import WINDOW_BITS, Space
+from labkit.sim.memory import ARRIVING, WRITTEN
 from labkit.sim.program import Address, Instruction, Operand
+from labkit.sim.spaces import WINDOW_BITS, Space
 from labkit.sim.threads import Threads
 from labkit.sim.trace import Event, verb
+
+_STILL_ARRIVING = "where a cp.async is still under way. Wait for it first."
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,7 @@ class MemoryAccess:
         cls, threads: Threads, instruction: Instruction, op: str, width: int, operand: Operand
     ) -> "MemoryAccess":
         """By the active threads, in the space that the instruction names."""
-        is_shared = bool(instruction.choice("shared", "shared::cta"))
-        addresses = generic_addresses(threads, operand, is_shared)
+        addresses = generic_addresses(threads, operand, is_shared=instruction.space == "shared")
         return cls(threads, instruction, op, width, threads.ids, addresses)
 
     def load(self) -> np.ndarray:
@@ -45,7 +47,12 @@ class MemoryAccess:
         for space, chosen, slots in self.parts(data, is_request):
             space.data.view(whole)[slots] = data[chosen].view(whole)[:, 0]
             if space.name == "shared":
-                self.threads.memory.shared_written.reshape(-1, self.width)[slots] = True
+                self._shared_states()[slots] = WRITTEN
+
+    def announce(self, data: np.ndarray) -> None:
+        """A store to shared memory that may land at any moment from now on."""
+        for _, _, slots in self.parts(data):
+            self._shared_states()[slots] = ARRIVING
 
     def parts(
         self, data: np.ndarray | None = None, is_request: bool = True
@@ -61,6 +68,8 @@ class MemoryAccess:
             slots = (offsets + copy * space.size_bytes) // self.width
             if space.name == "shared" and self.op != "store":
                 self._check_written(ids, offsets, slots)
+            elif space.name == "shared" and is_request and self.threads.copies:
+                self._check_not_arriving(ids, offsets, slots)
             if space.name in ("global", "shared"):
                 self._trace(space, ids, offsets, None if data is None else data[chosen], is_request)
             yield space, chosen, slots
@@ -98,33 +107,52 @@ class MemoryAccess:
 
     def _check_space(self, space: Space, ids: np.ndarray) -> None:
         """All spaces share one range of addresses here, but on a GPU an instruction has its own."""
-        instruction = self.instruction
-        # cp.async names both spaces: it loads from global memory, and stores to shared.
-        is_copys_store = instruction.name == "cp" and self.op == "store"
-        if "global" in instruction.words and not is_copys_store:
-            allowed: tuple[str, ...] = ("global",)
-        elif self.op == "atomic":
-            allowed = ("global", "shared")
-        else:
-            return
-        if space.name not in allowed:
+        allowed = self._allowed_spaces()
+        # Parameters and constants can be read as global memory, and the compiler does so.
+        as_global = space.name in ("parameter", "constant") and self.op == "load"
+        if allowed and space.name not in allowed and not (as_global and "global" in allowed):
+            names = ", ".join([*allowed[:-2], " and ".join(allowed[-2:])])
             what = (
-                f"gives {instruction.opcode} an address in {space.name} memory, but it works only "
-                f"on {' and '.join(allowed)} memory. Use a plain load or store there."
+                f"gives {self.instruction.opcode} an address in {space.name} memory, but it works "
+                f"only on {names} memory. Check where the pointer comes from."
             )
-            raise self.threads.fault("wrong space", instruction, ids[0], what)
+            raise self.threads.fault("wrong space", self.instruction, ids[0], what)
+
+    def _allowed_spaces(self) -> tuple[str, ...]:
+        """Empty if any will do."""
+        instruction = self.instruction
+        if instruction.name == "cp":  # which names both
+            return ("global",) if self.op == "load" else ("shared",)
+        if instruction.space:
+            return (instruction.space,)
+        if instruction.name == "ldmatrix":
+            return ("shared",)
+        if self.op == "atomic" or instruction.choice("relaxed", "acquire", "release"):
+            return ("global", "shared")
+        return ("global", "shared", "local") if self.op == "store" else ()
+
+    def _shared_states(self) -> np.ndarray:
+        return self.threads.memory.shared_states.reshape(-1, self.width)
 
     def _check_written(self, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
-        memory = self.threads.memory
-        written = memory.shared_written.reshape(-1, self.width).take(slots, axis=0)
-        if not written.all():
-            first, byte = np.argwhere(~written)[0]
-            where = memory.spaces["shared"].describe_offset(offsets[first] + byte)
-            advice = "Shared memory starts as garbage: write it first."
-            if self.threads.copies:
-                advice = "A cp.async is still under way: wait for it first."
-            what = f"reads {where}, which nothing has written. {advice}"
+        states = self._shared_states().take(slots, axis=0)
+        if (states != WRITTEN).any():
+            first, byte = np.argwhere(states != WRITTEN)[0]
+            where = self.threads.memory.spaces["shared"].describe_offset(offsets[first] + byte)
+            why = "which nothing has written. Shared memory starts as garbage: write it first."
+            if states[first, byte] == ARRIVING:
+                why = _STILL_ARRIVING
+            what = f"reads {where}, {why}"
             self.threads.report("unwritten read", self.instruction, ids[first], what)
+
+    def _check_not_arriving(self, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
+        """Not even one thread's copies are in order, with each other or with its stores."""
+        arriving = self._shared_states().take(slots, axis=0) == ARRIVING
+        if arriving.any():
+            first, byte = np.argwhere(arriving)[0]
+            where = self.threads.memory.spaces["shared"].describe_offset(offsets[first] + byte)
+            what = f"writes {where}, {_STILL_ARRIVING}"
+            self.threads.report("overwritten copy", self.instruction, ids[first], what)
 
     def _trace(
         self,
@@ -135,7 +163,8 @@ class MemoryAccess:
         is_request: bool,
     ) -> None:
         threads, recorder = self.threads, self.threads.recorder
-        synced_at = threads.warp_synced_at
+        if self.instruction.choice("release", "acq_rel"):
+            recorder.fence(self.instruction)
         event = Event(
             instruction=self.instruction,
             space=space.name,
@@ -148,9 +177,12 @@ class MemoryAccess:
             is_request=is_request,
             phase=recorder.phase,
             fences=recorder.fences,
-            warp_synced_at=None if synced_at is None else synced_at[ids],
+            grid_fences=recorder.grid_fences,
+            warp_clocks=None if threads.warp_clocks is None else threads.warp_clocks[ids],
         )
         recorder.add(event)
+        if self.instruction.choice("acquire", "acq_rel"):
+            recorder.fence(self.instruction)
 
 
 def generic_addresses(threads: Threads, operand: Operand, is_shared: bool) -> np.ndarray:

@@ -7,17 +7,16 @@ import numpy as np
 from numpy import ndarray
 
 from labkit.analysis.banks import WARP_LANES, WORD_BYTES
+from labkit.sim.lanes import LANES
 
 INACTIVE = -1
 BANKS = 32
-
-_LANES = np.arange(WARP_LANES)
 
 
 def count_wavefronts(addresses: ndarray, width: int, op: str) -> tuple[ndarray, ndarray]:
     """What each shared-memory request takes, and what it would take with no conflict.
 
-    >>> count_wavefronts(np.array([4 * _LANES, 128 * _LANES]), width=4, op="load")
+    >>> count_wavefronts(np.array([4 * LANES, 128 * LANES]), width=4, op="load")
     (array([ 1, 32]), array([1, 1]))
     """
     # An aligned access covers whole runs of banks, so a run can stand for one wider bank.
@@ -26,7 +25,7 @@ def count_wavefronts(addresses: ndarray, width: int, op: str) -> tuple[ndarray, 
     units = addresses // unit_bytes
     costs = _serve(units, wide_banks, group_lanes=wide_banks)
     if width > WORD_BYTES and op == "load":
-        paired = _shared_with(units, _LANES ^ 1) | _shared_with(units, _LANES ^ 2)
+        paired = _shared_with(units, LANES ^ 1) | _shared_with(units, LANES ^ 2)
         costs[:, paired] = _serve(units[paired], wide_banks, group_lanes=2 * wide_banks)
     return costs[0], costs[1]
 

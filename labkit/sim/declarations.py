@@ -5,9 +5,11 @@ import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import PureWindowsPath
 
-from labkit.sim.program import STORAGE, Operand, Variable
+from labkit.sim.problems import UnsupportedError
+from labkit.sim.program import STORAGE, AddressByte, Variable
 
 _COMMENT_OR_STRING = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _FUNCTION = re.compile(
@@ -18,6 +20,8 @@ _MODULE_VARIABLE = re.compile(
     r"^(?:\.(?:extern|visible|weak|common)\s+)*(\.(?:global|const|shared)\s[^;]*);", re.MULTILINE
 )
 _VARIABLE = re.compile(r"(?P<name>[\w$]+)\s*(?P<sizes>(?:\[\d*\])*)\s*(?:=(?P<values>.*))?$", re.S)
+# In a packed struct, an address is given a byte at a time: 0xFF00(table+4) is its second.
+_INITIAL_ADDRESS = re.compile(r"(?:(?P<mask>0[xX]\w+)\()?(?P<name>[\w$]+)\+?(?P<offset>-?\d+)?\)?")
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"]*)"')
 
 
@@ -51,12 +55,11 @@ def read_module(ptx: str) -> Module:
         space = declaration.split()[0][1:].replace("const", "constant")
         variable = read_variable(declaration, space, variables)
         variables[variable.name] = variable
-    # A Windows path splits at both kinds of slash.
-    files = {int(number): PureWindowsPath(path).name for number, path in _FILE.findall(text)}
+    files = {int(number): _file_name(path) for number, path in _FILE.findall(text)}
     return Module(functions, variables, files)
 
 
-def read_variable(declaration: str, space: str, known: Mapping[str, Operand]) -> Variable:
+def read_variable(declaration: str, space: str, known: Mapping[str, Variable]) -> Variable:
     """A variable from its declaration. Its initial value may hold the addresses of `known` ones.
 
     >>> read_variable(".const .align 2 .u16 table[3] = {1, 2}", "constant", {}).initial.hex(" ")
@@ -66,39 +69,68 @@ def read_variable(declaration: str, space: str, known: Mapping[str, Operand]) ->
     assert match is not None, declaration
     words = re.findall(r"\.(\w+)", declaration[: match.start()])
     item_bytes = next(STORAGE[word].itemsize for word in words if word in STORAGE)
+    vector = next((int(word[1]) for word in words if word in ("v2", "v4")), 1)
     count = math.prod(int(size or 0) for size in re.findall(r"\[(\d*)\]", match["sizes"]))
     align = re.search(r"\.align\s+(\d+)", declaration)
 
-    initial, pointers = bytearray(), []
-    for value in split_list(re.sub(r"[{}]|generic\(|\)", "", match["values"] or "")):
+    initial, addresses = _read_initial(match["values"] or "", item_bytes, known)
+    size_bytes = max(count * vector * item_bytes, len(initial))
+    align_bytes = int(align[1]) if align else vector * item_bytes
+    return Variable(match["name"], space, size_bytes, align_bytes, initial, addresses)
+
+
+def _read_initial(
+    text: str, item_bytes: int, known: Mapping[str, Variable]
+) -> tuple[bytes, tuple[AddressByte, ...]]:
+    """An initial value's bytes, with zeros in place of the addresses in it, and those addresses."""
+    initial, addresses = bytearray(), []
+    # A variable's own address and its generic one are the same here.
+    for value in split_list(re.sub(r"generic\(([^)]*)\)|[{}\s]", r"\1", text)):
         number = read_number(value)
         if isinstance(number, float):
             initial += struct.pack("<f" if item_bytes == 4 else "<d", number)
-            continue
-        if number is None:
-            name, _, offset = value.partition("+")
-            if isinstance(target := known.get(name), Variable):
-                pointers.append((len(initial), target))
-            number = int(offset or 0) if offset.isdigit() else 0
-        initial += (number % 256**item_bytes).to_bytes(item_bytes, "little")
-    size_bytes = max(count * item_bytes, len(initial))
-    align_bytes = int(align[1]) if align else item_bytes
-    return Variable(match["name"], space, size_bytes, align_bytes, bytes(initial), tuple(pointers))
+        elif number is not None:
+            initial += (number % 256**item_bytes).to_bytes(item_bytes, "little")
+        else:
+            addresses += _read_address(value, len(initial), item_bytes, known)
+            initial += bytes(item_bytes)
+    return bytes(initial), tuple(addresses)
+
+
+def _read_address(
+    text: str, at: int, item_bytes: int, known: Mapping[str, Variable]
+) -> list[AddressByte]:
+    match = _INITIAL_ADDRESS.fullmatch(text)
+    if match is None or match["name"][0].isdigit():
+        raise UnsupportedError(f"The simulator does not read the initial value {text}.")
+    # Any other name is a function's. It has an address of its own, with nothing to read there.
+    target = known.get(match["name"]) or _function_as_target(match["name"])
+    first = int(match["mask"], 16).bit_length() // 8 - 1 if match["mask"] else 0
+    offset = int(match["offset"] or 0)
+    count = 1 if match["mask"] else item_bytes
+    return [AddressByte(at + n, target, offset, first + n) for n in range(count)]
+
+
+@cache
+def _function_as_target(name: str) -> Variable:
+    return Variable(name, "constant", size_bytes=0, align_bytes=1)
 
 
 def read_number(text: str) -> int | float | None:
-    """A literal's value, or None if it is none. A float written in hex gives its bits.
+    """A literal's value, or None if it is none. A 32-bit float written in hex gives its bits.
 
-    >>> [read_number(text) for text in ("-12", "0xffU", "0f3F800000", "1.5", "%r1")]
+    >>> [read_number(text) for text in ("-12", "0xffU", "0f3F800000", "0d3FF8000000000000", "%r1")]
     [-12, 255, 1065353216, 1.5, None]
     """
-    if re.fullmatch(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}", text):
+    if re.fullmatch(r"0[fF][0-9a-fA-F]{8}", text):
         return int(text[2:], 16)
+    if re.fullmatch(r"0[dD][0-9a-fA-F]{16}", text):  # it takes the size of its instruction
+        return struct.unpack(">d", bytes.fromhex(text[2:]))[0]
     if re.fullmatch(r"-?0[0-7]+U?", text):
         return int(text.removesuffix("U"), 8)
     if re.fullmatch(r"-?(0[xX][0-9a-fA-F]+|0[bB][01]+|\d+)U?", text):
         return int(text.removesuffix("U"), 0)
-    if re.fullmatch(r"-?\d+\.?\d*([eE][-+]?\d+)?", text):
+    if re.fullmatch(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
         return float(text)
     return None
 
@@ -111,6 +143,12 @@ def split_list(text: str | None) -> tuple[str, ...]:
     """
     items = re.findall(r"(?:\{[^}]*\}|\([^)]*\)|\[[^]]*\]|[^,])+", text or "")
     return tuple(item.strip() for item in items if item.strip())
+
+
+def _file_name(path: str) -> str:
+    """The last part of a path, in which PTX writes bytes beyond ASCII as octal escapes."""
+    unescaped = path.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
+    return PureWindowsPath(unescaped).name  # which splits at both kinds of slash
 
 
 def _closing_brace(text: str, start: int) -> int:

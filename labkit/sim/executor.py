@@ -10,9 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labkit.analysis.banks import WARP_LANES
 from labkit.sim.instructions import Definition
-from labkit.sim.instructions.warp import lane_bits, members
+from labkit.sim.meeting import all_present, can_meet, run_together
 from labkit.sim.program import Instruction, Label
 from labkit.sim.threads import Threads
 
@@ -66,7 +65,7 @@ class Executor:
             _join(self._at_barrier, position, taking)
         else:
             _join(self._awaiting_warp, position, taking)
-            self._release_warps([position] if position in self._awaiting_warp else [])
+            self._release_warps(instruction)
 
     def _execute(self, position: int, mask: np.ndarray) -> None:
         instruction, definition = self._code[position]
@@ -110,7 +109,8 @@ class Executor:
 
     def _wake(self) -> None:
         """Nothing can run: let go of whoever has waited for long enough."""
-        self._release_warps(list(self._awaiting_warp))
+        for position in list(self._awaiting_warp):
+            self._release_warps(self._code[position][0])
         self._release_blocks()
         while self._yielded:
             _join(self._ready, *self._yielded.popitem())
@@ -118,23 +118,21 @@ class Executor:
             position, mask = next(iter(self._awaiting_warp.items()))
             what = (
                 "waits for lanes of its warp that never come here. Every lane in the mask must "
-                "run this same instruction: move it out of the branch, or narrow the mask."
+                "run this instruction with the same mask: move it out of the branch, or narrow "
+                "the mask."
             )
             raise self._threads.fault("deadlock", self._code[position][0], int(mask.argmax()), what)
 
-    def _release_warps(self, positions: list[int]) -> None:
+    def _release_warps(self, instruction: Instruction) -> None:
         """Run a warp-wide instruction for the threads whose partners have all arrived or exited."""
-        threads, waiting = self._threads, dict(self._awaiting_warp)
-        for position in positions:
-            instruction, mask = self._code[position][0], waiting[position]
-            arrived = mask
-            if instruction.name == "bar":  # any __syncwarp() meets any other
-                syncing = [each for at, each in waiting.items() if self._code[at][0].name == "bar"]
-                arrived = np.logical_or.reduce(syncing)
-            threads.select(mask)
-            absent = lane_bits(threads.alive & ~arrived)[threads.ids // WARP_LANES]
-            complete = threads.by_warp((members(threads, instruction) & absent) == 0).ravel()
-            self._release(self._awaiting_warp, position, complete)
+        code, waiting = self._code, self._awaiting_warp
+        positions = [at for at in waiting if can_meet(instruction, code[at][0])]
+        if not positions:
+            return
+        complete = all_present(self._threads, [(code[at][0], waiting[at]) for at in positions])
+        going = [(code[at][0], self._let_go(waiting, at, complete)) for at in positions]
+        if parties := [party for party in going if party[1].any()]:
+            run_together(self._threads, parties, code[positions[0]][1].run)
 
     def _release_blocks(self) -> None:
         """Open the barrier of each block in which all the threads that are left have reached it."""
@@ -161,15 +159,16 @@ class Executor:
                     "divergent barrier", self._code[position][0], int(split.argmax()), what
                 )
             met_elsewhere |= in_a_block_with(mask)
-            self._release(self._at_barrier, position, mask & complete)
+            if (going := self._let_go(self._at_barrier, position, complete)).any():
+                threads.select(going)
+                self._code[position][1].run(threads, self._code[position][0])
 
-    def _release(self, groups: Groups, position: int, going: np.ndarray) -> None:
-        _join(groups, position, groups.pop(position) & ~going)
-        if going.any():
-            instruction, definition = self._code[position]
-            self._threads.select(going)
-            definition.run(self._threads, instruction)
-            _join(self._ready, position + 1, going)
+    def _let_go(self, groups: Groups, position: int, free: np.ndarray) -> np.ndarray:
+        """Move on those who wait at `position` and are `free` to go, and say which they are."""
+        waiting = groups.pop(position)
+        _join(groups, position, waiting & ~free)
+        _join(self._ready, position + 1, waiting & free)
+        return waiting & free
 
 
 def _join(groups: Groups, position: int, mask: np.ndarray) -> None:

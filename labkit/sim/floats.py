@@ -32,6 +32,10 @@ TO_INTEGER: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 _TF32_FRACTION_BITS = 10
 
 
+def is_float(type: str) -> bool:
+    return type.removesuffix("x2") in FORMATS
+
+
 def format_of(type: str) -> np.dtype:
     return FORMATS[type.removesuffix("x2")]
 
@@ -56,7 +60,7 @@ def encode(values: np.ndarray, type: str, mode: str = "rn", flush: bool = False)
     ['0x2e66', '0x2e67']
     """
     if type == "f64":
-        return values.view(np.uint64)
+        return (_flushed(values, type) if flush else values).view(np.uint64)
     if mode != "rn" or type not in ("f32", "f16", "f16x2"):  # else NumPy's own cast is right
         values = _rounded(values, type, mode)
     narrow = values.astype(format_of(type))

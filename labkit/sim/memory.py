@@ -1,93 +1,24 @@
-"""The address spaces, and the bounds and alignment checks on each access.
-
-Every array and variable gets addresses far from all others. So an index that runs off the end of
-one is caught, where on a GPU it would quietly land in the next.
-"""
+"""All the memory of one launch: its arguments and variables, each placed in its address space."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.sim.launch import Launch, Pointer
 from labkit.sim.program import Program, Variable
+from labkit.sim.spaces import Buffer, Space
 from labkit.sim.write_back import write_back
 
 Argument = bytes | Pointer
 
 MAX_GLOBAL_BYTES = 2**30
 MAX_SHARED_BYTES = 227 * 1024  # an H100's; sm_89 itself has 99 kB
-WINDOW_BITS = 48  # the bits of an address above these say which space it is in
-UNWRITTEN_BYTE = 0xFF  # NaN as a float, -1 as an integer
+UNWRITTEN, WRITTEN, ARRIVING = range(3)  # a byte of shared memory; the last awaits a cp.async
 
+_GARBAGE_BYTE = 0xFF  # NaN as a float, -1 as an integer
 _ALLOCATION_ALIGN_BYTES = 256  # as cudaMalloc
-
-
-@dataclass(frozen=True)
-class Buffer:
-    name: str
-    start: int  # in bytes from the start of its space
-    size_bytes: int
-    item_bytes: int = 1
-
-    def describe(self, offset: int) -> str:
-        """A byte of it, as an index where the size of an element is known."""
-        unit = "element" if self.item_bytes > 1 else "byte"
-        return f"{unit} {offset // self.item_bytes:,} of {self.name}"
-
-
-class Space:
-    """Buffers laid end to end in `data`, in one copy for each block or thread that owns one."""
-
-    def __init__(self, name: str, number: int, spacing_bits: int) -> None:
-        self.name = name
-        self.window = number << WINDOW_BITS
-        self.buffers = [Buffer("no array", 0, 0)]  # where null and wild pointers land
-        self.size_bytes = 0
-        self._spacing_bits = spacing_bits
-
-    def allocate(self, name: str, size_bytes: int, align_bytes: int, item_bytes: int = 1) -> int:
-        """Make room for a buffer, and return its address."""
-        last = self.buffers[-1]
-        start = _round_up(last.start + last.size_bytes, align_bytes)
-        self.buffers.append(Buffer(name, start, size_bytes, item_bytes))
-        self.size_bytes = _round_up(start + size_bytes, 16)
-        return self.window + ((len(self.buffers) - 1) << self._spacing_bits) + start
-
-    def reset(self, copies: int = 1, fill: int = 0) -> None:
-        self.data = np.full(copies * self.size_bytes, fill, np.uint8)
-        self._starts = np.array([buffer.start for buffer in self.buffers])
-        self._ends = self._starts + [buffer.size_bytes for buffer in self.buffers]
-
-    def locate(
-        self, addresses: np.ndarray, width: int | np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each address as an offset into one copy of the space, and whether it is in bounds."""
-        numbers, offsets = self._split(addresses)
-        starts, ends = (each.take(numbers, mode="clip") for each in (self._starts, self._ends))
-        return offsets, (offsets >= starts) & (offsets + width <= ends) & (
-            numbers < len(self._ends)
-        )
-
-    def describe_address(self, address: int) -> str:
-        number, offset = (int(each[0]) for each in self._split(np.array([address])))
-        if not 0 < number < len(self.buffers):
-            return f"{int(address) % 2**64:#x}, which is in no array (a null or wild pointer)"
-        buffer = self.buffers[number]
-        count = buffer.size_bytes // buffer.item_bytes
-        return f"{buffer.describe(offset - buffer.start)}, which has {count:,}"
-
-    def describe_offset(self, offset: int) -> str:
-        buffer = next(each for each in reversed(self.buffers) if each.start <= offset)
-        return buffer.describe(offset - buffer.start)
-
-    def _split(self, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest buffer's number, and the offset."""
-        relative = addresses - self.window
-        numbers = (relative + (1 << self._spacing_bits - 1)) >> self._spacing_bits
-        return numbers, relative - (numbers << self._spacing_bits)
 
 
 class Memory:
@@ -99,6 +30,7 @@ class Memory:
             "shared": Space("shared", 2, spacing_bits=22),  # its addresses must fit 32 bits
             "local": Space("local", 3, spacing_bits=36),
             "constant": Space("constant", 4, spacing_bits=36),
+            "parameter": Space("parameter", 5, spacing_bits=36),
         }
         self.addresses: dict[Variable, int] = {}
         self._arrays: dict[int, tuple[np.ndarray, int, Buffer]] = {}  # by id
@@ -108,8 +40,8 @@ class Memory:
         self._place_variables((*program.parameters, *program.variables), launch.shared_bytes)
         self._check_sizes()
 
-        self.spaces["global"].reset()
-        self.spaces["constant"].reset()
+        for name in ("global", "constant", "parameter"):
+            self.spaces[name].reset()
         for array, _, buffer in self._arrays.values():
             self._view(array, buffer)[...] = array
         for variable in program.variables:
@@ -124,9 +56,9 @@ class Memory:
 
     def start_blocks(self, blocks: int, lanes: int) -> None:
         """Give new blocks their own shared memory, and their threads local memory."""
-        self.spaces["shared"].reset(blocks, UNWRITTEN_BYTE)
-        self.spaces["local"].reset(lanes, UNWRITTEN_BYTE)
-        self.shared_written = np.zeros(self.spaces["shared"].data.size, bool)
+        self.spaces["shared"].reset(blocks, _GARBAGE_BYTE)
+        self.spaces["local"].reset(lanes, _GARBAGE_BYTE)
+        self.shared_states = np.full(self.spaces["shared"].data.size, UNWRITTEN, np.uint8)
 
     def copy_back(self) -> None:
         """Update the arrays that the kernel changed."""
@@ -172,9 +104,8 @@ class Memory:
 
     def _initial_bytes(self, variable: Variable) -> bytes:
         initial = bytearray(variable.initial)
-        for at, target in variable.pointers:
-            address = self.addresses[target] + int.from_bytes(initial[at : at + 8], "little")
-            initial[at : at + 8] = address.to_bytes(8, "little")
+        for byte in variable.addresses:
+            initial[byte.at] = (self.addresses[byte.target] + byte.offset) >> 8 * byte.index & 0xFF
         return bytes(initial)
 
     def _fill(self, variable: Variable, content: bytes) -> None:
@@ -193,7 +124,3 @@ def _source_name(symbol: str) -> str:
         return "the thread's local arrays"
     mangled = re.fullmatch(r"_ZZ.*E(\d+)(\D\w*)", symbol)
     return mangled[2][: int(mangled[1])] if mangled else symbol
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple

@@ -19,7 +19,7 @@ def merging_notes(instructions: Sequence[Instruction], opcodes: Mapping[str, int
         traced = Counter(
             STORAGE[op.type].itemsize * int(op.choice("v2", "v4")[1:] or 1)
             for op in instructions
-            if op.name == ptx_name and op.choice("shared", "shared::cta")
+            if op.name == ptx_name and op.space == "shared"
         )
         assembled: Counter[int] = Counter()
         for opcode, count in opcodes.items():

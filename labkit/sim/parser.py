@@ -48,7 +48,7 @@ def parse(ptx: str, symbol: str, source: str = "") -> Program:
     """The kernel called `symbol`. `source` is the CUDA text that its lines are quoted from."""
     module = read_module(ptx)
     kernel = module.functions[symbol]
-    parameters = [read_variable(text, "constant", {}) for text in kernel.parameters]
+    parameters = [read_variable(text, "parameter", {}) for text in kernel.parameters]
     reader = _Reader(module, kernel, source)
     reader.read_function(symbol, {parameter.name: parameter for parameter in parameters})
     reader.add("exit", (), ChainMap())
@@ -126,20 +126,28 @@ class _Reader:
             self.add("exit", (), scope, guard)
         elif name == "ret":
             self.add("bra", ("return",), scope, guard)
-        elif name == "call":
-            self._read_call(rest, guard, scope)
-        elif name == "brx":  # a switch's jump table becomes one comparison for each case
-            index, table = split_list(rest)
-            scope = scope.new_child({"chosen": Register("chosen", STORAGE["pred"])})
-            for case, target in enumerate(scope[table]):
-                self.add("setp.eq.u32", ("chosen", index, str(case)), scope)
-                self.add("bra", (target,), scope, "chosen")
+        elif name in ("call", "brx"):
+            # Each becomes several instructions, so its guard becomes a branch over them.
+            after = Label()
+            if guard:
+                opposite = guard[1:] if guard.startswith("!") else f"!{guard}"
+                self.add("bra", ("(after)",), scope.new_child({"(after)": after}), opposite)
+            (self._read_call if name == "call" else self._read_jump_table)(rest, scope)
+            after.position = len(self.statements)
         else:
             self.add(opcode, split_list(rest), scope, guard)
 
-    def _read_call(self, text: str, guard: str | None, scope: Scope) -> None:
+    def _read_jump_table(self, text: str, scope: Scope) -> None:
+        """A switch becomes one comparison for each case."""
+        index, table = split_list(text)
+        scope = scope.new_child({"(chosen)": Register("chosen", STORAGE["pred"])})
+        for case, target in enumerate(scope[table]):
+            self.add("setp.eq.u32", ("(chosen)", index, str(case)), scope)
+            self.add("bra", (target,), scope, "(chosen)")
+
+    def _read_call(self, text: str, scope: Scope) -> None:
         call = _CALL.match(text)
-        if call is None or guard or call["name"].startswith("%"):
+        if call is None or isinstance(scope.get(call["name"]), Register):
             raise UnsupportedError.at(self._place, "a call through a pointer", "Call it by name.")
         passed = (*split_list(call["results"]), *split_list(call[3]))
         callee = self._module.functions.get(call["name"])
@@ -185,7 +193,10 @@ class _Reader:
         if text.startswith("{"):
             return tuple(self._operand(item, scope) for item in split_list(text[1:-1]))
         if "|" in text:
-            return tuple(self._operand(item, scope) for item in text.split("|"))
+            pair = tuple(self._operand(item, scope) for item in text.split("|"))
+            return (
+                pair if all(isinstance(each, Register | None) for each in pair) else Special(text)
+            )
         if text.startswith("!"):
             return Negated(self._operand(text[1:], scope))
         if (number := read_number(text)) is not None:
@@ -193,12 +204,12 @@ class _Reader:
         if text.startswith("[") or "+" in text:
             base, *terms = text.strip("[]").split("+")
             offsets = [read_number(term.strip()) for term in terms]
-            if None in offsets:
+            if not all(isinstance(each, int) for each in offsets) or "." in base:
                 return Special(text)
             return Address(self._operand(base, scope), sum(int(each or 0) for each in offsets))
         if text == "_":
             return None
-        # An unknown name is refused later, together with any unknown instructions.
+        # An unknown name or expression is refused later, together with any unknown instructions.
         named = scope.get(text, Special(text))
         if isinstance(named, Register):
             self.registers.add(named)
@@ -208,5 +219,6 @@ class _Reader:
 
     def _use(self, variable: Variable) -> None:
         self.variables[variable] = None
-        for _, target in variable.pointers:
-            self._use(target)
+        for byte in variable.addresses:
+            if byte.target not in self.variables:
+                self._use(byte.target)

@@ -15,6 +15,13 @@ STORAGE: dict[str, np.dtype] = {
     **dict.fromkeys(("f32", "tf32", "f16x2", "bf16x2"), np.dtype(np.uint32)),
     "f64": np.dtype(np.uint64),
 }
+_SPACES = {
+    "global": "global",
+    "shared": "shared",
+    "shared::cta": "shared",
+    "local": "local",
+    "const": "constant",
+}
 
 
 @dataclass(frozen=True)
@@ -49,11 +56,21 @@ class Variable:
     """Named memory. As an operand it stands for its address. Dynamic shared memory has size 0."""
 
     name: str
-    space: str  # "global", "shared", "local" or "constant"
+    space: str  # "global", "shared", "local", "constant" or "parameter"
     size_bytes: int
     align_bytes: int
     initial: bytes = b""
-    pointers: tuple[tuple[int, "Variable"], ...] = ()  # addresses in `initial`, by byte offset
+    addresses: tuple["AddressByte", ...] = ()  # what `initial` lacks until memory is laid out
+
+
+@dataclass(frozen=True)
+class AddressByte:
+    """Byte `at` of an initial value is byte `index` of the address `target + offset`."""
+
+    at: int
+    target: Variable
+    offset: int
+    index: int
 
 
 @dataclass(frozen=True)
@@ -107,10 +124,15 @@ class Instruction:
         return self.types[-1]
 
     @cached_property
+    def space(self) -> str:
+        """The first address space that it names, or "" if its addresses are generic."""
+        return _SPACES.get(self.choice(*_SPACES), "")
+
+    @cached_property
     def is_strong(self) -> bool:
         """Whether it is an access that is meant to meet other threads' at the same address."""
         if self.choice("volatile"):  # in shared memory, that mostly papers over a missing barrier
-            return not self.choice("shared")
+            return self.space != "shared"
         return bool(self.choice("relaxed", "acquire", "release"))
 
     def choice(self, *options: str) -> str:

@@ -1,12 +1,12 @@
 """Finds races in a trace. Here threads run in lockstep, so a race seldom spoils the result.
 
 Two accesses race if they come from different threads, touch the same byte, at least one writes,
-and nothing orders them. A barrier orders the threads of a block, and __syncwarp() those of a warp.
+and nothing orders them. A barrier orders a block, and __syncwarp() the lanes in its mask.
 Atomics do not race with others in their scope, and nor do stores of the same value.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from numpy import ndarray
 
 from labkit.analysis.banks import WARP_LANES
 from labkit.sim.launch import Launch
-from labkit.sim.memory import Memory, Space
+from labkit.sim.memory import Memory
 from labkit.sim.problems import Problem
-from labkit.sim.trace import Event, verb
+from labkit.sim.spaces import Space
+from labkit.sim.trace import Recorder, verb
 
 
 class _Touches(NamedTuple):
@@ -26,20 +27,20 @@ class _Touches(NamedTuple):
     cell: ndarray
     time: ndarray  # the event's number
     thread: ndarray
-    warp_synced_at: ndarray
+    warp_clock: ndarray
     value: ndarray
 
 
-def find_races(events: Sequence[Event], launch: Launch, memory: Memory) -> list[Problem]:
+def find_races(recorder: Recorder, launch: Launch, memory: Memory) -> list[Problem]:
     """One example for each pair of lines that race."""
-    if not events:
+    if not recorder.events:
         return []
     # Shared memory belongs to one block, so each stretch between barriers stands alone.
     stretches = defaultdict(list)
-    for time, event in enumerate(events):
+    for time, event in enumerate(recorder.events):
         stretches[event.space, event.phase if event.space == "shared" else 0].append(time)
 
-    finder = _Finder(events, launch)
+    finder = _Finder(recorder, launch)
     races: dict[tuple[str, frozenset[int]], Problem] = {}
     for (space, _), times in stretches.items():
         for race in finder.races_among(times, memory.spaces[space]):
@@ -49,8 +50,10 @@ def find_races(events: Sequence[Event], launch: Launch, memory: Memory) -> list[
 
 
 class _Finder:
-    def __init__(self, events: Sequence[Event], launch: Launch) -> None:
+    def __init__(self, recorder: Recorder, launch: Launch) -> None:
+        events = recorder.events
         self._events, self._launch = events, launch
+        self._warp_clocks = recorder.warp_clocks.table()
         self._phase = np.array([event.phase for event in events])
         self._line = np.array([event.instruction.place.line for event in events])
         self._stores = np.array([event.op == "store" for event in events])
@@ -61,6 +64,7 @@ class _Finder:
         self._updates = np.array(updates) | (self._stores & self._atomic)
         # Fences with atomics make locks and flags, which are taken on trust. Alone they do nothing.
         self._fences = np.array([event.fences for event in events]) * self._atomic.any()
+        self._grid_fences = np.array([event.grid_fences for event in events]) * self._atomic.any()
 
     def races_among(self, times: list[int], space: Space) -> Iterator[Problem]:
         writes = [time for time in times if self._stores[time] or self._updates[time]]
@@ -107,13 +111,13 @@ class _Finder:
         event = self._events[time]
         lanes, parts = np.nonzero(written.take(cells, mode="clip"))
         zeros, value_type = np.zeros(len(lanes), np.int32), f"u{cell_bytes}"
-        synced = zeros if event.warp_synced_at is None else event.warp_synced_at[lanes]
+        clocks = zeros if event.warp_clocks is None else event.warp_clocks[lanes]
         values = (
             zeros.astype(value_type)
             if event.data is None
             else event.data.view(value_type)[lanes, parts]
         )
-        return _Touches(cells[lanes, parts], zeros + time, event.threads[lanes], synced, values)
+        return _Touches(cells[lanes, parts], zeros + time, event.threads[lanes], clocks, values)
 
     def _unordered(self, touches: _Touches, earlier: ndarray, later: ndarray) -> ndarray:
         one, other = touches.thread[earlier], touches.thread[later]
@@ -121,12 +125,14 @@ class _Finder:
         same_block = one // self._launch.block_lanes == other // self._launch.block_lanes
         same_warp = one // WARP_LANES == other // WARP_LANES
         same_value = touches.value[earlier] == touches.value[later]
+        synced_at = self._warp_clocks[touches.warp_clock[later], one % WARP_LANES]
         in_scope = same_block | ~(self._block_scoped[then] | self._block_scoped[now])
         return ~(
             (one == other)
             | (same_block & (self._phase[then] != self._phase[now]))
-            | (same_warp & (touches.warp_synced_at[later] > then))
-            | (self._fences[then] != self._fences[now])
+            | (same_warp & (synced_at > then))
+            | (same_block & (self._fences[then] != self._fences[now]))
+            | (self._grid_fences[then] != self._grid_fences[now])
             | (self._atomic[then] & self._atomic[now] & in_scope)
             | (self._stores[then] & self._stores[now] & same_value)
         )

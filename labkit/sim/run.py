@@ -68,7 +68,7 @@ def simulate(
             recorder.phase += 1
     memory.copy_back()
 
-    problems = (*find_races(recorder.events, launch, memory), *recorder.problems.values())
+    problems = (*find_races(recorder, launch, memory), *recorder.problems.values())
     trace = gather_sites(recorder.events)
 
     def find_notes() -> tuple[str, ...]:

@@ -46,7 +46,7 @@ class Threads:
 
         self.executed = np.zeros(self.count, np.int64)  # instructions; also serves as the clock
         self.carry = np.zeros(self.count, bool)
-        self.warp_synced_at: np.ndarray | None = None  # the time of the last __syncwarp()
+        self.warp_clocks: np.ndarray | None = None  # see WarpClocks; None until a __syncwarp()
         self.copy_groups = np.zeros(self.count, np.int32)  # committed so far
         self.copies: list[AsyncCopy] = []
         self._registers: dict[Register, np.ndarray] = {}

@@ -7,6 +7,7 @@ import numpy as np
 from labkit.analysis.banks import WARP_LANES
 from labkit.sim.problems import KernelFault, Problem
 from labkit.sim.program import Instruction
+from labkit.sim.warp_clocks import WarpClocks
 
 MAX_REQUESTS = 2**21  # about 1 GB
 
@@ -26,8 +27,9 @@ class Event:
     is_request: bool  # False for the arrival of a cp.async, which was counted when it started
     # What orders it against other events:
     phase: int  # barriers so far
-    fences: int  # __threadfence() calls so far
-    warp_synced_at: np.ndarray | None  # the events before each thread's last __syncwarp()
+    fences: int  # so far; an acquire or a release counts as one
+    grid_fences: int  # those of them that reach beyond a block
+    warp_clocks: np.ndarray | None  # each thread's number in `WarpClocks`
 
     def starts_request(self) -> np.ndarray:
         """For each thread, whether it is the first of its warp."""
@@ -42,7 +44,13 @@ class Recorder:
     printed: list[str] = field(default_factory=list)
     phase: int = 0
     fences: int = 0
+    grid_fences: int = 0
+    warp_clocks: WarpClocks = field(default_factory=WarpClocks)
     requests: int = 0
+
+    def fence(self, instruction: Instruction) -> None:
+        self.fences += 1
+        self.grid_fences += "cta" not in instruction.words
 
     def add(self, event: Event) -> None:
         self.events.append(event)

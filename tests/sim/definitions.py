@@ -227,6 +227,14 @@ def _define_floats(t):
             define(f"cvt.{mode}.{t}.{other}", t, [other], partial(rounded, type=t, mode=mode))
 
 
+def _flush(a):
+    return a * 0 if abs(a) < 2**-126 else a
+
+
+def _saturate(a):
+    return min(a, 1.0) if a > 0 else 0.0
+
+
 def _to_fp8(type, *high_and_low):
     top = largest(type)
     return [rounded(x if x != x else max(-top, min(x, top)), type) for x in reversed(high_and_low)]
@@ -243,6 +251,11 @@ WORDS = ["b32"] * 3
 define("add.sat.s32", "s32", ["s32"] * 2, lambda a, b: clamp(a + b, "s32"))
 define("mul24.lo.s32", "s32", ["s32"] * 2, lambda a, b: wrap(a, "s24") * wrap(b, "s24"))
 define("mul24.hi.u32", "u32", ["u32"] * 2, lambda a, b: wrap(a, "u24") * wrap(b, "u24") >> 16)
+define("sub.sat.s32", "s32", ["s32"] * 2, lambda a, b: clamp(a - b, "s32"))
+define("mad24.lo.u32", "u32", WORDS, lambda a, b, c: wrap(a, "u24") * wrap(b, "u24") + c)
+define("mad24.hi.s32", "s32", WORDS, lambda a, b, c: (wrap(a, "s24") * wrap(b, "s24") >> 16) + c)
+for name, same in {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.items():
+    define(f"setp.{name}.u32", "pred", ["u32"] * 2, getattr(operator, same))
 define("bfind.shiftamt.u32", "s32", ["u32"], lambda a: 32 - a.bit_length() if a else -1)
 define("fns.b32", "s32", ["b32", "u32", "s32"], _nth_bit)
 define("prmt.b32", "b32", WORDS, _permute)
@@ -268,11 +281,27 @@ for new, old in (("f32", "f64"), ("f16", "f64"), ("f16", "f32"), ("bf16", "f32")
         define(f"cvt.{mode}.{new}.{old}", new, [old], partial(rounded, type=new, mode=mode))
 define("cvt.f32.f16", "f32", ["f16"], float)
 define("cvt.f64.f32", "f64", ["f32"], float)
-define("cvt.sat.f32.f32", "f32", ["f32"], lambda a: min(a, 1.0) if a > 0 else 0.0)
-define("cvt.ftz.f32.f32", "f32", ["f32"], lambda a: a * 0 if abs(a) < 2**-126 else a)
+define("cvt.sat.f32.f32", "f32", ["f32"], _saturate)
+define("cvt.ftz.f32.f32", "f32", ["f32"], _flush)
 define("copysign.f32", "f32", ["f32"] * 2, lambda a, b: None if a != a else math.copysign(b, a))
 define("testp.finite.f32", "pred", ["f32"], math.isfinite)
 define("testp.subnormal.f32", "pred", ["f32"], lambda a: 0 < abs(a) < 2**-126)
+define("setp.nan.f32", "pred", ["f32"] * 2, lambda a, b: a != a or b != b)
+define("setp.lt.ftz.f32", "pred", ["f32"] * 2, lambda a, b: _flush(a) < _flush(b))
+define("min.ftz.f32", "f32", ["f32"] * 2, lambda a, b: _extreme(min, _flush(a), _flush(b)))
+define(
+    "max.NaN.f32",
+    "f32",
+    ["f32"] * 2,
+    lambda a, b: _extreme(max, a, b) if a == a and b == b else math.nan,
+)
+_add = DEFINITIONS["add.rn.f32"][2]
+define("add.rn.ftz.f32", "f32", ["f32"] * 2, lambda a, b: _flush(_add(_flush(a), _flush(b))))
+define("add.rn.sat.f32", "f32", ["f32"] * 2, lambda a, b: _saturate(_add(a, b)))
+for mode in MODES:
+    define(
+        f"rcp.{mode}.f32", "f32", ["f32"], partial(_arithmetic, operator.truediv, "f32", mode, 1.0)
+    )
 define("set.lt.u32.f32", "u32", ["f32"] * 2, lambda a, b: -(a < b))
 
 # A packed value is a list, low half first.

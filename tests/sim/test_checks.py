@@ -64,6 +64,42 @@ def test_syncwarp_orders_only_a_warp():
     assert racing_lines("s[t] = x[t]; __syncwarp();", "y[t] = s[t ^ 32];") == [{3, 4}]
 
 
+def test_syncwarp_orders_only_the_lanes_in_its_mask():
+    halves = "s[t] = x[t]; __syncwarp(0xffff << (t & 16));"
+    assert racing_lines(halves, "y[t] = s[t ^ 15];") == []
+    assert racing_lines(halves, "y[t] = s[t ^ 16];") == [{3, 4}]
+    low_half = "s[t] = x[t]; if (t >= 16) return; __syncwarp(0xffff);"
+    assert racing_lines(low_half, "y[t] = s[t + 16];") == [{3, 4}]
+
+
+def test_order_carries_through_a_chain_of_syncwarps():
+    first, second = "if (t < 2) __syncwarp(0b011);", "if (t == 1 || t == 2) __syncwarp(0b110);"
+    write, read = "if (t == 0) s[0] = n;", "if (t == 2) y[0] = s[0];"
+    assert racing_lines(write, first + second, read) == []
+    assert racing_lines(write, second + first, read) == [{3, 5}]
+
+
+@pytest.mark.parametrize(
+    ("release", "acquire", "grid", "is_ordered"),
+    [
+        ("st.release.gpu", "ld.acquire.gpu", 2, True),
+        ("st.relaxed.gpu", "ld.relaxed.gpu", 2, False),
+        ("fence.gpu; st.relaxed.gpu", "ld.acquire.gpu", 2, True),
+        ("fence.cta; st.relaxed.gpu", "ld.relaxed.gpu", 2, False),
+        ("st.release.cta", "ld.acquire.cta", 1, True),
+    ],
+)
+def test_a_flag_orders_data_within_the_scope_of_its_fence(release, acquire, grid, is_ordered):
+    lines = (
+        "if (t == 0 && blockIdx.x == 0) { y[1] = 7;",
+        f'asm volatile("{release}.b32 [%0], 1;" :: "l"(y) : "memory"); }}',
+        "if (t == 32 && blockIdx.x == gridDim.x - 1) {",
+        f'while (!n) asm volatile("{acquire}.b32 %0, [%1];" : "=r"(n) : "l"(y) : "memory");',
+        "x[0] = y[1]; }",
+    )
+    assert racing_lines(*lines, grid=grid) == ([] if is_ordered else [{3, 7}])
+
+
 def test_no_barrier_orders_two_blocks():
     lines = (
         "if (blockIdx.x == 0) y[t] = t + 1;",
@@ -96,6 +132,21 @@ def test_an_asynchronous_copy_arrives_only_when_waited_for():
     assert "cp.async is still under way" in problem.detail
     # A barrier before the wait does not cover other threads' copies.
     assert racing_lines(COPY_ASYNC, "__syncthreads();" + WAIT, "y[t] = s[63 - t];") == [{3, 5}]
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("y[t] = s[t];", "unwritten read"),
+        ("((volatile int*)s)[t] = n;", "overwritten copy"),
+        (COPY_ASYNC, "overwritten copy"),
+    ],
+)
+def test_even_its_own_thread_must_wait_for_a_copy(line, kind):
+    start = "s[t] = t;" + COPY_ASYNC
+    (problem,) = simulate(start, line, WAIT).problems
+    assert (problem.kind, problem.line) == (kind, 4)
+    assert simulate(start + WAIT, line, WAIT).problems == ()
 
 
 def test_barriers_and_shuffles_in_branches():
@@ -135,6 +186,7 @@ def test_barriers_and_shuffles_in_branches():
         ("while (n) y[t] = atomicAdd(x, 1);", "over budget", "more than 1,000 instructions"),
         ("for (;;) __syncthreads();", "over budget", "budget="),
         ("if (t < 16) y[t] = __shfl_xor_sync(~0u, t, 1); __syncthreads();", "deadlock", "mask"),
+        ("__syncwarp(t & 16 ? ~0u << 16 : ~0u); __syncthreads();", "deadlock", "same mask"),
         ("y[t] = __ballot_sync(0xffff, x[t]);", "bad mask", "thread 16"),
         ("if (t == 5) __trap();", "trap", "thread 5"),
         ("assert(t < 7);", "failed assertion", "thread 7 of block 0 found that `t < 7` is false"),
@@ -162,6 +214,10 @@ def test_the_trace_has_a_limit(monkeypatch):
         ('asm volatile("cp.async.bulk.commit_group;");', "cp.async.bulk.commit_group"),
         ('asm volatile("bar.sync 1, 32;");', "bar.sync"),
         ('asm("mov.u32 %0, %%smid;" : "=r"(y[t]));', "%smid"),
+        ('asm("prmt.b32.f4e %0, %0, 1, 2;" : "+r"(x[t]));', "prmt.b32.f4e"),
+        ('asm("mad.hi.sat.s32 %0, %0, 1, 2;" : "+r"(x[t]));', "mad.hi.sat.s32"),
+        ('asm("lop3.b32 %0, %0, 1, 2, 0xf0|0xcc;" : "+r"(x[t]));', r"0xf0\|0xcc"),
+        ('asm("add.f32 %0, %0, 1.5+2.5;" : "+r"(x[t]));', r"1.5\+2.5"),
         ("*(void**)y = malloc(n);", "malloc"),
     ],
 )
@@ -225,6 +281,14 @@ def test_a_bad_launch_is_refused(grid, block, args, words):
 def test_printf_formats_as_c_does():
     line = 'if (t == 0) printf("%#o %#x %#x %+u %a %A", 8, 0, 255, 3, 1.5, 0.25);'
     assert simulate(line).printed == "010 0 0xff 3 0x1.8p+0 0X1P-2"
+    line = 'if (t == 0) printf("%hhx %hhd %hu %ld %.*f", -1, 200, -1, -2l, -1, 0.5);'
+    assert simulate(line).printed == "ff -56 65535 -2 0.500000"
+
+
+def test_a_file_keeps_its_name_beyond_ascii(tmp_path):
+    (tmp_path / "été.cu").write_text("__global__ void k() { __trap(); }")
+    with pytest.raises(KernelFault, match=r"at été\.cu:1"):
+        Kernel(tmp_path / "été.cu", "k").simulate(1, 1, ())
 
 
 @pytest.mark.parametrize(
@@ -234,6 +298,18 @@ def test_printf_formats_as_c_does():
         (
             "int own[2] = {}; y[t] = atomicAdd(n ? x : own, t);",
             "local memory, but it works only on global and shared",
+        ),
+        (
+            'asm volatile("ldmatrix.sync.aligned.m8n8.x1.b16 {%0}, [%1];" : "=r"(n) : "l"(x));',
+            "global memory, but it works only on shared",
+        ),
+        (
+            'asm volatile("ld.local.b32 %0, [%1];" : "=r"(n) : "l"(x));',
+            "global memory, but it works only on local",
+        ),
+        (
+            "static __constant__ int fixed[64]; int* volatile p = n ? x : fixed; p[t] = 1;",
+            "constant memory, but it works only on global, shared and local",
         ),
         (COPY_ASYNC.replace("(x + t)", "(s + t)"), "cp.async.* shared memory"),
         (COPY_ASYNC.replace(", 4;", ", 4, %2;").replace(' : "m', ', "r"(t) : "m'), "to read 63"),

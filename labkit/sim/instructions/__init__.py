@@ -1,6 +1,8 @@
 """What each PTX instruction does, one family a module."""
 
 from labkit.sim.instructions import (  # noqa: F401  (importing a module fills the table)
+    async_copies,
+    atomics,
     bitwise,
     compare,
     control,

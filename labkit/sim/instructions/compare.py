@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-from labkit.sim.floats import FORMATS, decode, encode
+from labkit.sim.floats import decode, encode, is_float
 from labkit.sim.instructions.table import BITS, FLOATS, INTEGERS, as_tuple, computes, defines
 from labkit.sim.program import STORAGE, Instruction
 from labkit.sim.threads import Threads
@@ -44,11 +44,11 @@ def set_predicate(threads: Threads, op: Instruction) -> None:
 
 
 # A float from comparing integers is left out: an H100 gave the bits 1, where the manual says 1.0.
-@defines("set", _WORDS, only_if=lambda op: _is_float(op.type) or not _is_float(op.types[0]))
+@defines("set", _WORDS, only_if=lambda op: is_float(op.type) or not is_float(op.types[0]))
 def set_number(threads: Threads, op: Instruction) -> None:
     """True is 1.0 as a float, and all ones as an integer."""
     holds, result_type = _combined(threads, op, _compare(threads, op)), op.types[0]
-    if _is_float(result_type):
+    if is_float(result_type):
         result = encode(holds.astype(np.float64), result_type)
     else:
         part_bytes = STORAGE[result_type].itemsize * len(threads.ids) // len(holds)
@@ -63,11 +63,11 @@ def select(op: Instruction, a: ndarray, b: ndarray, condition: ndarray) -> ndarr
 
 def _compare(threads: Threads, op: Instruction) -> ndarray:
     a, b = (threads.read(operand, op.type) for operand in op.operands[1:3])
-    if _is_float(op.type):
+    if is_float(op.type):
         a, b = (decode(bits, op.type, "ftz" in op.words) for bits in (a, b))
-    if opposite := _OPPOSITE.get(op.words[0]):
-        return ~_ORDERED[opposite](a, b)
-    return _ORDERED[op.words[0]](a, b)
+    if unordered := op.choice(*_OPPOSITE):
+        return ~_ORDERED[_OPPOSITE[unordered]](a, b)
+    return _ORDERED[op.choice(*_ORDERED)](a, b)
 
 
 def _combined(threads: Threads, op: Instruction, holds: ndarray) -> ndarray:
@@ -75,7 +75,3 @@ def _combined(threads: Threads, op: Instruction, holds: ndarray) -> ndarray:
         other = threads.read(op.operands[3], "pred")
         return _COMBINE[how](holds, other.repeat(len(holds) // len(other)))
     return holds
-
-
-def _is_float(type: str) -> bool:
-    return type.removesuffix("x2") in FORMATS

@@ -32,7 +32,7 @@ def barrier_with_vote(threads: Threads, op: Instruction) -> None:
 
 @defines("membar fence", "cta gl gpu sys sc acq_rel")
 def fence(threads: Threads, op: Instruction) -> None:
-    threads.recorder.fences += 1
+    threads.recorder.fence(op)
 
 
 @defines("trap")

@@ -22,6 +22,7 @@ _FUNCTIONS: dict[str, Callable[..., ndarray]] = {
     "cos": np.cos,
     "tanh": np.tanh,
 }
+_ROUGH_NAN = np.uint64(0x7FFFFFFF << 32).view(np.float64)
 
 
 def rounding(op: Instruction) -> str:
@@ -94,7 +95,15 @@ def function(op: Instruction, *sources: ndarray) -> ndarray:
         # It multiplies by the reciprocal, and flushes a subnormal one to zero.
         a, b = sources
         return np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b)
+    if op.type == "f64" and "ftz" in op.words:
+        # The rough reciprocal and reciprocal root read and write only a double's high word.
+        result = _high_word(_FUNCTIONS[op.name](_high_word(*sources)))
+        return np.where(np.isnan(result), _ROUGH_NAN, result)
     return _FUNCTIONS[op.name](*sources)
+
+
+def _high_word(values: ndarray) -> ndarray:
+    return (values.view(np.uint64) >> 32 << 32).view(np.float64)
 
 
 @_computes_float("min max", "NaN")
@@ -109,7 +118,8 @@ def extreme(op: Instruction, a: ndarray, b: ndarray) -> ndarray:
 
 @_computes_float("abs neg")
 def change_sign(op: Instruction, a: ndarray) -> ndarray:
-    return np.abs(a) if op.name == "abs" else -a
+    """The absolute value of a float64 NaN is that very NaN."""
+    return np.where(np.isnan(a), a, np.abs(a)) if op.name == "abs" else -a
 
 
 @computes("copysign", "f32 f64")
@@ -122,11 +132,12 @@ def copy_sign(op: Instruction, sign: ndarray, magnitude: ndarray) -> ndarray:
 def classify(op: Instruction, bits: ndarray) -> ndarray:
     size = np.abs(decode(bits, op.type))
     subnormal = (size > 0) & (size < np.finfo(format_of(op.type)).smallest_normal)
-    return {
+    answers = {
         "finite": np.isfinite(size),
         "infinite": np.isinf(size),
         "number": ~np.isnan(size),
         "notanumber": np.isnan(size),
         "normal": np.isfinite(size) & ~subnormal,
         "subnormal": subnormal,
-    }[op.words[0]]
+    }
+    return answers[op.choice(*answers)]

@@ -7,6 +7,8 @@ from labkit.sim.instructions.table import INTEGERS, computes, defines
 from labkit.sim.program import Instruction
 from labkit.sim.threads import Threads
 
+_ELEMENTARY = {"abs": np.abs, "neg": np.negative, "min": np.minimum, "max": np.maximum}
+
 
 @computes("add sub", f"{INTEGERS} sat")
 def add(op: Instruction, a: ndarray, b: ndarray) -> ndarray:
@@ -67,9 +69,7 @@ def divide(op: Instruction, a: ndarray, b: ndarray) -> ndarray:
 
 @computes("abs neg min max", INTEGERS)
 def elementary(op: Instruction, *sources: ndarray) -> ndarray:
-    return {"abs": np.abs, "neg": np.negative, "min": np.minimum, "max": np.maximum}[op.name](
-        *sources
-    )
+    return _ELEMENTARY[op.name](*sources)
 
 
 @computes("sad", INTEGERS)

@@ -14,7 +14,7 @@ from labkit.analysis.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, WARP_LANES
 from labkit.sim.access import MemoryAccess
 from labkit.sim.floats import FORMATS, decode, encode
 from labkit.sim.instructions.table import as_tuple, defines
-from labkit.sim.instructions.warp import ALL_LANES, lane_bits
+from labkit.sim.lanes import ALL_LANES, lane_bits
 from labkit.sim.program import Instruction, Operand
 from labkit.sim.threads import Threads
 

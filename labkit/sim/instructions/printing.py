@@ -7,7 +7,6 @@ import numpy as np
 
 from labkit.sim.access import MemoryAccess
 from labkit.sim.instructions.table import defines
-from labkit.sim.memory import WINDOW_BITS
 from labkit.sim.program import Instruction, Operand
 from labkit.sim.threads import Threads
 
@@ -16,6 +15,7 @@ MAX_PRINTS = 10_000
 _CONVERSION = re.compile(
     r"%([-+ #0]*(?:\d+|\*)?(?:\.(?:\d*|\*))?)(hh|h|ll|l|z)?([diuoxXcspfFeEgGaA%])"
 )
+_INTEGER_BITS = {"hh": 8, "h": 16, None: 32, "l": 64, "ll": 64, "z": 64}
 
 
 @defines("vprintf")
@@ -75,6 +75,7 @@ class _Reader:
         def convert(match: re.Match[str]) -> str:
             flags, length, letter = match.groups()
             flags = re.sub(r"\*", lambda _: str(take("i")), flags)
+            flags = re.sub(r"\.-\d+", "", flags)  # a negative precision is none
             if letter == "%":
                 return "%"
             if letter in "aA":
@@ -84,16 +85,17 @@ class _Reader:
                 return f"%{flags}{letter}" % take("d")
             if letter in "sp":
                 return f"%{flags}s" % (self.string if letter == "s" else hex)(take("q"))
-            code = "q" if length in ("l", "ll", "z") else "i"
-            value = take(code if letter in "di" else code.upper())
-            return _format_integer(flags, letter, value)
+            bits = _INTEGER_BITS[length]
+            value = take("Q" if bits == 64 else "I") % 2**bits  # a narrower one arrives as an int
+            is_negative = letter in "di" and value >= 2 ** (bits - 1)
+            return _format_integer(flags, letter, value - is_negative * 2**bits)
 
         return _CONVERSION.sub(convert, self.string(template))
 
     def _rest_of_buffer(self, address: int, most_bytes: int = 4096) -> bytes:
         threads = self._threads
         for space in threads.memory.spaces.values():
-            if space.window >> WINDOW_BITS == address >> WINDOW_BITS:
+            if space.contains(address):
                 (offset,), (inside,) = space.locate(np.array([address]), 1)
                 if inside:
                     copy = {"shared": threads.block[self._index], "local": self._index}

@@ -5,12 +5,10 @@ from numpy import ndarray
 
 from labkit.analysis.banks import WARP_LANES
 from labkit.sim.instructions.table import as_tuple, defines
+from labkit.sim.lanes import ALL_LANES, lane_bits, lanes_in
 from labkit.sim.program import Instruction
 from labkit.sim.threads import Threads
 
-ALL_LANES = 0xFFFFFFFF
-
-_LANES = np.arange(WARP_LANES, dtype=np.uint32)
 _REDUCTIONS = {
     "add": np.add,
     "min": np.minimum,
@@ -19,11 +17,6 @@ _REDUCTIONS = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
-
-
-def lane_bits(mask: ndarray) -> ndarray:
-    """One word for each 32 booleans, with lane 0 in the lowest bit."""
-    return np.packbits(mask.ravel(), bitorder="little").view(np.uint32)
 
 
 def members(threads: Threads, op: Instruction) -> ndarray:
@@ -39,9 +32,12 @@ def members(threads: Threads, op: Instruction) -> ndarray:
 
 @defines("bar", "warp sync", kind="warp", only_if=lambda op: "warp" in op.words)
 def sync_warp(threads: Threads, op: Instruction) -> None:
-    if threads.warp_synced_at is None:
-        threads.warp_synced_at = np.zeros(threads.count, np.int32)
-    threads.warp_synced_at[threads.active] = len(threads.recorder.events)
+    if threads.warp_clocks is None:
+        threads.warp_clocks = np.zeros(threads.count, np.int32)
+    recorder, warps = threads.recorder, threads.ids // WARP_LANES
+    threads.warp_clocks[threads.active] = recorder.warp_clocks.meet(
+        warps, members(threads, op), threads.warp_clocks[threads.active], len(recorder.events)
+    )
 
 
 @defines("activemask", "b32")
@@ -106,7 +102,7 @@ def match(threads: Threads, op: Instruction) -> None:
 @defines("redux", f"sync u32 s32 b32 {' '.join(_REDUCTIONS)}", kind="warp")
 def reduce(threads: Threads, op: Instruction) -> None:
     values, how = threads.read(op.operands[1], op.type), op.choice(*_REDUCTIONS)
-    counted = (_present(threads, op)[:, None] >> _LANES & 1) == 1
+    counted = lanes_in(_present(threads, op))
     neutral = 0 if how in ("add", "xor") else values[:, None]
     terms = np.where(counted, _whole_warp(threads, values), neutral)
     threads.write(op.operands[0], _REDUCTIONS[how].reduce(terms, axis=1))

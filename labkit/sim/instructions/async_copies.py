@@ -1,0 +1,66 @@
+"""cp.async: copies from global to shared memory that a thread starts, and later waits for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from labkit.sim.access import MemoryAccess, generic_addresses
+from labkit.sim.instructions.loads import HINTS
+from labkit.sim.instructions.table import defines
+from labkit.sim.program import STORAGE, Instruction
+from labkit.sim.threads import AsyncCopy, Threads
+
+
+@defines("cp", "async commit_group")
+def commit_copies(threads: Threads, op: Instruction) -> None:
+    threads.copy_groups[threads.active] += 1
+
+
+@defines("cp", "async wait_group wait_all")
+def wait_for_copies(threads: Threads, op: Instruction) -> None:
+    """Copies arrive as late as they may, so that a missing wait shows as a wrong result."""
+    if "wait_all" in op.words:
+        commit_copies(threads, op)
+    may_remain = op.operands[0] if op.operands else 0
+    assert isinstance(may_remain, int)
+    under_way = []
+    for copy in threads.copies:
+        due = threads.mask[copy.ids] & (copy.groups < threads.copy_groups[copy.ids] - may_remain)
+        width = copy.data.shape[1]
+        arrival = MemoryAccess(
+            threads, copy.instruction, "store", width, copy.ids[due], copy.addresses[due]
+        )
+        arrival.store(copy.data[due], is_request=False)
+        if not due.all():
+            rest = (each[~due] for each in (copy.ids, copy.groups, copy.addresses, copy.data))
+            under_way.append(AsyncCopy(copy.instruction, *rest))
+    threads.copies = under_way
+
+
+@defines("cp", f"async shared shared::cta global {HINTS}")
+def start_copy(threads: Threads, op: Instruction) -> None:
+    """A fourth operand says how many of the bytes to read. The rest become zeros."""
+    target, source, width, *limit = op.operands
+    assert isinstance(width, int)
+    wanted = threads.read(limit[0] if limit else width, "u32")
+    if limit and getattr(limit[0], "dtype", None) == STORAGE["pred"]:  # "ignore the source"
+        wanted = np.where(wanted, 0, width)
+    if (wanted > width).any():
+        first = wanted.argmax()
+        what = (
+            f"asks a cp.async of {width} bytes to read {wanted[first]:,}, which is undefined on a "
+            f"GPU. Keep the count from 0 to {width}."
+        )
+        raise threads.fault("bad copy size", op, threads.ids[first], what)
+
+    sources = generic_addresses(threads, source, is_shared=False)
+    reads = wanted > 0
+    data = np.zeros((len(threads.ids), width), np.uint8)
+    reading = MemoryAccess(threads, op, "load", width, threads.ids[reads], sources[reads])
+    data[reads] = replace(reading, needed_bytes=wanted[reads]).load()
+    data[np.arange(width) >= wanted[:, None]] = 0
+
+    writing = MemoryAccess.of(threads, op, "store", width, target)
+    writing.announce(data)
+    groups = threads.copy_groups[threads.ids]
+    threads.copies.append(AsyncCopy(op, threads.ids, groups, writing.addresses, data))

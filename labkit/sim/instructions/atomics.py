@@ -1,0 +1,60 @@
+"""Atomic updates of global and shared memory."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from labkit.sim.access import MemoryAccess
+from labkit.sim.floats import format_of, is_float
+from labkit.sim.instructions.loads import ORDERINGS, SPACES
+from labkit.sim.instructions.table import BITS, FLOATS, INTEGERS, defines
+from labkit.sim.program import STORAGE, Instruction
+from labkit.sim.threads import Threads
+
+_SMALLEST_NORMAL_F32 = np.finfo(np.float32).smallest_normal
+
+_UPDATES: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "min": min,
+    "max": max,
+    "exch": lambda old, new: new,
+    "cas": lambda old, expected, new: new if old == expected else old,
+    "inc": lambda old, limit: 0 if old >= limit else old + 1,
+    "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
+}
+
+
+@defines("atom red", f"{SPACES} {ORDERINGS} {BITS} {INTEGERS} {FLOATS} noftz {' '.join(_UPDATES)}")
+def atomic(threads: Threads, op: Instruction) -> None:
+    """One thread after another, in order. On a GPU the order is anyone's guess."""
+    result, address, *sources = op.operands if op.name == "atom" else (None, *op.operands)
+    storage, update = STORAGE[op.type], _UPDATES[op.choice(*_UPDATES)]
+    dtype = format_of(op.type) if is_float(op.type) else storage
+    parts = storage.itemsize // dtype.itemsize  # a packed pair is two updates
+    arguments = [threads.read(source, op.type) for source in sources]
+
+    before = np.empty(len(threads.ids), storage)
+    access = MemoryAccess.of(threads, op, "atomic", storage.itemsize, address)
+    for space, chosen, slots in access.parts():
+        cells, found = space.data.view(dtype), []
+        indices = (slots[:, None] * parts + np.arange(parts)).ravel().tolist()
+        columns = (each[chosen].view(dtype) for each in arguments)
+        flushes = op.type == "f32" and space.name == "global"  # in shared memory, subnormals stay
+        apply = _add_without_subnormals if flushes else update
+        for index, *values in zip(indices, *columns, strict=True):
+            found.append(cells[index])
+            cells[index] = apply(found[-1], *values)
+        before[chosen] = np.array(found, dtype).view(storage)
+    threads.write(result, before)
+
+
+def _add_without_subnormals(a: np.float32, b: np.float32) -> np.float32:
+    def flushed(value: np.float32) -> np.float32:
+        return value * 0 if abs(value) < _SMALLEST_NORMAL_F32 else value
+
+    return flushed(flushed(a) + flushed(b))

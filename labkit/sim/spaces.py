@@ -1,0 +1,84 @@
+"""An address space, and the buffers in it.
+
+Every array and variable gets addresses far from all others. So an index that runs off the end of
+one is caught, where on a GPU it would quietly land in the next.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+WINDOW_BITS = 48  # the bits of an address above these say which space it is in
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+    start: int  # in bytes from the start of its space
+    size_bytes: int
+    item_bytes: int = 1
+
+    def describe(self, offset: int) -> str:
+        """A byte of it, as an index where the size of an element is known."""
+        unit = "element" if self.item_bytes > 1 else "byte"
+        return f"{unit} {offset // self.item_bytes:,} of {self.name}"
+
+
+class Space:
+    """Buffers laid end to end in `data`, in one copy for each block or thread that owns one."""
+
+    def __init__(self, name: str, number: int, spacing_bits: int) -> None:
+        self.name = name
+        self.window = number << WINDOW_BITS
+        self.buffers = [Buffer("no array", 0, 0)]  # where null and wild pointers land
+        self.size_bytes = 0
+        self._spacing_bits = spacing_bits
+
+    def allocate(self, name: str, size_bytes: int, align_bytes: int, item_bytes: int = 1) -> int:
+        """Make room for a buffer, and return its address."""
+        last = self.buffers[-1]
+        start = _round_up(last.start + last.size_bytes, align_bytes)
+        self.buffers.append(Buffer(name, start, size_bytes, item_bytes))
+        self.size_bytes = _round_up(start + size_bytes, 16)
+        return self.window + ((len(self.buffers) - 1) << self._spacing_bits) + start
+
+    def reset(self, copies: int = 1, fill: int = 0) -> None:
+        self.data = np.full(copies * self.size_bytes, fill, np.uint8)
+        self._starts = np.array([buffer.start for buffer in self.buffers])
+        self._ends = self._starts + [buffer.size_bytes for buffer in self.buffers]
+
+    def contains(self, addresses: Any) -> Any:
+        """Whether generic addresses point into this space, in bounds or not."""
+        return addresses >> WINDOW_BITS == self.window >> WINDOW_BITS
+
+    def locate(
+        self, addresses: np.ndarray, width: int | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each address as an offset into one copy of the space, and whether it is in bounds."""
+        numbers, offsets = self._split(addresses)
+        starts, ends = (each.take(numbers, mode="clip") for each in (self._starts, self._ends))
+        in_a_buffer = numbers < len(self._ends)
+        return offsets, in_a_buffer & (offsets >= starts) & (offsets + width <= ends)
+
+    def describe_address(self, address: int) -> str:
+        number, offset = (int(each[0]) for each in self._split(np.array([address])))
+        if not 0 < number < len(self.buffers):
+            return f"{int(address) % 2**64:#x}, which is in no array (a null or wild pointer)"
+        buffer = self.buffers[number]
+        count = buffer.size_bytes // buffer.item_bytes
+        return f"{buffer.describe(offset - buffer.start)}, which has {count:,}"
+
+    def describe_offset(self, offset: int) -> str:
+        buffer = next(each for each in reversed(self.buffers) if each.start <= offset)
+        return buffer.describe(offset - buffer.start)
+
+    def _split(self, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest buffer's number, and the offset."""
+        relative = addresses - self.window
+        numbers = (relative + (1 << self._spacing_bits - 1)) >> self._spacing_bits
+        return numbers, relative - (numbers << self._spacing_bits)
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
