@@ -56,7 +56,7 @@ class Attempt:
         self._start(f"{self._name}({listed})")
         try:
             result = self._answer(*copy.deepcopy(list(arguments.values())))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             _, *frames = traceback.extract_tb(error.__traceback__)  # the first is this one
             place = f"\nat line {frames[0].lineno}: {frames[0].line}" if frames else ""
             self.fail(f"raises {type(error).__name__}: {error}{place}")
@@ -133,7 +133,11 @@ class Attempt:
         extents = tuple(size(Layout(mode)) for mode in modes)
         if extents != wanted.shape and (wanted.ndim > 1 or size(got) != wanted.size):
             self.fail(f"gives {got}, whose modes have the sizes {extents}, not {wanted.shape}.")
-        self.expect(got.offsets().reshape(wanted.shape, order="F"), wanted, "offset")
+        try:
+            offsets = got.offsets()
+        except LabkitError:
+            self.fail(f"gives {got}, whose offsets are far too large.")
+        self.expect(offsets.reshape(wanted.shape, order="F"), wanted, "offset")
 
     def fail(self, complaint: str, *drawn: object) -> NoReturn:
         """The result is wrong. `complaint` goes on from the case, as in "gives 3"."""

@@ -41,7 +41,7 @@ def judge_pack_nibbles(attempt: Attempt) -> None:
         values[0] = -2
         storage = np.zeros(ceil_div(n, 2), np.uint8)
         case = f"n = {n} and values that start {values[:4].tolist()}"
-        attempt.simulate(case, grid=ceil_div(n, 64), block=64, args=(values, storage, n))
+        attempt.simulate(case, grid=ceil_div(n, 64), block=64, args=(values.copy(), storage, n))
         attempt.expect(storage, lk.pack(values, "int4").storage, "storage", in_hex=True)
 
 

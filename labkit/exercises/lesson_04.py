@@ -48,7 +48,8 @@ def judge_least_padding(attempt: Attempt) -> None:
 def judge_transpose_tile(attempt: Attempt) -> None:
     for rows, columns in [(1, 1), (2, 3), (32, 32), (33, 31), (40, 70)]:
         matrix = attempt.rng.integers(1, 100, (rows, columns)).astype(np.float32)
-        out, grid = blank((columns, rows), np.float32), (ceil_div(columns, 32), ceil_div(rows, 32))
+        out = blank((columns, rows), np.float32)
+        grid = (ceil_div(columns, 32), ceil_div(rows, 32))
         case = f"rows = {rows} and columns = {columns}"
         run = attempt.simulate(case, grid, (32, 32), (matrix.copy(), out, rows, columns))
         attempt.expect(out, matrix.T, "out")

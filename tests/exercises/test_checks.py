@@ -1,5 +1,7 @@
 """What a check says about answers that are odd, broken or merely different from ours."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,8 @@ def check_edited(name, old, new):
         ("sign_extend", lambda code, bits: np.nan, "gives nan"),
         ("sign_extend", lambda code, bits: 1 // code, "ZeroDivisionError"),
         ("sign_extend", lambda code: code, "TypeError"),
+        ("sign_extend", lambda code, bits: sys.exit(), "SystemExit"),
+        ("diagonal", lambda n, pitch: lk.Layout(n, 2**70), "far too large"),
         ("row_start", lambda row, columns, bits: 0, "numbers in the shape (2,)"),
         ("diagonal", lambda n, pitch: "4:9", "should give a layout"),
         ("diagonal", lambda n, pitch: lk.Layout(2**40), "have the sizes"),
@@ -58,6 +62,12 @@ def test_an_answer_that_changes_its_input_cannot_change_what_is_wanted():
         return 1
 
     assert "[0, 128]" in exercises.check("count_wavefronts", clear).message
+
+
+@pytest.mark.nvrtc
+def test_a_kernel_may_change_its_input():
+    in_place = "const int low = const_cast<int8_t*>(values)[2 * i] &= 0xf"
+    assert check_edited("pack_nibbles", "const int low = values[2 * i] & 0xf", in_place)
 
 
 def test_the_learners_text_stays_text():
