@@ -7,6 +7,7 @@ from typing import Literal
 
 from labkit.cuda import Timing
 from labkit.errors import LabkitError
+from labkit.paths import typed_path
 
 FORMAT_VERSION = 1
 
@@ -69,11 +70,14 @@ class Results:
 
     def only(self, *cases: str) -> "Results":
         kept = tuple(found for found in self.measurements if found.case in cases)
+        if cases and not kept:
+            known = ", ".join(map(repr, self.cases))
+            raise LabkitError(f"The {self.suite} results have no case {cases[0]!r}, only {known}.")
         return replace(self, measurements=kept)
 
     def value(self, case: str, name: str) -> float:
-        for measurement in self.only(case).measurements:
-            if measurement.name == name:
+        for measurement in self.measurements:
+            if (measurement.case, measurement.name) == (case, name):
                 return measurement.value
         raise LabkitError(f"The {self.suite} results have no figure for {name!r} at {case!r}.")
 
@@ -94,20 +98,25 @@ class Results:
             previous = rows
         return groups
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         fields = {"format": FORMAT_VERSION, **asdict(self)}
         del fields["origin"]
-        path.write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")
+        try:
+            typed_path(path).write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")
+        except OSError as error:
+            raise LabkitError(f"{path} cannot be written: {error.strerror}.") from error
 
     @classmethod
-    def load(cls, path: Path) -> "Results":
+    def load(cls, path: str | Path) -> "Results":
         try:
-            fields = json.loads(path.read_bytes())
+            fields = json.loads(typed_path(path).read_bytes())
             version = fields.pop("format")
             if version == FORMAT_VERSION:
                 fields["measurements"] = tuple(Measurement(**m) for m in fields["measurements"])
                 return cls(**fields, origin="recorded")
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except OSError as error:
+            raise LabkitError(f"{path} cannot be read: {error.strerror}.") from error
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise LabkitError(f"{path} is not a file of labkit results ({error!r}).") from error
         raise LabkitError(
             f"{path} has format {version}, but this labkit reads {FORMAT_VERSION}. Upgrade labkit."

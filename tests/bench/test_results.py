@@ -40,6 +40,21 @@ def test_format_1_opens_whole(tmp_path):
     assert json.loads(path.read_text()) == FORMAT_1
 
 
+def test_a_path_may_be_typed_as_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    recorded("banks").save("~/banks.json")
+    assert Results.load("~/banks.json") == Results.load(tmp_path / "banks.json")
+    with pytest.raises(lk.LabkitError, match="cannot be read: No such file"):
+        Results.load("~/absent.json")
+    with pytest.raises(lk.LabkitError, match="cannot be written: No such file"):
+        recorded("banks").save("~/absent/banks.json")
+
+
+def test_a_mistyped_case_is_told_the_real_ones():
+    with pytest.raises(lk.LabkitError, match="no case 'widht', only 'width', 'alignment'"):
+        recorded("copies").only("widht")
+
+
 @pytest.mark.parametrize(
     ("text", "message"), [('{"format": 2}', "Upgrade"), ("[]", "not a file"), ("", "not a file")]
 )
