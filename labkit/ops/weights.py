@@ -21,6 +21,7 @@ from labkit.ops.checkpoint import (
 )
 from labkit.ops.weight_recipes import USUAL_RECIPES, Recipe
 from labkit.paths import typed_path
+from labkit.progress import stage, track
 
 # In root mean squares from zero. One normally distributed value in 500 million lies beyond.
 OUTLIER_RMS = 6
@@ -133,7 +134,8 @@ def compare_formats(
     """Round each floating-point matrix of a .safetensors file, or a folder of shards, each way.
 
     `only` keeps the tensors whose names contain it. `progress`, such as `print`, is called with a
-    line of text before each layer. The file is read in bands of rows, and is never changed.
+    line of text before each layer; a lab's progress bar follows the layers without it. The file is
+    read in bands of rows, and is never changed.
     """
     recipes = _checked(recipes)
     tensors = open_checkpoint(path)
@@ -151,10 +153,11 @@ def compare_formats(
             "If it is quantised to integers already, use the model that it was made from."
         )
     layers = []
-    for number, weight in enumerate(weights, start=1):
+    for number, weight in enumerate(track(weights, "comparing layers"), start=1):
         if progress:
             progress(f"{number} of {len(weights)}: {weight.name!r}")
-        layers.append(_compare_layer(weight, scales_of(weight, tensors), recipes))
+        with stage(weight.name):
+            layers.append(_compare_layer(weight, scales_of(weight, tensors), recipes))
     return WeightReport(source, tuple(layers), skipped)
 
 

@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 import labkit as lk
 from labkit.ops import checkpoint
 from labkit.ops.weights import USUAL_RECIPES, Recipe, compare_formats
+from labkit.progress import watched
 
 E4M3 = ml_dtypes.float8_e4m3fn
 
@@ -163,6 +164,16 @@ def test_no_more_than_a_band_is_read_at_once(saved, monkeypatch):
     compare_formats(path, only="mlp", progress=lines.append)
     assert max(counts) <= checkpoint.BAND_VALUES
     assert (sum(counts), lines) == (2 * 100 * 300, ["1 of 1: 'mlp'"])
+
+
+def test_a_watcher_hears_of_each_layer_whether_or_not_progress_is_given(saved):
+    path = saved({"a": normal(2, 32), "b": normal(2, 32)})
+    for progress in (None, str):
+        heard = []
+        with watched(heard.append):
+            compare_formats(path, progress=progress)
+        named = [str(each) for each in heard if each.stage]
+        assert named == ["comparing layers, 1 of 2: a", "comparing layers, 2 of 2: b"]
 
 
 @pytest.mark.parametrize("typed", ["~/{}", '"~/{}"', " '~/{}'\n", "\u201c~/{}\u201d", "~"])
