@@ -10,7 +10,8 @@ from importlib import resources
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from labkit.course import course_files, update_folder
+from labkit.course import course_files
+from labkit.user_folder import update_folder
 
 _PAGE = """\
 <!doctype html>
