@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from labkit.bench.ceilings import device_copy
+from labkit.bench.ceilings import COPY, device_copy
 from labkit.bench.results import Measurement
 from labkit.cuda import KernelRecord, cupy, current_gpu, time_on_gpu, time_on_host
 from labkit.ops.instruction_rates import instruction_loop
@@ -14,7 +14,7 @@ from labkit.packed import PackedTensor
 Shape = tuple[int, int, int]
 
 INSTRUCTION_CASE = "one instruction in a loop"
-COPY_CASE, COPY_NAME = "memory, read plus written", "device copy"
+COPY_CASE, COPY_NAME = "memory, read plus written", COPY
 HOST_CASE = "host time of a warm call"
 WORKSPACE_CASE = "workspace"
 

@@ -1,7 +1,6 @@
 """Listing, composing and drawing layouts on the CPU, beside pycute and tensor-layouts."""
 
 import importlib
-import math
 import tempfile
 import timeit
 from collections.abc import Callable, Iterator
@@ -11,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from labkit.bench.checks import optional_peer, require_right
-from labkit.bench.results import Measurement
+from labkit.bench.on_cpu import time_in_turns
+from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
 from labkit.layout import Layout, composition
 from labkit.viz import show
@@ -58,7 +58,7 @@ def _offsets(case: str, shape: Any, stride: Any, pycute: Any) -> Iterator[Measur
     expected = layout(indices)
     for name, call in calls.items():
         require_right(np.array_equal(call(), expected), f"Listing offsets with {name}")
-    yield from _side_by_side(case, calls, "ms", 1e3)
+    yield from _side_by_side(case, calls)
 
 
 def _compositions(peers: dict[str, Any]) -> Iterator[Measurement]:
@@ -76,7 +76,7 @@ def _compositions(peers: dict[str, Any]) -> Iterator[Measurement]:
         return lambda: [compose(a, b) for a, b in pairs]
 
     calls = {name: checked_call(name, *library) for name, library in libraries.items()}
-    yield from _side_by_side("one composition", calls, "µs", 1e6 / len(COMPOSED))
+    yield from _side_by_side("one composition", calls, "µs", 1e3 / len(COMPOSED))
 
 
 def _pictures(tensor_layouts: Any) -> Iterator[Measurement]:
@@ -89,7 +89,7 @@ def _pictures(tensor_layouts: Any) -> Iterator[Measurement]:
 
         ours()
         require_right(path.read_text().count(": offset ") == 64 * 64, "Drawing a layout")
-        yield from _side_by_side(case, {OURS: ours}, "ms", 1e3)
+        yield from _side_by_side(case, {OURS: ours})
         if tensor_layouts:
             draw = importlib.import_module("tensor_layouts.viz").draw_layout
             theirs = tensor_layouts.Layout(shape, stride)
@@ -98,20 +98,15 @@ def _pictures(tensor_layouts: Any) -> Iterator[Measurement]:
 
 
 def _side_by_side(
-    case: str, calls: dict[str, Callable[[], Any]], unit: str, per_second: float
+    case: str, calls: dict[str, Callable[[], Any]], unit: str = "ms", per_ms: float = 1
 ) -> Iterator[Measurement]:
-    """The calls take turns, so that a busy machine slows all alike."""
-    repeats = {
-        name: math.ceil(_SECONDS_A_ROUND / timeit.timeit(call, number=1))
-        for name, call in calls.items()
-    }
-    rounds = [
-        [timeit.timeit(call, number=repeats[name]) / repeats[name] for name, call in calls.items()]
-        for _ in range(_ROUNDS)
-    ]
-    for name, seconds in zip(calls, np.transpose(rounds), strict=True):
-        low, median, high = np.percentile(seconds * per_second, [10, 50, 90]).tolist()
-        yield Measurement(case, name, "ours" if name == OURS else "peer", median, unit, low, high)
+    """`per_ms` turns a call's milliseconds into `unit`."""
+    for name, timing in time_in_turns(calls, _ROUNDS, _SECONDS_A_ROUND).items():
+        role: Role = "ours" if name == OURS else "peer"
+        median, low, high = (
+            per_ms * ms for ms in (timing.median_ms, timing.low_ms, timing.high_ms)
+        )
+        yield Measurement(case, name, role, median, unit, low, high)
 
 
 SUITE = Suite(

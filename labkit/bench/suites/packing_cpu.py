@@ -1,6 +1,5 @@
 """Packing single bits on the CPU, beside `np.packbits`: time and temporary memory."""
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from labkit.bench.checks import require_right
-from labkit.bench.on_cpu import peak_bytes
+from labkit.bench.on_cpu import peak_bytes, time_in_turns
 from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
-from labkit.cuda import Timing
 from labkit.formats import bytes_needed
 from labkit.packed import pack
 
@@ -39,15 +37,9 @@ def _measure_speed(case: str, values: np.ndarray) -> Iterator[Measurement]:
         "labkit": partial(pack, values, "uint1"),
         "np.packbits": partial(np.packbits, values),
     }
-    samples_ms: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(_RUNS):
-        for name, call in calls.items():
-            started = time.perf_counter()
-            call()
-            samples_ms[name].append(1e3 * (time.perf_counter() - started))
-    for name, samples in samples_ms.items():
+    for name, timing in time_in_turns(calls, _RUNS).items():
         role: Role = "ours" if name == "labkit" else "peer"
-        yield Measurement.rate(case, name, role, values.nbytes, "GB/s", Timing.of(samples))
+        yield Measurement.rate(case, name, role, values.nbytes, "GB/s", timing)
 
 
 def _temporary_bytes(values: np.ndarray) -> int:
