@@ -1,14 +1,13 @@
 """Write docs/benchmarks.md and docs/kernels.md from the recorded results and the kernel records."""
 
 import textwrap
-from itertools import groupby
 from pathlib import Path
 
 from labkit.bench import all_suites
 from labkit.bench.kernels_run import has_run
 from labkit.cuda import KernelRecord
 from labkit.cuda.record import ARCHITECTURES
-from labkit.ops.catalog import all_kernels
+from labkit.ops.catalog import kernels_by_topic
 
 BENCHMARKS = """\
 # Benchmarks
@@ -57,7 +56,7 @@ def benchmarks_page() -> str:
 def kernels_page() -> str:
     head = ["kernel", "what it adds", "SASS on sm_90", *(f"sm_{sm}" for sm in ARCHITECTURES)]
     sections = []
-    for topic, records in groupby(all_kernels(), lambda record: record.file.split("/")[0]):
+    for topic, records in kernels_by_topic().items():
         rows = [head, ["---"] * len(head), *map(_kernel_row, records)]
         sections.append(f"## {topic}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows))
     return "\n".join([KERNELS, *sections])

@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Callable, Iterator
 from importlib import metadata
-from itertools import groupby
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from labkit.cuda.compiler import NVRTC_FIX, nvrtc_version
 from labkit.cuda.device import driver_name
 from labkit.cuda.machine_code import find_nvdisasm
 from labkit.errors import LabkitError
-from labkit.ops.catalog import all_kernels
+from labkit.ops.catalog import kernels_by_topic
 from labkit.ops.gemm.b1 import gemm_b1
 from labkit.packed import pack
 from labkit.paths import cache_dir
@@ -47,7 +46,7 @@ def diagnosis() -> str:
 def kernel_support(gpu: Gpu) -> Iterator[str]:
     """A line for each folder of kernels/: what the card runs, and what it lacks."""
     yield f"Kernels on this sm_{gpu.sm} card:"
-    for topic, records in groupby(all_kernels(), lambda record: record.file.split("/")[0]):
+    for topic, records in kernels_by_topic().items():
         runs, lacks = [], []
         for record in records:
             if record.supports(gpu.sm):

@@ -16,3 +16,11 @@ def all_kernels() -> list[KernelRecord]:
             listed = getattr(importlib.import_module(found.name), "KERNELS", ())
             records += [record for record in listed if record not in records]
     return sorted(records, key=lambda record: record.file)
+
+
+def kernels_by_topic() -> dict[str, list[KernelRecord]]:
+    """The same records, under the names of their folders."""
+    topics: dict[str, list[KernelRecord]] = {}
+    for record in all_kernels():
+        topics.setdefault(record.file.partition("/")[0], []).append(record)
+    return topics
