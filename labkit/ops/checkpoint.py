@@ -156,13 +156,9 @@ def _files_in(folder: Path) -> list[Path]:
     # macOS leaves a hidden "._NAME" beside each file on a foreign disk.
     files = sorted(folder.glob("[!.]*.safetensors"))
     if not files:
-        below = next(folder.glob("*/*.safetensors"), None) or next(
-            folder.glob("snapshots/*/*.safetensors"), None
-        )
-        raise LabkitError(
-            f"The folder {folder.absolute()} holds no .safetensors file. "
-            + (f"Try {below.parent}." if below else "Give the path of one.")
-        )
+        below = [*folder.glob("*/*.safetensors"), *folder.glob("snapshots/*/*.safetensors")]
+        way_out = f"Try {below[0].parent}." if below else "Give the path of one."
+        raise LabkitError(f"The folder {folder.absolute()} holds no .safetensors file. {way_out}")
     return files
 
 

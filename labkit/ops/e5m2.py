@@ -130,14 +130,18 @@ def _apply(operation: str, operands: tuple[Any, ...], rounding: str, kernel: str
         return out
     if kernel is not None:
         find_rung(KERNELS, kernel)
-    result, *others = (np.ascontiguousarray(each, "<u4").ravel().view(np.uint8) for each in words)
+    return _apply_on_cpu(operation, words, mode).reshape(words[0].shape)
+
+
+def _apply_on_cpu(operation: str, words: list[np.ndarray], rounding: Rounding) -> np.ndarray:
+    codes = [np.ascontiguousarray(each, "<u4").ravel().view(np.uint8) for each in words]
     if operation == "sum_lanes":
-        return sum_four_codes(result.reshape(-1, 4).T, mode).reshape(words[0].shape)
-    if operation != "add":
-        result = multiply_codes(result, others[0], mode)
-    if operation != "multiply":
-        result = add_codes(result, others[-1], mode)
-    return result.view("<u4").reshape(words[0].shape)
+        return sum_four_codes(codes[0].reshape(-1, 4).T, rounding)
+    first_step = add_codes if operation == "add" else multiply_codes
+    result = first_step(codes[0], codes[1], rounding)
+    if operation == "multiply_add":
+        result = add_codes(result, codes[2], rounding)
+    return result.view("<u4")
 
 
 def _as_words(operands: tuple[Any, ...]) -> list[Any]:
