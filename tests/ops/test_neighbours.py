@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from labkit import LabkitError, show
-from labkit.cuda import current_gpu, gpu_available
+from labkit.cuda import current_gpu
 from labkit.ops import neighbours
 from labkit.ops.embeddings import load_embeddings
 from labkit.ops.neighbours import compare_searches
@@ -104,9 +104,11 @@ def test_no_array_grows_with_the_rows(monkeypatch):
     assert peaks[1] < 1.2 * peaks[0]
 
 
-def test_each_speed_names_where_it_ran():
+@pytest.mark.parametrize("has_gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_each_speed_names_where_it_ran(monkeypatch, has_gpu):
+    monkeypatch.setattr(neighbours, "gpu_available", lambda: has_gpu)
     report = compare_searches(VECTORS)
     names = list(report.pairs_per_second)
-    assert ["CPU" in name for name in names] == [True, True] + [False] * gpu_available()
+    assert ["CPU" in name for name in names] == [True, True] + [False] * has_gpu
     assert all(name in show(report).html for name in names)
-    assert not gpu_available() or current_gpu().name in names[-1]
+    assert not has_gpu or current_gpu().name in names[-1]
