@@ -59,8 +59,13 @@ def narrow_types_as_bytes(array: Any) -> Any:
     """
     if is_torch_minifloat(array):
         return torch_bytes(array)
-    is_ml_dtypes = isinstance(array, np.ndarray) and array.dtype.type.__module__ == "ml_dtypes"
-    return array.view(np.uint8) if is_ml_dtypes and array.itemsize == 1 else array
+    if isinstance(array, np.ndarray) and array.itemsize == 1 and is_ml_dtype(array.dtype):
+        return array.view(np.uint8)
+    return array
+
+
+def is_ml_dtype(dtype: np.dtype) -> bool:
+    return dtype.type.__module__ == "ml_dtypes"
 
 
 def gpu_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Any:

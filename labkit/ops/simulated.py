@@ -11,13 +11,15 @@ from labkit.analysis.banks import BankReport
 from labkit.analysis.copy_plan import CopyPlan
 from labkit.cuda import Gpu, KernelCall
 from labkit.errors import LabkitError
-from labkit.formats import IntegerType, bytes_needed
+from labkit.formats import IntegerType, bytes_needed, element_type
 from labkit.formats.rounding import arithmetic_rounding
 from labkit.ops import atoms, bank_probe, copy, e5m2, transpose
 from labkit.ops.atom_kernels import require_instruction
 from labkit.ops.simulated_run import SimulatedRun, choose_portable, require_on_cpu
 from labkit.packed import PackedTensor
+from labkit.packed.arrays import as_numbers
 from labkit.packed.gpu_integers import pack_call, unpack_call
+from labkit.packed.misfits import check_block
 from labkit.sim import SIMULATED_SM, Pointer, Simulation
 from labkit.sim.memory import MAX_GLOBAL_BYTES, MAX_SHARED_BYTES
 
@@ -73,21 +75,28 @@ def simulate_bank_probe(request: BankReport) -> SimulatedRun:
     return SimulatedRun(simulation.shared_wavefronts // issued, (replace(simulation, problems=()),))
 
 
-def simulate_pack(values: np.ndarray, dtype: IntegerType) -> SimulatedRun:
+def simulate_pack(values: np.ndarray, dtype: IntegerType | str) -> SimulatedRun:
     """The dense bytes of `values`, which wrap round if they do not fit."""
     require_on_cpu(values)
+    values, dtype = as_numbers(values, "values"), _integer_type(dtype)
+    check_block(values.reshape(-1), dtype, "wrap", 0, values.shape)
     storage = np.zeros(bytes_needed(values.size, dtype.bits), np.uint8)
     return SimulatedRun(storage, (pack_call(values, dtype, "wrap", storage, 0).simulate(),))
 
 
 def simulate_unpack(tensor: PackedTensor) -> SimulatedRun:
     """As `tensor.unpack()`, for an integer type."""
-    dtype = tensor.dtype
-    if not isinstance(dtype, IntegerType):
-        raise LabkitError(f"The tensor holds {dtype.name}, but this kernel unpacks integers.")
+    dtype = _integer_type(tensor.dtype)
     storage = np.frombuffer(tensor.tobytes(), np.uint8)
     values = np.zeros(tensor.shape, dtype.value_dtype)
     return SimulatedRun(values, (unpack_call(storage, 0, dtype, values).simulate(),))
+
+
+def _integer_type(spelling: object) -> IntegerType:
+    dtype = element_type(spelling)
+    if not isinstance(dtype, IntegerType):
+        raise LabkitError(f"The type is {dtype.name}, but this kernel takes integer types.")
+    return dtype
 
 
 def simulate_e5m2_add(

@@ -1,7 +1,7 @@
 """Each lab's kernel on the simulator, at a small size, against the result from the CPU."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +10,11 @@ from labkit.analysis.copy_plan import CopyPlan
 from labkit.analysis.copy_span import byte_span, origin_on_a_line
 from labkit.analysis.phrases import counted
 from labkit.errors import LabkitError
-from labkit.formats import IntegerType, bytes_needed, element_type
+from labkit.formats import bytes_needed, element_type
 from labkit.formats.minifloats import E5M2
 from labkit.ops import simulated
 from labkit.ops.atoms import AtomCheck
-from labkit.ops.gemm.simulated import (
-    simulate_gemm_b1,
-    simulate_gemm_fp8,
-)
+from labkit.ops.gemm.simulated import simulate_gemm_b1, simulate_gemm_fp8
 from labkit.ops.simulated_run import SimulatedRun
 from labkit.packed import PackedTensor, pack
 from labkit.sim import Simulation
@@ -69,7 +66,7 @@ def check_gemm_fp8(rung: str, shape: tuple[int, int, int], format: str = "e4m3")
 
 
 def check_packing(name: str, count: int, *, unpack: bool) -> CheckedRun:
-    dtype, count = cast(IntegerType, element_type(name)), min(count, LARGEST_PACKING)
+    dtype, count = element_type(name), min(count, LARGEST_PACKING)
     data = np.random.default_rng(0).integers(0, 256, bytes_needed(count, dtype.bits), np.uint8)
     packed = PackedTensor.frombuffer(data, dtype, count)
     values = packed.unpack()
@@ -77,7 +74,7 @@ def check_packing(name: str, count: int, *, unpack: bool) -> CheckedRun:
     if unpack:
         return _against_numpy(label, simulated.simulate_unpack(packed), values)
     stored = np.frombuffer(packed.tobytes(), np.uint8)
-    return _against_numpy(label, simulated.simulate_pack(values, dtype), stored)
+    return _against_numpy(label, simulated.simulate_pack(values, name), stored)
 
 
 def check_addition(rung: str, a: int, b: int, rounding: str, predicted_code: int) -> CheckedRun:

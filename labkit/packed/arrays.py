@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from labkit import cuda
+from labkit.cuda.arrays import is_ml_dtype
 from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat
 from labkit.errors import LabkitError
 
@@ -59,7 +60,7 @@ def minifloat_bytes(thing: Any) -> Any | None:
 def as_numbers(thing: Any, what: str) -> Any:
     """An array of booleans, integers or IEEE floats, in either byte order."""
     array = as_array(thing, what)
-    if array.dtype.type.__module__ == "ml_dtypes":
+    if is_ml_dtype(array.dtype):
         return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
     if array.dtype.kind == "O":
         # NumPy keeps integers beyond 64 bits as objects, and tables often hand over objects too.

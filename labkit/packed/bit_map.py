@@ -8,6 +8,7 @@ import numpy as np
 from labkit.cuda import to_cpu
 from labkit.errors import LabkitError
 from labkit.formats import ElementType
+from labkit.layout.tuples import whole_number
 from labkit.packed.packing import pack
 from labkit.packed.placement import Placement, offsets_along
 from labkit.packed.strided import gather
@@ -59,8 +60,8 @@ def map_bits(
     >>> word.data.hex(), word.owners[8]
     ('4502', Owner(index=1, value=9, bit=2))
     """
-    _check_range("first", first, 0, max(tensor.size - 1, 0))
-    _check_range("words", words, 1, MAX_WORDS)
+    first = whole_number("first", first, 0, max(tensor.size - 1, 0))
+    words = whole_number("words", words, 1, MAX_WORDS)
     if tensor.size == 0:
         return BitMap(tensor.dtype, tensor.shape, "no elements", (), True, 0, (), ())
 
@@ -94,11 +95,6 @@ def map_bits(
         packed_reading=tuple(values[:_COMPARED_ELEMENTS]),
         raw_reading=tuple(raw.tolist()),
     )
-
-
-def _check_range(name: str, value: int, low: int, high: int) -> None:
-    if not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise LabkitError(f"{name} is a whole number from {low} to {high}, but got {value!r:.60}.")
 
 
 def _stored_word(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from labkit.cuda.arrays import is_ml_dtype
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, ElementType, Overflow, Rounding, element_type
 from labkit.packed.arrays import as_array, minifloat_bytes
@@ -50,6 +51,6 @@ def _own_type(values: Any) -> ElementType:
     if minifloat_bytes(values) is not None:
         return element_type(values.dtype)
     own = as_array(values, "values").dtype
-    if own.kind != "b" and own.type.__module__ != "ml_dtypes":
+    if own.kind != "b" and not is_ml_dtype(own):
         raise LabkitError(f'Say what to pack these {own} values as, as in pack(values, "int4").')
     return element_type(own)

@@ -304,7 +304,11 @@ class PackedTensor:
 
     def __dlpack__(self, **options: Any) -> Any:
         """The packed bytes, for `torch.from_dlpack` and its kin; a copy only with `copy=True`."""
-        source = self.contiguous() if options.get("copy") else self
+        source = self
+        if options.get("copy") and is_cupy(self._storage):
+            source, options["copy"] = self.copy(), None  # CuPy copies only to the CPU
+        elif options.get("copy"):
+            source = self.contiguous()
         return views.shared_bytes(source._storage, source._placement).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

@@ -22,6 +22,9 @@ BITS = lk.pack(np.ones((3, 40), np.uint8), "uint1")
         (lambda: simulate_gemm_b1(BITS[:0], BITS, "naive"), "at least 1"),
         (lambda: simulate_gemm_fp8(BITS, BITS, "mma"), "e4m3 or e5m2"),
         (lambda: simulated.simulate_transpose(np.ones(3), "naive"), "matrix"),
+        (lambda: simulated.simulate_pack(np.ones(3), "e4m3"), "integer types"),
+        (lambda: simulated.simulate_pack(np.array([1, np.nan]), "int4"), r"values\[1\]"),
+        (lambda: simulated.simulate_unpack(lk.pack([1], "e4m3")), "integer types"),
         (lambda: simulated.simulate_bank_probe(lk.bank_conflicts([0], banks=4)), "32 of each"),
         (lambda: simulated.simulate_bank_probe(lk.bank_conflicts([0] * 8, op="stmatrix")), "sm_90"),
     ],
@@ -50,3 +53,8 @@ def test_scales_may_be_views(step):
     ones, scales = lk.pack(np.ones((4, 8)), "e4m3"), np.arange(8, dtype=np.float32)[::step][:4]
     run = simulate_gemm_fp8(ones, ones, "cores", a_scale=scales)
     assert run.result[:, 0].tolist() == (8 * scales).tolist()
+
+
+@pytest.mark.nvrtc
+def test_packing_takes_values_and_a_type_as_pack_does():
+    assert simulated.simulate_pack([1, -2, 7, 8], "s4").result.tobytes().hex() == "e187"

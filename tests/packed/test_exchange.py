@@ -45,6 +45,14 @@ def test_dlpack_refuses_with_a_buffer_error_and_copies_on_request():
     assert not np.shares_memory(np.from_dlpack(tensor, copy=True), tensor.storage)
 
 
+@pytest.mark.gpu
+def test_dlpack_copies_on_the_gpu_too(cp):
+    tensor = pack(cp.array([[1, 2], [3, 4]]), "uint4")
+    assert cp.from_dlpack(tensor.T, copy=True).tolist() == [[0x31], [0x42]]
+    copy = cp.from_dlpack(tensor, copy=True)
+    assert copy.tolist() == [[0x21], [0x43]] and copy.data.ptr != tensor.storage.data.ptr
+
+
 def test_dlpack_keeps_bytes_read_only():
     assert not np.from_dlpack(PackedTensor.frombuffer(b"\x21", "uint4", 2)).flags.writeable
 
