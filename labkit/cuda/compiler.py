@@ -99,8 +99,7 @@ def compile_source(
 
     def build() -> dict[str, bytes]:
         with source.with_plain_headers() as plain:
-            copies = [f"-I{each}" for each in plain.include_dirs if each not in source.include_dirs]
-            return _run_nvrtc(plain, [*copies, *options], full_name)
+            return _run_nvrtc(plain, options, full_name)
 
     files = cached(key, build)
     log = files["log"].decode(errors="replace")

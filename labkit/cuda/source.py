@@ -55,8 +55,8 @@ class Source:
         while pending:
             text, own_folder = pending.pop()
             for name in _INCLUDE.findall(text):
-                for candidate in (folder / name for folder in (own_folder, *self.include_dirs)):
-                    if candidate.is_file() and (path := candidate.resolve()) not in found:
+                for path in self._files_called(name, own_folder):
+                    if path not in found:
                         found[path] = _read(path)
                         pending.append((found[path], path.parent))
         return found
@@ -65,27 +65,34 @@ class Source:
     def with_plain_headers(self) -> Iterator["Source"]:
         """NVRTC opens headers itself, and misreads a byte-order mark or a line that ends in CR.
 
-        If a header has one, this is the same source in a temporary copy of its folders.
+        If a header has one, this is the same source, but including temporary copies of them all.
         """
         headers = self.headers()
         if not any(_MISREAD_BY_NVRTC.search(path.read_bytes()) for path in headers):
             yield self
             return
-        with tempfile.TemporaryDirectory() as root:
-
-            def copy_of(path: Path) -> Path:
-                return Path(root, *path.resolve().parts[1:])
-
+        with tempfile.TemporaryDirectory() as folder:
+            copies = {path: Path(folder, f"{number}.cuh") for number, path in enumerate(headers)}
             for path, text in headers.items():
-                copy_of(path).parent.mkdir(parents=True, exist_ok=True)
-                copy_of(path).write_text(named(text, str(path)), encoding="utf-8")
-            folder, include_dirs = copy_of(self.folder), tuple(map(copy_of, self.include_dirs))
-            folder.mkdir(parents=True, exist_ok=True)  # so that "../name" leads somewhere
-            yield replace(self, include_dirs=include_dirs, folder=folder)
+                text = self._including(copies, text, path.parent)
+                copies[path].write_text(named(text, str(path)), encoding="utf-8")
+            yield replace(self, text=self._including(copies, self.text, self.folder))
 
     def digest(self) -> str:
         """A hash of the text, its headers and its defines, the same on every machine."""
         return digest(self.text, list(self.headers().values()), self.defines)
+
+    def _files_called(self, name: str, own_folder: Path) -> list[Path]:
+        """What an #include may mean, in the order in which the compiler looks."""
+        candidates = (folder / name for folder in (own_folder, *self.include_dirs))
+        return [path.resolve() for path in candidates if path.is_file()]
+
+    def _including(self, copies: Mapping[Path, Path], text: str, own_folder: Path) -> str:
+        def redirect(include: re.Match[str]) -> str:
+            files = self._files_called(include[1], own_folder)
+            return f'#include "{copies[files[0]]}"' if files else include[0]
+
+        return _INCLUDE.sub(redirect, text)
 
 
 def named(text: str, filename: str) -> str:

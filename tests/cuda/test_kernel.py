@@ -74,7 +74,7 @@ def test_files_and_their_headers_as_editors_save_them(tmp_path, encoding, newlin
         "three.cuh": '#include "common/types.cuh"\n#define THREE 3',
     }.items():
         (folder / name).write_text(text, encoding, newline=newline)
-    for source in (folder / "put.cu", str(folder / "put.cu")):
+    for source in (folder / "put.cu", str(folder / "put.cu"), f'#include "{folder}/put.cu"'):
         assert ", 1234;" in lk.Kernel(source, "put", defines={"EXTRA": 1230}).ptx(80)
 
 
