@@ -9,6 +9,7 @@ from labkit.analysis.banks import BankReport
 from labkit.analysis.copy_plan import CopyPlan
 from labkit.analysis.copy_span import byte_span, origin_on_a_line
 from labkit.analysis.phrases import counted
+from labkit.arithmetic import round_up
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed, element_type
 from labkit.formats.minifloats import E5M2
@@ -103,7 +104,7 @@ def check_copy(label: str, plan: CopyPlan) -> CheckedRun:
     random = np.random.default_rng(0)
     # Whole words, since a sub-byte element is written by an atomic on its word.
     src, dst = arrays = [
-        random.integers(0, 256, -(-(origin + span.stop) // 4) * 4, np.uint8)
+        random.integers(0, 256, round_up(origin + span.stop, 4), np.uint8)
         for span, origin in zip(spans, origins, strict=True)
     ]
     run = simulated.simulate_copy(plan, src, dst, origins=(src_origin, dst_origin))

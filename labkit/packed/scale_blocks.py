@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.packed.arrays import as_shape
 
@@ -58,8 +59,8 @@ class ScaleBlocks:
     @property
     def grid(self) -> tuple[int, int]:
         """How many blocks there are, down and across."""
-        down = -(-self.rows // self.height) if self.height else 1
-        return down, -(-self.columns // self.width) if self.width else 1
+        down = ceil_div(self.rows, self.height) if self.height else 1
+        return down, ceil_div(self.columns, self.width) if self.width else 1
 
     @property
     def scale_shape(self) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from labkit.analysis.banks import WARP_LANES, WORD_BYTES
+from labkit.arithmetic import ceil_div
 from labkit.sim.lanes import LANES
 
 INACTIVE = -1
@@ -36,7 +37,7 @@ def _serve(units: ndarray, banks: int, group_lanes: int) -> ndarray:
     bins = np.arange(len(groups))[:, None] * banks + groups % banks
     depths = np.bincount(bins[_is_new(groups)], minlength=len(groups) * banks)
     depths = depths.reshape(len(units), WARP_LANES // group_lanes, banks)
-    return np.stack([depths.max(axis=2), -(-depths.sum(axis=2) // banks)]).sum(axis=2)
+    return np.stack([depths.max(axis=2), ceil_div(depths.sum(axis=2), banks)]).sum(axis=2)
 
 
 def _is_new(ordered: ndarray) -> ndarray:

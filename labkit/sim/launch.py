@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from labkit.analysis.banks import WARP_LANES
+from labkit.arithmetic import round_up
+from labkit.layout.atoms import WARP_LANES
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Launch:
     @cached_property
     def block_lanes(self) -> int:
         """The threads of a block, and the idle lanes that fill up its last warp."""
-        return -(-self.block_threads // WARP_LANES) * WARP_LANES
+        return round_up(self.block_threads, WARP_LANES)
 
     def describe(self, thread: int) -> str:
         """A thread as its kernel knows it.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.banks import WARP_LANES
+from labkit.layout.atoms import WARP_LANES
 from labkit.sim.launch import Launch
 from labkit.sim.memory import Memory
 from labkit.sim.problems import Problem

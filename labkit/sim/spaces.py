@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import round_up
+
 WINDOW_BITS = 48  # the bits of an address above these say which space it is in
 
 
@@ -38,9 +40,9 @@ class Space:
     def allocate(self, name: str, size_bytes: int, align_bytes: int, item_bytes: int = 1) -> int:
         """Make room for a buffer, and return its address."""
         last = self.buffers[-1]
-        start = _round_up(last.start + last.size_bytes, align_bytes)
+        start = round_up(last.start + last.size_bytes, align_bytes)
         self.buffers.append(Buffer(name, start, size_bytes, item_bytes))
-        self.size_bytes = _round_up(start + size_bytes, 16)
+        self.size_bytes = round_up(start + size_bytes, 16)
         return self.window + ((len(self.buffers) - 1) << self._spacing_bits) + start
 
     def reset(self, copies: int = 1, fill: int = 0) -> None:
@@ -78,7 +80,3 @@ class Space:
         relative = addresses - self.window
         numbers = (relative + (1 << self._spacing_bits - 1)) >> self._spacing_bits
         return numbers, relative - (numbers << self._spacing_bits)
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple

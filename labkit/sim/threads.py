@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.analysis.banks import WARP_LANES
+from labkit.layout.atoms import WARP_LANES
 from labkit.sim.launch import Launch
 from labkit.sim.memory import Memory
 from labkit.sim.problems import KernelFault, Problem

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from labkit.analysis.banks import WARP_LANES
+from labkit.layout.atoms import WARP_LANES
 from labkit.sim.problems import KernelFault, Problem
 from labkit.sim.program import Instruction
 from labkit.sim.warp_clocks import WarpClocks

@@ -7,7 +7,7 @@ thread's next. Lanes that meet pool their clocks, so order carries through a cha
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.banks import WARP_LANES
+from labkit.layout.atoms import WARP_LANES
 from labkit.sim.lanes import ALL_LANES, lanes_in
 
 

@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 
+from labkit.arithmetic import round_up
 from labkit.sim.access import MemoryAccess
 from labkit.sim.instructions.table import defines
 from labkit.sim.program import Instruction, Operand
@@ -65,7 +66,7 @@ class _Reader:
         def take(code: str) -> int:
             nonlocal position
             size = struct.calcsize(code)
-            position = -(-position // size) * size + size
+            position = round_up(position, size) + size
             if position > len(values):
                 what = "gives printf fewer or narrower values than its format asks for."
                 raise self._threads.fault("out of bounds", self._op, self._index, what)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.banks import WARP_LANES
+from labkit.layout.atoms import WARP_LANES
 from labkit.sim.instructions.table import as_tuple, defines
 from labkit.sim.lanes import ALL_LANES, lane_bits, lanes_in
 from labkit.sim.program import Instruction
