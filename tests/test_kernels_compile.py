@@ -1,5 +1,7 @@
 """Every kernel compiles for each architecture that it claims, to the instructions it is about."""
 
+import re
+
 import pytest
 
 from labkit.cuda import count_opcodes
@@ -34,3 +36,14 @@ def test_compiles_to_its_instructions_without_spills(record, sm):
 def test_the_hopper_pipeline_starts_with_the_registers_that_it_hands_over(record):
     """With fewer, the consumers would wait for theirs for ever."""
     assert record.threads * record.kernel().resources(90).registers == 256 * 232 + 128 * 40
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("record", [r for r in all_kernels() if r.name == "tuned"])
+def test_barriers_between_blocks_have_the_clusters_scope(record):
+    """The default scope is the block, and PTX then promises nothing to a neighbour."""
+    operations = set(re.findall(r"mbarrier\.[\w.:]+", record.kernel().ptx(90)))
+    remote = [name for name in operations if "shared::cluster" in name]
+    assert remote
+    assert all(".cluster." in name.replace("::cluster", "") for name in remote)
+    assert any("try_wait" in name and ".acquire.cluster" in name for name in operations)

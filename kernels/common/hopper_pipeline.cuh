@@ -63,8 +63,8 @@ struct alignas(1024) Ring {  // the swizzle repeats every 1,024 bytes
     uint8_t b[TILE_N][STEP_BYTES];
   };
   Stage stages[STAGES];
-  Barrier full[STAGES];   // the stage's bytes have landed
-  Barrier empty[STAGES];  // every consumer warp in the cluster has finished reading it
+  ClusterBarrier full[STAGES];   // the stage's bytes have landed
+  ClusterBarrier empty[STAGES];  // every consumer warp in the cluster has finished reading it
 };
 
 // A place in a ring. The parity tells a barrier's phase on this lap from that on the last.
@@ -87,7 +87,7 @@ struct Producer {
 
   __device__ void load_step(const TensorMap& a, const TensorMap& b, Tile tile, int step) {
     Ring::Stage& stage = ring.stages[next.place];
-    Barrier& full = ring.full[next.place];
+    ClusterBarrier& full = ring.full[next.place];
     ring.empty[next.place].wait(next.parity ^ 1);  // passes at once on the first lap
     full.arrive_and_expect(sizeof(stage));
 
@@ -127,6 +127,8 @@ struct Consumer {
     return stage;
   }
 
+  // Call once the products that read the stage have been waited for. That wait is what keeps the
+  // next load behind those reads; a fence here as well would cost up to 2%.
   __device__ void release(int stage) {
     if constexpr (CLUSTER_SIZE == 1) {
       if (lane_id() == 0) ring.empty[stage].arrive();

@@ -27,6 +27,7 @@ __device__ inline void sync_cluster() {
 
 // ---- A barrier's phase ends when all expected arrivals, and all announced bytes, are in.
 
+// For the threads of one block.
 struct Barrier {
   uint64_t state;
 
@@ -37,25 +38,8 @@ struct Barrier {
                  : "memory");
   }
 
-  __device__ void arrive_and_expect(int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                 :
-                 : "r"(shared_address(this)), "r"(bytes)
-                 : "memory");
-  }
-
   __device__ void arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
-  }
-
-  // Arrives at this barrier's twin in block `rank` of the cluster.
-  __device__ void arrive_in_block(int rank) {
-    asm volatile("{ .reg .b32 twin;\n"
-                 "  mapa.shared::cluster.u32 twin, %0, %1;\n"
-                 "  mbarrier.arrive.shared::cluster.b64 _, [twin]; }"
-                 :
-                 : "r"(shared_address(this)), "r"(rank)
-                 : "memory");
   }
 
   // Arrives once this thread's earlier `copy_word_async` calls have landed.
@@ -70,6 +54,39 @@ struct Barrier {
   __device__ void wait(int parity) {
     asm volatile("{ .reg .pred over;\n"
                  "  again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+                 "  @!over bra again; }"
+                 :
+                 : "r"(shared_address(this)), "r"(parity)
+                 : "memory");
+  }
+};
+
+// For one that other blocks signal too. PTX promises nothing between blocks unless both sides name
+// the cluster as their scope. Arrivals are relaxed, so they vouch for none of the thread's writes:
+// a release at this scope would wait for global memory.
+struct ClusterBarrier : Barrier {
+  // Announces bytes that TMA will bring. They may begin to land before this.
+  __device__ void arrive_and_expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.relaxed.cluster.shared::cta.b64 _, [%0], %1;"
+                 :
+                 : "r"(shared_address(this)), "r"(bytes)
+                 : "memory");
+  }
+
+  // Arrives at this barrier's twin in block `rank` of the cluster.
+  __device__ void arrive_in_block(int rank) {
+    asm volatile("{ .reg .b32 twin;\n"
+                 "  mapa.shared::cluster.u32 twin, %0, %1;\n"
+                 "  mbarrier.arrive.relaxed.cluster.shared::cluster.b64 _, [twin]; }"
+                 :
+                 : "r"(shared_address(this)), "r"(rank)
+                 : "memory");
+  }
+
+  __device__ void wait(int parity) {
+    asm volatile("{ .reg .pred over;\n"
+                 "  again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64\n"
+                 "      over, [%0], %1;\n"
                  "  @!over bra again; }"
                  :
                  : "r"(shared_address(this)), "r"(parity)
@@ -100,7 +117,7 @@ __device__ inline void tma_prefetch_map(const TensorMap& map) {
 }
 
 __device__ inline void tma_load(void* target, const TensorMap& map, int row, int col,
-                                Barrier& landed) {
+                                ClusterBarrier& landed) {
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
                "[%0], [%1, {%2, %3}], [%4];"
                :
@@ -111,7 +128,7 @@ __device__ inline void tma_load(void* target, const TensorMap& map, int row, int
 
 // One read from L2 lands at the same place, and on the same barrier, in each block of `blocks`.
 __device__ inline void tma_multicast(void* target, const TensorMap& map, int row, int col,
-                                     Barrier& landed, uint16_t blocks) {
+                                     ClusterBarrier& landed, uint16_t blocks) {
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;"
                :
@@ -120,6 +137,7 @@ __device__ inline void tma_multicast(void* target, const TensorMap& map, int row
                : "memory");
 }
 
+// The box may not start before the matrix. (That it may not end past it is a rule of im2col mode.)
 // Results are not read again, so the L2 cache is told to give them up before the operands.
 __device__ inline void tma_store(const TensorMap& map, int row, int col, const void* source) {
   asm volatile("{ .reg .b64 policy;\n"

@@ -3,6 +3,7 @@
 // orders whole tiles, and the operands never pass through registers. See hopper_pipeline.cuh.
 #include "common/hopper_results.cuh"
 #include "gemm_b1/bit_sums.cuh"
+#include "gemm_b1/edge_counts.cuh"
 
 extern "C" PIPELINE_KERNEL void gemm_b1_wgmma(
     const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, const int* a_ones,
@@ -16,11 +17,8 @@ extern "C" PIPELINE_KERNEL void gemm_b1_wgmma(
 
       // The tensor cores stand idle until all of this is written.
       const int first_row = consumer.first_row(tile);
-      EdgeValues<int> ones = {};
-      if (OP != AND) {
-        ones.load(first_row, tile.col, m, n, [&](int row) { return a_ones[row]; },
-                  [&](int col) { return b_ones[col]; });
-      }
+      EdgeCounts ones = {};
+      if (OP != AND) ones.load(a_ones, b_ones, first_row, tile.col, m, n);
       store_from_registers(c, first_row, tile.col, m, n, [&](int i) {
         return from_and(both[i], ones.row_of(i) + ones.col_of(i), k);
       });

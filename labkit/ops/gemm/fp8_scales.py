@@ -37,7 +37,8 @@ class Scales:
         """The fields of `Scales` in kernels/gemm_fp8/scales.cuh."""
         # A warp reads one step's scales for neighbouring rows, so put those side by side.
         values = self.values
-        (rows, steps), by_step = values.shape, values.flags.f_contiguous or not self.shared_by_rows
+        rows, steps = values.shape
+        by_step = values.flags.f_contiguous or not self.shared_by_rows
         row_stride, step_stride = (1, rows) if by_step else (steps, 1)
         return (
             (values.T if by_step else values).astype(np.float32, order="C", copy=False),
