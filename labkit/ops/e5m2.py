@@ -92,10 +92,13 @@ def add_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:
 
 def add_codes_in_turn(terms: np.ndarray, start: np.ndarray, rounding: Rounding) -> np.ndarray:
     """`start` plus each of `terms` along its first axis, rounded after every addition."""
-    table, total = _table(np.add, rounding), start
-    for term in terms.astype(np.uint16) << 8:
-        total = table.take(term | total)
-    return total
+    # Each step is so small that a conversion of its indices would take most of the time.
+    next_row = _rows_of_sums(rounding)
+    row = start.astype(np.intp).ravel() << 8
+    for places in terms.reshape(len(terms), -1).astype(np.intp):
+        places += row
+        row = next_row[places]
+    return (row >> 8).astype(np.uint8).reshape(start.shape)
 
 
 def multiply_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:
@@ -118,6 +121,12 @@ def _table(operation: np.ufunc, rounding: Rounding) -> np.ndarray:
     codes = round_to_codes(exact, E5M2, Conversion(rounding, saturate=False))
     codes[np.isnan(exact)] = NAN_CODE
     return codes
+
+
+@cache
+def _rows_of_sums(rounding: Rounding) -> np.ndarray:
+    """As `_table`, but each sum is given as the start of its own row."""
+    return _table(np.add, rounding).astype(np.intp) << 8
 
 
 def _apply(operation: str, operands: tuple[Any, ...], rounding: str, kernel: str | None) -> Any:

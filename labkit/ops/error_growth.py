@@ -19,6 +19,7 @@ QUANTISING = "quantising the inputs"
 LONGEST_K = 2**16
 
 _ROWS = 8
+_COLUMNS_AT_ONCE = 512  # their products stay in cache
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,14 @@ def error_growth(format: str, distribution: str, longest_k: int) -> ErrorGrowth:
             f"distribution must be one of {DISTRIBUTIONS} and longest_k 32 to {LONGEST_K:,}, "
             f"but they are {distribution!r} and {longest_k}."
         )
-    x, y = np.random.default_rng(0).standard_normal((2, _ROWS, longest_k))
+    x, y = np.random.default_rng(0).standard_normal((2, _ROWS, longest_k)).astype(np.float32)
     if distribution == "positive":
         x, y = abs(x), abs(y)
     a, b = (pack(values, format).unpack() for values in (x, y))
 
     ks = tuple(2**power for power in range(5, longest_k.bit_length()))
-    exact = list(_sums(a.astype(np.float64), b.astype(np.float64), ks))
-    errors = {QUANTISING: tuple(map(_relative_error, exact, _sums(x, y, ks)))}
+    exact = _exact_sums(a, b, ks)
+    errors = {QUANTISING: tuple(map(_relative_error, exact, _exact_sums(x, y, ks)))}
     for name, sums in track(running_sums(a, b, format, ks).items(), "adding in each way"):
         errors[name] = tuple(map(_relative_error, sums, exact))
     return ErrorGrowth(f"{format.upper()}, {distribution} values", ks, errors)
@@ -80,6 +81,10 @@ def _sums(a: np.ndarray, b: np.ndarray, ks: Sequence[int]) -> Iterator[np.ndarra
     return accumulate(a_part @ b_part.T for a_part, b_part in _stretches(a, b, ks))
 
 
+def _exact_sums(a: np.ndarray, b: np.ndarray, ks: Sequence[int]) -> list[np.ndarray]:
+    return list(_sums(a.astype(np.float64), b.astype(np.float64), ks))
+
+
 def _fast_sums(
     a: np.ndarray, b: np.ndarray, format: str, ks: Sequence[int]
 ) -> Iterator[np.ndarray]:
@@ -107,8 +112,11 @@ def _e5m2_sums(a: np.ndarray, b: np.ndarray, ks: Sequence[int]) -> Iterator[np.n
     """Four accumulators take the products in turn."""
     lanes = np.zeros((4, len(a), len(b)), np.uint8)
     for a_part, b_part in _stretches(encode(a, E5M2), encode(b, E5M2), ks):
-        products = multiply_codes(a_part.T[:, :, None], b_part.T[:, None, :], "nearest_even")
-        lanes = add_codes_in_turn(products.reshape(-1, *lanes.shape), lanes, "nearest_even")
+        for first in range(0, a_part.shape[1], _COLUMNS_AT_ONCE):
+            some = slice(first, first + _COLUMNS_AT_ONCE)
+            products = multiply_codes(a_part[:, None, some], b_part[None, :, some], "nearest_even")
+            in_turn = np.moveaxis(products, -1, 0).reshape(-1, *lanes.shape)
+            lanes = add_codes_in_turn(in_turn, lanes, "nearest_even")
         yield E5M2.decode(sum_four_codes(lanes, "nearest_even"))
 
 
