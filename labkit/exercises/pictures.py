@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from labkit.viz.grid import ALARM, EMPTY, Cell, Grid, grid_svg
+from labkit.viz.colours import ALARM, EMPTY
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture
+from labkit.viz.window import block_around, window
 
 _ROWS, _COLUMNS = 16, 16
 _COLUMNS_IN_HEX = 8
@@ -28,8 +30,9 @@ def draw_difference(
     width = wanted.shape[-1] if wanted.ndim else 1
     got, wanted, wrong = (array.reshape(-1, width) for array in (got, wanted, wrong))
     row, column = np.argwhere(wrong)[0]
-    rows = _window_around(row, _ROWS, len(wanted))
-    columns = _window_around(column, _COLUMNS_IN_HEX if in_hex else _COLUMNS, width)
+    most_columns = _COLUMNS_IN_HEX if in_hex else _COLUMNS
+    shown = window(*wanted.shape, block_around(row, _ROWS), block_around(column, most_columns))
+    rows, columns = shown.rows, shown.columns
 
     def grid(title: str, values: np.ndarray, fill_if_wrong: str) -> Grid:
         def cell(place: tuple[int, int]) -> Cell:
@@ -45,8 +48,3 @@ def draw_difference(
     is_narrow = (longest + 1) * len(columns) <= _MOST_CHARACTERS_SIDE_BY_SIDE
     svg = grid_svg(*grids, side_by_side=is_narrow and len(rows) >= len(columns))
     return Picture.from_svg(svg, "your result and the wanted one")
-
-
-def _window_around(index: int, length: int, extent: int) -> range:
-    start = index - index % length
-    return range(start, min(start + length, extent))

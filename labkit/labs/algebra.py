@@ -11,7 +11,8 @@ from labkit.layout import AnyLayout, Steps, parse_layout
 from labkit.layout.text.parse import parse_tiler
 from labkit.viz import Picture
 from labkit.viz.grid import grid_svg
-from labkit.viz.layouts import layout_grid, working_html
+from labkit.viz.layouts import layout_grid
+from labkit.viz.picture import text_html
 
 _WORKED = ("composition", "complement", "logical_divide", "zipped_divide")
 OPERATIONS = (*_WORKED, "logical_product", "blocked_product", "raked_product", "tile_to_shape")
@@ -48,7 +49,7 @@ def draw(outcome: Outcome) -> Picture:
         for name, layout in shown.items()
         if layout is not None
     ]
-    markup = working_html(outcome.steps)
+    markup = text_html(str(outcome.steps))
     return Picture.from_html(markup + grid_svg(*grids, side_by_side=True), outcome.steps.title)
 
 

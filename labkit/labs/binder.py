@@ -10,10 +10,13 @@ import ipywidgets as widgets
 from labkit.labs import messages
 from labkit.labs.controls import make_control
 from labkit.labs.interrupts import interruptible, on_main_thread
-from labkit.progress import Progress, stage, watched
+from labkit.labs.progress_view import ProgressView
+from labkit.progress import stage, watched
 from labkit.viz import Picture, show
 
 Step = Callable[[Any], Any]
+
+_QUIET_SECONDS = 0.4  # a prediction that takes longer shows its progress
 
 
 class Lab:
@@ -42,7 +45,6 @@ class Lab:
         self.error: BaseException | None = None
         self._predict, self._run, self._draw, self._unused = predict, run, draw, unused
         self._params_of_result: Any = None
-        self._progress = Progress()
 
         self.controls = {
             parameter.name: make_control(parameter, getattr(params, parameter.name))
@@ -59,8 +61,7 @@ class Lab:
         rows += [self.prediction_status, self.prediction_view]
         if run is not None:
             rows += [widgets.HBox([self.button, self.status]), self.result_view]
-        style_sheet = widgets.HTML(messages.STYLE_SHEET, layout={"display": "none"})
-        self.widget = widgets.VBox([*rows, self._call_view, style_sheet])
+        self.widget = widgets.VBox([*rows, self._call_view])
 
         for control in self.controls.values():
             control.observe(lambda _: on_main_thread(self._follow_controls), names="value")
@@ -93,11 +94,10 @@ class Lab:
             self._show_prediction()
 
     def _show_prediction(self) -> None:
-        self.prediction, picture = self._attempt(
-            self._predict, self.prediction_status, messages.working_overlay
-        )
+        view = ProgressView(self.prediction_status, messages.working_overlay, _QUIET_SECONDS)
+        self.prediction, picture = self._attempt(self._predict, view)
         if isinstance(self.error, KeyboardInterrupt):
-            picture = messages.interrupted(self._progress, "Move a control to predict again.")
+            picture = messages.interrupted(view.latest, "Move a control to predict again.")
         self.prediction_view.value, self.prediction_status.value = picture, ""
         self.button.disabled = self.prediction is None
         # A refusal may be about any control, so then all can be moved.
@@ -113,11 +113,12 @@ class Lab:
         if self._run is None or self.button.disabled:
             return
         self.button.disabled = True
-        result, picture = self._attempt(self._run, self.status, messages.working)
+        view = ProgressView(self.status, messages.working)
+        result, picture = self._attempt(self._run, view)
         if isinstance(self.error, KeyboardInterrupt):
             earlier = " Below is the run before." if self.result_view.value else ""
             way_on = f"Press the button to start again.{earlier}"
-            self.status.value = messages.interrupted(self._progress, way_on)
+            self.status.value = messages.interrupted(view.latest, way_on)
         else:
             self.result, self.result_view.value = result, picture
             self._params_of_result = self.params
@@ -127,19 +128,11 @@ class Lab:
     def _mark_staleness(self) -> None:
         self.status.value = messages.STALE if self.is_stale else ""
 
-    def _attempt(
-        self, step: Step, status: Any, as_html: Callable[[Progress], str]
-    ) -> tuple[Any, str]:
-        """The step's report and its picture, or None and the failure. `status` shows progress."""
-
-        def tell(progress: Progress) -> None:
-            self._progress = progress
-            status.value = as_html(progress)
-
+    def _attempt(self, step: Step, view: ProgressView) -> tuple[Any, str]:
+        """The step's report and its picture, or None and the failure."""
         self.error = None
         try:
-            with interruptible(), watched(tell):
-                tell(Progress())
+            with view, interruptible(), watched(view.tell):
                 report = step(self.params)
                 with stage("drawing"):
                     return report, self._draw(report).html

@@ -18,7 +18,8 @@ from labkit.ops import e5m2
 from labkit.ops.simulated_checks import check_addition
 from labkit.packed import encode
 from labkit.viz import Picture, show
-from labkit.viz.grid import ALARM, EMPTY, Cell, Grid, grid_svg
+from labkit.viz.colours import ALARM, EMPTY
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.stand_in import StandIn
 
 

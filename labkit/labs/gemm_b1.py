@@ -52,7 +52,8 @@ class Params:
 
 def predict(params: Params) -> Roofline:
     """The most that the rung's instruction, and memory, allow on the recorded card."""
-    m, n, k = shape = check_shape(params.m, params.n, params.k)
+    shape = check_shape(params.m, params.n, params.k)
+    m, n, k = shape
     nbytes = bytes_needed((m + n) * k, 1) + 4 * m * n
     instruction = _INSTRUCTIONS[chosen_rung(LADDER, params.kernel)]
     return recorded_roofline(SUITE, shape, nbytes, instruction, UNIT)
@@ -63,7 +64,8 @@ def run(params: Params) -> Comparison | StandIn:
 
     With no GPU, the chosen rung is simulated on a corner of the problem.
     """
-    m, n, k = shape = check_shape(params.m, params.n, params.k)
+    shape = check_shape(params.m, params.n, params.k)
+    m, n, k = shape
     rung = chosen_rung(LADDER, params.kernel)
     if not gpu_available():
         case = shape_text(nearest_shape(shape, SHAPES))

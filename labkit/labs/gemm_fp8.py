@@ -38,8 +38,10 @@ class Params:
 
 def predict(params: Params) -> Roofline:
     """The most that the tensor cores, and memory, allow on the recorded card."""
-    m, n, k = shape = check_shape(params.m, params.n, params.k)
-    return recorded_roofline(SUITE, shape, (m + n) * k + 2 * m * n, WGMMA_FP8, UNIT)
+    shape = check_shape(params.m, params.n, params.k)
+    m, n, k = shape
+    nbytes = (m + n) * k + 2 * m * n  # the results are bfloat16
+    return recorded_roofline(SUITE, shape, nbytes, WGMMA_FP8, UNIT)
 
 
 def run(params: Params) -> Comparison | StandIn:

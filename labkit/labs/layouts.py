@@ -12,6 +12,7 @@ from labkit.layout.tuples import leaves, spell
 from labkit.viz import Picture
 from labkit.viz.grid import grid_svg
 from labkit.viz.layouts import layout_grid
+from labkit.viz.window import block_around
 
 _WINDOW_ROWS, _WINDOW_COLUMNS = 16, 32
 
@@ -35,14 +36,13 @@ class Lookup:
     by: str
 
     def __str__(self) -> str:
-        strides = leaves(plain_part(self.layout).stride)
-        terms = [
-            f"{entry}*{stride}"
-            for entry, stride in zip(leaves(self.coordinate), strides, strict=True)
-        ]
+        plain = plain_part(self.layout)
+        pairs = zip(leaves(self.coordinate), leaves(plain.stride), strict=True)
+        terms, total = " + ".join(f"{entry}*{stride}" for entry, stride in pairs), plain(self.index)
+        moved = "" if total == self.offset else f", which the swizzle moves to {self.offset}"
         return (
             f"Index {self.index} is the coordinate {spell(self.coordinate)}, "
-            f"at offset {' + '.join(terms)} = {self.offset}."
+            f"at offset {terms} = {total}{moved}."
         )
 
 
@@ -59,15 +59,11 @@ def predict(params: Params) -> Lookup:
 def draw(lookup: Lookup) -> Picture:
     """The layout, in the window that holds the chosen index, with that cell outlined."""
     column, row = divmod(lookup.index, rows_and_columns(lookup.layout)[0])
-    top, left = row - row % _WINDOW_ROWS, column - column % _WINDOW_COLUMNS
-    grid = layout_grid(
-        lookup.layout,
-        by=lookup.by,
-        rows=(top, top + _WINDOW_ROWS),
-        columns=(left, left + _WINDOW_COLUMNS),
-    )
+    rows, columns = block_around(row, _WINDOW_ROWS), block_around(column, _WINDOW_COLUMNS)
+    grid = layout_grid(lookup.layout, by=lookup.by, rows=rows, columns=columns)
     cells: list[list[Any]] = [list(line) for line in grid.cells]
-    cells[row - top][column - left] = replace(cells[row - top][column - left], outlined=True)
+    line, place = cells[rows.index(row)], columns.index(column)
+    line[place] = replace(line[place], outlined=True)
     sizes = f"Size {lookup.layout.size}, cosize {lookup.layout.cosize}."
     grid = replace(grid, cells=cells, notes=[str(lookup), sizes, *grid.notes])
     return Picture.from_svg(grid_svg(grid), str(lookup))

@@ -5,16 +5,11 @@ import traceback
 
 from labkit.errors import LabkitError
 from labkit.progress import Progress
+from labkit.viz.picture import text_html
 
 STALE = "<b>Stale.</b> A control has moved since this run. Run again to bring it up to date."
 
-# With this, the browser hides the overlay at first, so that a quick prediction shows no flicker.
-# A lab sets it once: each new style sheet makes the browser go over the whole page.
-STYLE_SHEET = "<style>@keyframes labkit-wait {from, to {visibility: hidden}}</style>"
-_OVERLAY = (
-    "position:absolute;z-index:1;padding:2px 12px;animation:labkit-wait 0.4s;"
-    "background:var(--jp-layout-color2, #eee)"
-)
+_OVERLAY = "position:absolute;z-index:1;padding:2px 12px;background:var(--jp-layout-color2, #eee)"
 _ALERT = "white-space:pre-wrap;line-height:1.4;border-left:4px solid #D55E00;padding:6px 10px"
 
 
@@ -45,7 +40,4 @@ def failure(error: BaseException) -> str:
 
 
 def plain_call(source: str) -> str:
-    return (
-        "<details><summary>The same as plain Python</summary>"
-        f'<pre style="white-space:pre-wrap;line-height:1.4">{html.escape(source)}</pre></details>'
-    )
+    return f"<details><summary>The same as plain Python</summary>{text_html(source)}</details>"

@@ -1,6 +1,5 @@
 """Lab: choose a tile, a write and a read, and let the solver derive the swizzle."""
 
-import html
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from labkit.labs.tile_access import PATTERNS, SIDES, VECTORS, make_access
 from labkit.layout import Layout
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.viz import Picture, show
+from labkit.viz.picture import text_html
 from labkit.viz.stand_in import StandIn
 
 
@@ -48,7 +48,7 @@ def draw(thing: SwizzleSolution | BankMeasurement | StandIn) -> Picture:
     if not isinstance(thing, SwizzleSolution):
         return show(thing)
     # As text, so that the code can be copied.
-    text = f'<pre style="white-space:pre-wrap;line-height:1.35">{html.escape(str(thing))}</pre>'
+    text = text_html(str(thing))
     return Picture.from_html(show(thing, steps=False).html + text, thing.summary)
 
 

@@ -11,6 +11,9 @@ _TYPOGRAPHY = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\ufeff": "", "\u200b": "", '"': "", "'": ""}
 )
 _WRAPPER = re.compile(r"\b(?:\w{1,9}\.)?(?:array|tensor)(?=\()|\b(?:dtype|device)=[\w.:]+")
+_NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.\w{1,12}\(([^()]{1,80})\)|\bnp\.(true|false)_")
+_C_SUFFIX = re.compile(r"(?<=[\d.])(?:f|ul{0,2}|l{1,2})$")
+_C_HEX_SUFFIX = re.compile(r"(?:ul{0,2}|l{1,2})$")
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -26,6 +29,7 @@ def read_numbers(text: str) -> list[float] | list[list[float]]:
             "For more values, call lk.pack in a cell."
         )
     text = _WRAPPER.sub("", unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).lower())
+    text = _NUMPY_SCALAR.sub(r"\1\2", text)
     if re.search(r"[\[{(]", text):
         row_end = r"[\]});]"  # a line break only wraps a long row
     else:
@@ -47,8 +51,9 @@ def _read_number(word: str) -> float:
         return _TRUTH[word]
     try:
         if re.match(r"[+-]?0[xb]", word):
-            return int(word, 0)
-        return int(word) if word.lstrip("+-").isdigit() else float(word)
+            return int(_C_HEX_SUFFIX.sub("", word), 0)
+        digits = _C_SUFFIX.sub("", word)
+        return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
     except ValueError:
         raise LabkitError(
             f"{word[:40]!r} is not a number. Type values such as 1, -2, 0x7, with ; between rows."

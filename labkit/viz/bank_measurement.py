@@ -6,7 +6,8 @@ import numpy as np
 
 from labkit.analysis.banks import instruction_name
 from labkit.ops.bank_probe import BankMeasurement
-from labkit.viz.charts import BLUE, GREY, add_provenance, new_figure
+from labkit.viz.charts import add_provenance, new_figure
+from labkit.viz.colours import BLUE, GREY
 from labkit.viz.picture import Picture, draw
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Pictures of shared-memory requests: what each bank hands out, and where the lanes point."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -10,14 +10,15 @@ import numpy as np
 
 from labkit.analysis import AccessReport, BankReport
 from labkit.analysis.access_patterns import contiguous_leaf
-from labkit.analysis.banks import WORD_BYTES, LaneGroup, whole_number, words_of
+from labkit.analysis.banks import WORD_BYTES, LaneGroup, words_of
 from labkit.analysis.lane_table import INACTIVE
 from labkit.analysis.phrases import numbered
 from labkit.layout import plain_part
-from labkit.viz.grid import ALARM, Cell, Grid, category_fill, grid_svg, window
+from labkit.layout.tuples import whole_number
+from labkit.viz.colours import ALARM, WANTED, category_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
-
-NEEDED = category_fill(4)
+from labkit.viz.window import block_around, window
 
 
 @draw.register
@@ -54,7 +55,7 @@ def wavefront_grid(
         title=report.summary,
         row_labels=[f"wavefront {row + 1}" for row in shown.rows[: len(passes)]],
         column_labels=shown.columns,
-        legend=[(NEEDED, "served at once"), (ALARM, "delayed by a conflict")],
+        legend=[(WANTED, "served at once"), (ALARM, "delayed by a conflict")],
         notes=[
             "Columns are banks. A cell names the lane that it serves; + means several lanes.",
             *([f"{hidden} more wavefronts are not shown."] if hidden else shown.notes),
@@ -83,8 +84,8 @@ def tile_grid(
     shown = window(
         len(down),
         len(across),
-        _block_around(top, size[0]) if rows is None else rows,
-        _block_around(left, size[1]) if columns is None else columns,
+        block_around(top, size[0]) if rows is None else rows,
+        block_around(left, size[1]) if columns is None else columns,
     )
     indices = np.add.outer(
         [down[row] for row in shown.rows], [height * across[column] for column in shown.columns]
@@ -109,6 +110,10 @@ def tile_grid(
         column_labels=[across[column] for column in shown.columns],
         notes=[f"A cell shows {unit}. Request {request} is outlined.", *shown.notes],
     )
+
+
+def lanes_label(lanes: Sequence[int]) -> str:
+    return f"{lanes[0]}+" if len(lanes) > 1 else str(lanes[0])
 
 
 @dataclass(frozen=True)
@@ -146,11 +151,6 @@ def _wavefront_cells(wavefront: _Wavefront, banks: range) -> list[Cell]:
             continue
         address = WORD_BYTES * wavefront.served[run[0]][0]
         hover = f"{numbered('bank', run)}, from byte {address}: {numbered('lane', lanes)}"
-        label = f"{lanes[0]}+" if len(lanes) > 1 else str(lanes[0])
-        cells.append(Cell(label, ALARM if wavefront.is_extra else NEEDED, hover, span=len(run)))
+        fill = ALARM if wavefront.is_extra else WANTED
+        cells.append(Cell(lanes_label(lanes), fill, hover, span=len(run)))
     return cells
-
-
-def _block_around(position: int, side: int) -> tuple[int, int]:
-    start = position - position % side
-    return start, start + side

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from labkit.bench.results import Measurement, Results, figure_text
+from labkit.viz.colours import BLUE, GREEN, GREY, ORANGE
 from labkit.viz.picture import Picture, draw
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-# From the Okabe-Ito palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, VERMILION, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#8A8A8A"
 
 _ROLE_COLOURS = {"ours": BLUE, "peer": ORANGE, "ceiling": GREY}
 _ROLE_KEYS = {
@@ -93,7 +91,7 @@ def _draw_bars(axes: "Axes", group: tuple[Measurement, ...], highlight: str | No
     for label in axes.get_yticklabels():
         label.set_fontweight("bold" if label.get_text() == highlight else "normal")
     axes.set_ylim(len(group) - 0.5, -0.5)
-    axes.set_xlim(0, 1.12 * max(found.high or found.value for found in group))
+    axes.set_xlim(0, 1.12 * max(found.high or found.value for found in group) or 1)
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.set_title(f"{group[0].case}, in {group[0].unit}", loc="left", fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)

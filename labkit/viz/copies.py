@@ -11,8 +11,10 @@ from labkit.analysis.copy_limits import SIDES, WIDEST_BITS
 from labkit.analysis.copy_vectors import Traffic, group_elements
 from labkit.layout import AnyLayout
 from labkit.layout.table import offset_grid, rows_and_columns
-from labkit.viz.grid import ALARM, EMPTY, HUES, Cell, Grid, category_fill, grid_svg, window
+from labkit.viz.colours import ALARM, EMPTY, HUES, category_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
+from labkit.viz.window import window
 
 _WINDOW = (4, 16)
 _LONGEST_DRAWN_RUN = 24
@@ -119,7 +121,8 @@ def _one_run(plan: CopyPlan) -> Grid:
 
 
 def _limits(plan: CopyPlan) -> Grid:
-    widths = [1 << power for power in range(8) if 1 << power >= min(8, plan.vector_bits)]
+    narrowest = min(8, plan.vector_bits)
+    widths = [1 << power for power in range(WIDEST_BITS.bit_length()) if 1 << power >= narrowest]
     table = [(f"{limit.kind} allows", limit.bits) for limit in plan.limits]
     table = table or [("everything allows", WIDEST_BITS)]
     return Grid(

@@ -8,8 +8,10 @@ from labkit.errors import LabkitError
 from labkit.layout import CopyAtom, Fragments, MmaAtom
 from labkit.layout.atoms import REGISTER_BITS
 from labkit.ops.atoms import AtomCheck
-from labkit.viz.grid import ALARM, EMPTY, Cell, Grid, category_fill, grid_svg, window
+from labkit.viz.colours import ALARM, EMPTY, category_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
+from labkit.viz.window import window
 
 _REGISTER_PIXELS = 64  # the width of one register's worth of narrow elements
 _NARROW_BITS = 8
@@ -62,9 +64,13 @@ def fragments_grid(
         [cell(row, run) for run in _runs(fragments, row, shown.columns, per_box)]
         for row in shown.rows
     ]
-    legend = [(ALARM, f"held more than once: {fragments.repeated}")] * is_clash
-    legend += [(EMPTY, f"held by no thread: {fragments.missing}")] * (fragments.missing > 0)
-    notes = [f"{fragments.outside} values point outside the tile."] * (fragments.outside > 0)
+    legend, notes = [], []
+    if is_clash:
+        legend.append((ALARM, f"held more than once: {fragments.repeated}"))
+    if fragments.missing:
+        legend.append((EMPTY, f"held by no thread: {fragments.missing}"))
+    if fragments.outside:
+        notes.append(f"{fragments.outside} values point outside the tile.")
     if fragments.repeated and not is_clash:
         notes.append(f"+: {fragments.holders.max()} threads share each element.")
     height, width = fragments.shape
@@ -155,7 +161,9 @@ def _cell(fragments: Fragments, row: int, run: _Run) -> Cell:
     if fragments.element_bits:
         register, bit = divmod(run.value * fragments.element_bits, REGISTER_BITS)
         hover += f"; its word {register}, from bit {bit}"
+    thread = f"T{run.thread}"
     if run.holders > 1:
+        thread += "+"
         hover += f"; and {run.holders - 1} more"
-    label = f"T{run.thread}{'+' * (run.holders > 1)}\nV{stretch(run.value)}"
+    label = f"{thread}\nV{stretch(run.value)}"
     return Cell(label, category_fill(run.thread), hover, span=run.length)

@@ -1,33 +1,16 @@
 """Labelled, coloured grids as SVG: what every picture of a layout, a bank or a bit is made of.
 
 A grid lies on its own light card with dark text, so it reads the same in light and dark themes.
-Colours stay apart for colour-blind readers, but a label should still say what the colour says.
 """
 
 import html
 import re
-import reprlib
 import textwrap
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
-from labkit.errors import LabkitError
-
-DEFAULT_WINDOW_SIDE = 64
-MAX_WINDOW_CELLS = 2**16
-
-INK = "#1a1a1a"
-MUTED_INK = "#555555"
-PAPER = "#ffffff"
-EMPTY = "#f0f0f0"
-ALARM = "#a50f15"  # takes white text, so it also stands out by brightness alone
-
-# Paul Tol's "light" scheme, designed for labelled cells and for colour-blind readers.
-_HUES = ("#77aadd", "#ee8866", "#eedd88", "#ffaabb", "#99ddff", "#44bb99", "#bbcc33", "#aaaa00")
-HUES = len(_HUES)
-_RAMP = ("#fffbd9", "#a9dcc3", "#5b9bd8")  # darker all the way
+from labkit.viz.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER
 
 _FONT = 12
 _CHARACTER = 7.3  # the width of one monospace character at that size
@@ -69,53 +52,10 @@ class Grid:
     column_width: int | None = None
 
 
-@dataclass(frozen=True)
-class Window:
-    """The part of a large grid that is drawn, and the notes that say so."""
-
-    rows: range
-    columns: range
-    notes: tuple[str, ...]
-
-
-def window(height: int, width: int, rows: Any = None, columns: Any = None) -> Window:
-    """The rows and columns to draw: those asked for, or the first 64 of each.
-
-    `rows` and `columns` are each a count, a (start, stop) pair, a range or a slice.
-
-    >>> window(1000, 8, rows=(16, 32)).notes[0]
-    'Rows 16..31 of 1000, columns 0..7 of 8. lk.show takes rows= and columns= for more.'
-    """
-    shown_rows, shown_columns = _span(height, rows, "rows"), _span(width, columns, "columns")
-    tall, wide = (part.stop - part.start for part in (shown_rows, shown_columns))
-    if tall * wide > MAX_WINDOW_CELLS:
-        raise LabkitError(
-            f"A picture holds at most {MAX_WINDOW_CELLS:,} cells, but {tall} rows of {wide} were "
-            "asked for. Choose a smaller window."
-        )
-    if (tall, wide) == (height, width):
-        return Window(shown_rows, shown_columns, ())
-    note = (
-        f"Rows {shown_rows[0]}..{shown_rows[-1]} of {height}, columns {shown_columns[0]}.."
-        f"{shown_columns[-1]} of {width}. lk.show takes rows= and columns= for more."
-    )
-    return Window(shown_rows, shown_columns, (note,))
-
-
-def category_fill(number: int) -> str:
-    """The colour of a bank, thread or the like: 8 hues in 4 tints, repeating after 32."""
-    return _CATEGORY_FILLS[number % len(_CATEGORY_FILLS)]
-
-
-def ramp_fill(fraction: float) -> str:
-    """The colour of a magnitude, from light at 0 to dark at 1."""
-    return _RAMP_FILLS[round(min(max(fraction, 0), 1) * (len(_RAMP_FILLS) - 1))]
-
-
 def grid_svg(*grids: Grid, side_by_side: bool = False) -> str:
     """One SVG document of the grids, stacked or side by side. All text is escaped.
 
-    >>> cells = [[Cell(str(bank), category_fill(bank), f"bank {bank}") for bank in range(4)]]
+    >>> cells = [[Cell(str(bank), hover=f"bank {bank}") for bank in range(4)]]
     >>> grid_svg(Grid(cells, title="four banks")).count("<title>bank")
     4
     """
@@ -185,45 +125,71 @@ def _hanging(note: str, columns: int) -> list[str]:
 
 
 def _boxes(grid: Grid, cell_width: int, cell_height: int) -> str:
-    parts, outlines = [], []
+    """A browser's time goes by the element, so boxes and labels share one wherever they can."""
+    silent = defaultdict(list)  # the boxes with no hover text, by their fill
+    hovering, outlines, labels = [], [], []
     for row_number, row in enumerate(grid.cells):
-        x, y = 0, row_number * cell_height
-        for cell in row:
-            if cell is None:
-                x += cell_width
-                continue
-            width = cell.span * cell_width
-            box = f'x="{x}" y="{y}" width="{max(width - 1, 1)}" height="{cell_height - 1}"'
-            hover = f"<title>{_escape(cell.hover)}</title>" if cell.hover else ""
-            parts.append(f'<g>{hover}<rect {box} fill="{_escape(cell.fill)}"/>')
-            lines = cell.label.split("\n")
-            ink = f' fill="{PAPER}"' if cell.fill == ALARM else ""
-            baseline = y + (cell_height - _LINE * len(lines)) // 2 + 11
-            for line in lines:
-                if line and len(line) * _CHARACTER <= width:
-                    position = f'x="{x + width // 2}" y="{baseline}"'
-                    parts.append(f"<text {position}{ink}>{_escape(line)}</text>")
-                baseline += _LINE
-            parts.append("</g>")
+        y = row_number * cell_height
+        row_labels: list[str] = []
+        for cell, x, width in _placed(row, cell_width):
+            inside = max(width - 1, 1)
+            box = f"M{x} {y}h{inside}v{cell_height - 1}h-{inside}z"
+            if cell.hover:
+                title = f"<title>{_escape(cell.hover)}</title>"
+                hovering.append(f'<path d="{box}" fill="{_escape(cell.fill)}">{title}</path>')
+            else:
+                silent[cell.fill].append(box)
             if cell.outlined:
-                outlines.append(f"<rect {box}/>")
-            x += width
-    parts.append(f'<g fill="none" stroke="{INK}" stroke-width="2">{"".join(outlines)}</g>')
+                outlines.append(box)
+            if cell.label:
+                row_labels += _label(cell, x, y, width, cell_height)
+        labels.append(f"<text>{''.join(row_labels)}</text>")
+    parts = [
+        *(f'<path d="{"".join(boxes)}" fill="{_escape(fill)}"/>' for fill, boxes in silent.items()),
+        *hovering,
+        f'<g pointer-events="none">{"".join(labels)}</g>',  # so that the box below is hovered
+        f'<path d="{"".join(outlines)}" fill="none" stroke="{INK}" stroke-width="2"/>',
+    ]
     return "".join(parts)
 
 
+def _placed(row: Sequence[Cell | None], cell_width: int) -> Iterator[tuple[Cell, int, int]]:
+    """Each cell, with its left edge and its width."""
+    x = 0
+    for cell in row:
+        width = cell_width if cell is None else cell.span * cell_width
+        if cell is not None:
+            yield cell, x, width
+        x += width
+
+
+def _label(cell: Cell, x: int, y: int, width: int, height: int) -> Iterator[str]:
+    lines = cell.label.split("\n")
+    ink = f' fill="{PAPER}"' if cell.fill == ALARM else ""
+    baseline = y + (height - _LINE * len(lines)) // 2 + 11
+    for line in lines:
+        if line and len(line) * _CHARACTER <= width:
+            yield _text_at(x + width // 2, baseline, line, ink)
+        baseline += _LINE
+
+
+def _text_at(x: int, y: int, text: str, ink: str = "") -> str:
+    """For use inside a <text>, where spaces at either end would shift it."""
+    return f'<tspan x="{x}" y="{y}"{ink}>{_escape(text.strip(" "))}</tspan>'
+
+
 def _axis_labels(grid: Grid, cell_width: int, cell_height: int) -> str:
-    across = [
-        f'<text x="{number * cell_width + cell_width // 2}" y="-5">{_escape(str(label))}</text>'
+    across = "".join(
+        _text_at(number * cell_width + cell_width // 2, -5, str(label))
         for number, label in enumerate(grid.column_labels)
         if label != ""
-    ]
+    )
     middle = cell_height // 2 + 4
-    down = [
-        f'<text x="-8" y="{number * cell_height + middle}">{_escape(str(label))}</text>'
+    down = "".join(
+        _text_at(-8, number * cell_height + middle, str(label))
         for number, label in enumerate(grid.row_labels)
-    ]
-    return f'<g fill="{MUTED_INK}">{"".join(across)}<g text-anchor="end">{"".join(down)}</g></g>'
+    )
+    return f'<g fill="{MUTED_INK}"><text>{across}</text><text text-anchor="end">{down}</text></g>'
 
 
 def _rules(grid: Grid, columns: int, cell_width: int, cell_height: int) -> str:
@@ -263,42 +229,9 @@ def _lines(lines: list[str], top: int, style: str) -> str:
     )
 
 
-def _span(count: int, wanted: Any, name: str) -> range:
-    start: Any
-    stop: Any
-    match wanted:
-        case None:
-            return range(min(count, DEFAULT_WINDOW_SIDE))
-        case int():
-            start, stop = 0, wanted
-        case range(step=1) | slice(step=None | 1):
-            start, stop = wanted.start or 0, count if wanted.stop is None else wanted.stop
-        case (start, stop):
-            pass
-        case _:
-            start, stop = None, None
-    if not (hasattr(start, "__index__") and hasattr(stop, "__index__")) or not 0 <= start < min(
-        stop, count
-    ):
-        raise LabkitError(
-            f"{name}={reprlib.repr(wanted)} picks none of the {name} 0..{count - 1}. "
-            "Give a count, or (start, stop)."
-        )
-    return range(start, min(stop, count))
-
-
 def _text_width(characters: int) -> int:
     return round(characters * _CHARACTER)
 
 
 def _escape(text: str) -> str:
     return html.escape(text if text.isprintable() else _NOT_XML.sub("\ufffd", text))
-
-
-def _mix(first: str, second: str, share: float) -> str:
-    pairs = zip(bytes.fromhex(first[1:]), bytes.fromhex(second[1:]), strict=True)
-    return "#" + bytes(round(a + (b - a) * share) for a, b in pairs).hex()
-
-
-_CATEGORY_FILLS = [_mix(hue, PAPER, tint) for tint in (0, 0.45, 0.22, 0.66) for hue in _HUES]
-_RAMP_FILLS = [_mix(low, high, step / 32) for low, high in pairwise(_RAMP) for step in range(33)]

@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+from labkit.analysis.banks import WORD_BYTES
+from labkit.analysis.explain import ASSUMED_ELEMENT_BITS
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Fragments, Layout, Steps, Swizzle, SwizzledLayout, XorMap
 from labkit.layout.table import offset_grid, rows_and_columns
 from labkit.layout.tuples import as_integer, leaves, spell
+from labkit.viz.colours import EMPTY, category_fill, ramp_fill
 from labkit.viz.fragments import fragments_grid
-from labkit.viz.grid import EMPTY, Cell, Grid, Window, category_fill, grid_svg, ramp_fill, window
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw, text_html
+from labkit.viz.window import Window, window
 
 COLOURINGS = ("offset", "bank", "thread")
-
-_BANK_BITS = 32
-_DEFAULT_ELEMENT_BITS = 32
 
 # From (row, column, offset) to a cell's label, its fill, and the end of its hover text.
 Painter = Callable[[int, int, int], tuple[str, str, str]]
@@ -109,7 +110,7 @@ def layout_grid(
 def draw_swizzle(swizzle: Swizzle | XorMap, *, rows: Any = None, columns: Any = None) -> Picture:
     """Where each run of offsets goes, coloured by the column that it goes to."""
     touched = swizzle.source_mask | swizzle.target_mask
-    piece = touched & -touched or 1
+    piece = touched & -touched or 1  # the lowest bit that it touches
     low_field = min(swizzle.source_mask, swizzle.target_mask)
     row_length = max(1 << low_field.bit_length(), piece)
     width, height = row_length // piece, (1 << touched.bit_length()) // row_length
@@ -135,14 +136,10 @@ def draw_swizzle(swizzle: Swizzle | XorMap, *, rows: Any = None, columns: Any = 
 @draw.register
 def draw_steps(steps: Steps) -> Picture:
     """The working as text, and under it the result."""
-    text = working_html(steps)
+    text = text_html(str(steps))
     if steps.result is not None:
         text += grid_svg(layout_grid(steps.result, rows=16, columns=32))
     return Picture.from_html(text, str(steps))
-
-
-def working_html(steps: Steps) -> str:
-    return text_html(str(steps))
 
 
 def _by_offset(lowest: int, highest: int) -> tuple[Painter, list[str]]:
@@ -154,18 +151,20 @@ def _by_offset(lowest: int, highest: int) -> tuple[Painter, list[str]]:
 
 def _by_bank(element_bits: int | None, banks: int) -> tuple[Painter, list[str]]:
     bits = (
-        _DEFAULT_ELEMENT_BITS if element_bits is None else as_integer(element_bits, "element_bits")
+        ASSUMED_ELEMENT_BITS if element_bits is None else as_integer(element_bits, "element_bits")
     )
     if min(bits, as_integer(banks, "banks")) < 1:
         raise LabkitError(f"element_bits and banks must be at least 1, not {bits} and {banks}.")
 
     def paint(_row: int, _column: int, offset: int) -> tuple[str, str, str]:
-        bank = offset * bits // _BANK_BITS % banks
+        bank = offset * bits // (8 * WORD_BYTES) % banks
         detail = f", byte {offset * bits // 8}, bank {bank}"
         return f"{offset}\nb{bank}", category_fill(bank), detail
 
     note = f"Offset, and the bank of {banks} in which a {bits}-bit element starts."
-    return paint, [note + " Set another width with element_bits=." * (element_bits is None)]
+    if element_bits is None:
+        note += " Set another width with element_bits=."
+    return paint, [note]
 
 
 def _by_thread(layout: AnyLayout, threads: Layout | None) -> tuple[Painter, list[str]]:
@@ -182,8 +181,10 @@ def _by_thread(layout: AnyLayout, threads: Layout | None) -> tuple[Painter, list
             return f"{offset}\n-", EMPTY, ", held by no thread"
         thread, value = holder
         others = int(fragments.holders[row, column]) - 1
-        detail = f", thread {thread}, value {value}" + f", and {others} more" * (others > 0)
-        return f"{offset}\nT{thread}{'+' * (others > 0)}", category_fill(thread), detail
+        label, detail = f"{offset}\nT{thread}", f", thread {thread}, value {value}"
+        if others:
+            label, detail = f"{label}+", f"{detail}, and {others} more"
+        return label, category_fill(thread), detail
 
     notes = [f"Offset, and the thread that holds it under {threads}."]
     if fragments.outside:

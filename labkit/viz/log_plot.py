@@ -12,7 +12,8 @@ from html import escape
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labkit.viz.grid import INK, MUTED_INK, PAPER, fit_to_page
+from labkit.viz.colours import INK, MUTED_INK, PAPER
+from labkit.viz.grid import fit_to_page
 
 _WIDTH, _LINE = 820, 17
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 620, 36, 300  # of the plot's frame
@@ -24,6 +25,7 @@ _MARKERS = {
     "none": "",
     "dot": "h0",
     "circle": "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
+    "disc": "m-6 0a6 6 0 1 0 12 0a6 6 0 1 0-12 0",
     "square": "m-3-3h6v6h-6z",
     "diamond": "m0-4l4 4-4 4-4-4z",
     "triangle": "m0-3l3 5h-6z",

@@ -7,8 +7,9 @@ import numpy as np
 from labkit.formats import FloatType
 from labkit.formats.addition_steps import EXTRA_BITS, POINT, AdditionSteps, Unpacked, unpack
 from labkit.formats.fields import BitFields
-from labkit.viz.charts import BLUE, ORANGE, new_figure
-from labkit.viz.grid import EMPTY, PAPER, Cell, Grid, category_fill, grid_svg
+from labkit.viz.charts import new_figure
+from labkit.viz.colours import BLUE, EMPTY, ORANGE, PAPER, category_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ import numpy as np
 
 from labkit.packed import PackedTensor
 from labkit.packed.bit_map import BitMap, Owner, StoredWord, map_bits
-from labkit.viz.grid import ALARM, EMPTY, PAPER, Cell, Grid, category_fill, grid_svg
+from labkit.viz.colours import ALARM, EMPTY, PAPER, category_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
 
 _BIT_PIXELS = 23  # three digits fit, and 32 of them fit a page

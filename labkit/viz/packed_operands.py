@@ -1,7 +1,8 @@
 """The picture of a packed operand in global memory, shared memory and registers."""
 
-from labkit.packed.operand_path import REGISTERS, TILE_ROWS, Memory, OperandPath
-from labkit.viz.grid import EMPTY, Cell, Grid, category_fill, grid_svg
+from labkit.packed.operand_path import LANES, REGISTERS, TILE_ROWS, Memory, OperandPath
+from labkit.viz.colours import EMPTY, category_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
 
 _WORDS_IN_A_ROW = 8
@@ -22,7 +23,7 @@ def draw_operand_path(path: OperandPath) -> Picture:
     register_grid = Grid(
         _in_rows(registers, 2 * REGISTERS),
         title="3. Registers: 4 in each of 32 lanes",
-        row_labels=[f"lanes {lane}, {lane + 1}" for lane in range(0, 32, 2)],
+        row_labels=[f"lanes {lane}, {lane + 1}" for lane in range(0, LANES, 2)],
         column_labels=[*range(REGISTERS)] * 2,
         rule_every=(0, REGISTERS),
         legend=[(_WANTED, f"holds that many of {wanted}"), (_IN_TILE, "the rest of the tile")],
@@ -40,7 +41,8 @@ def draw_operand_path(path: OperandPath) -> Picture:
 def _memory_grid(memory: Memory, title: str) -> Grid:
     cells = []
     for (rows, ks), count in zip(memory.contents, memory.wanted, strict=True):
-        fill = _WANTED if count else _IN_TILE if rows[0] < TILE_ROWS else EMPTY
+        unwanted = _IN_TILE if rows[0] < TILE_ROWS else EMPTY
+        fill = _WANTED if count else unwanted
         cells.append(Cell(str(count or ""), fill, _slice_text(rows, ks), outlined=count > 0))
     reads = "One word fills" if memory.words_read == 1 else f"{memory.words_read} words fill"
     return Grid(

@@ -2,14 +2,16 @@
 
 import base64
 import html
+import inspect
 import io
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import singledispatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from labkit.errors import LabkitError
+from labkit.paths import typed_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +23,7 @@ class Picture:
 
     format: Literal["svg", "png", "html"]
     content: bytes
-    description: str = field(default="picture")
+    description: str = "picture"
 
     @classmethod
     def from_svg(cls, svg: str, description: str) -> "Picture":
@@ -47,14 +49,15 @@ class Picture:
 
     def save(self, path: str | Path) -> None:
         """Write the picture in its own format, or as a web page if `path` ends in .html."""
-        path = Path(path).expanduser()
+        path = typed_path(path)
         if path.suffix.lower() == ".html":
-            path.write_text(f'<!doctype html><meta charset="utf-8">{self.html}', encoding="utf-8")
+            content = f'<!doctype html><meta charset="utf-8">{self.html}'.encode()
         elif path.suffix.lower() == f".{self.format}":
-            path.write_bytes(self.content)
+            content = self.content
         else:
             endings = " or ".join(dict.fromkeys([f".{self.format}", ".html"]))
             raise LabkitError(f"This picture saves as {endings}, but the name is {path.name!r}.")
+        path.write_bytes(content)
 
     def __repr__(self) -> str:
         return f"<Picture: {self.description}>"
@@ -93,6 +96,12 @@ def text_html(text: str) -> str:
 
 def show(thing: object, **options: Any) -> Picture:
     """A picture of any layout, tensor or report. `.save(path)` writes it to a file."""
+    _, *known = inspect.signature(draw.dispatch(type(thing))).parameters
+    if known != ["options"] and (unknown := sorted(options.keys() - set(known))):
+        raise LabkitError(
+            f"The picture of a {type(thing).__name__} has no option {unknown[0]!r}. "
+            f"It takes {', '.join(known) or 'none'}."
+        )
     return draw(thing, **options)
 
 

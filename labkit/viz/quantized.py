@@ -7,10 +7,11 @@ import numpy as np
 from labkit.cuda import to_cpu
 from labkit.packed import PackedTensor, Quantized
 from labkit.packed.rounding_error import RoundingErrors
-from labkit.viz.charts import BLUE, ORANGE, VERMILION
-from labkit.viz.grid import ALARM, Cell, Grid, grid_svg, ramp_fill, window
+from labkit.viz.colours import ALARM, BLUE, ORANGE, VERMILION, ramp_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.log_plot import Axis, Series, decades, log_plot_svg
 from labkit.viz.picture import Picture, draw
+from labkit.viz.window import window
 
 
 @draw.register

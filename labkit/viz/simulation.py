@@ -7,20 +7,10 @@ from labkit.analysis.coalescing import SECTOR_BYTES, SectorReport
 from labkit.analysis.phrases import numbered
 from labkit.ops.simulated_run import SimulatedRun
 from labkit.sim import LineCost, Simulation, Site
-from labkit.viz.grid import (
-    ALARM,
-    EMPTY,
-    INK,
-    MUTED_INK,
-    PAPER,
-    Cell,
-    Grid,
-    category_fill,
-    grid_svg,
-)
+from labkit.viz.banks import lanes_label
+from labkit.viz.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER, WANTED
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
-
-WANTED = category_fill(4)
 
 _WHOLE_SOURCE_LINES = 80  # a longer source shows only the lines near a remark
 _CONTEXT_LINES = 3
@@ -81,8 +71,7 @@ def draw_sectors(report: SectorReport) -> Picture:
         lanes = lanes_at.get(address)
         if not lanes:
             return Cell(hover=f"byte {address}: not wanted")
-        label = f"{lanes[0]}+" if len(lanes) > 1 else str(lanes[0])
-        return Cell(label, WANTED, f"byte {address}: {numbered('lane', lanes)}")
+        return Cell(lanes_label(lanes), WANTED, f"byte {address}: {numbered('lane', lanes)}")
 
     starts = sorted({address - address % SECTOR_BYTES for address in lanes_at})
     columns = range(0, SECTOR_BYTES, report.width)

@@ -1,15 +1,14 @@
 """The picture of a solved swizzle: the offset's bits, the tile before and after, and why."""
 
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 from typing import Any
 
 from labkit.analysis import SwizzleSolution
 from labkit.analysis.swizzle_code import xor_pairs
 from labkit.analysis.swizzle_derivation import AccessBits, Derivation
-from labkit.viz.banks import NEEDED, tile_grid
-from labkit.viz.grid import ALARM, Cell, Grid, category_fill, grid_svg
+from labkit.viz.banks import tile_grid
+from labkit.viz.colours import ALARM, WANTED, category_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
 
 _BANK, _SWIZZLE = category_fill(2), category_fill(13)
@@ -46,7 +45,7 @@ def _bit_diagram(solution: SwizzleSolution) -> Grid:
         title=solution.summary,
         row_labels=[label for label, _ in table],
         column_labels=bits,
-        legend=[(NEEDED, "x: varies among lanes"), (ALARM, "!: varies, unseen by the bank")],
+        legend=[(WANTED, "x: varies among lanes"), (ALARM, "!: varies, unseen by the bank")],
         notes=["Columns are the bits of an element offset. A line is one word of every bank."],
     )
 
@@ -60,9 +59,9 @@ def _role(derivation: Derivation, bit: int) -> Cell:
 
 
 def _varies(access: AccessBits, bit: int) -> Cell:
-    if access.ways > 1 and reduce(or_, access.lost, 0) >> bit & 1:
+    if access.ways > 1 and any(mask >> bit & 1 for mask in access.lost):
         return Cell("!", ALARM)
-    return Cell("x", NEEDED) if reduce(or_, access.varying, 0) >> bit & 1 else Cell()
+    return Cell("x", WANTED) if any(mask >> bit & 1 for mask in access.varying) else Cell()
 
 
 def _before_and_after(solution: SwizzleSolution, rows: Any, columns: Any) -> Grid:

@@ -102,6 +102,23 @@ def test_a_run_shows_each_step_and_then_nothing():
     assert shown[-1] == lab.prediction_status.value == ""
 
 
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_only_a_slow_prediction_shows_progress(monkeypatch, is_slow):
+    monkeypatch.setattr("labkit.labs.binder._QUIET_SECONDS", 0.001 if is_slow else 3600)
+    shown = []
+
+    def wait_to_be_shown(params):
+        while is_slow and params.size == 5 and not shown:
+            time.sleep(0.001)
+        return params.size
+
+    lab = Lab(Params(), wait_to_be_shown, draw=draw)
+    lab.prediction_status.observe(lambda change: shown.append(change.new), names="value")
+    lab.controls["size"].value = 5
+    assert ("<progress" in "".join(shown)) == is_slow
+    assert lab.prediction_status.value == ""
+
+
 def test_an_interrupt_of_the_first_prediction_stops_the_cell():
     with pytest.raises(KeyboardInterrupt):
         Lab(Params(mode="interrupt"), run)

@@ -14,6 +14,11 @@ def test_the_layout_lab_follows_an_index():
     assert lab.prediction.offset == 21
 
 
+def test_the_layout_labs_sum_is_true_under_a_swizzle():
+    lookup = layouts.predict(layouts.Params("Sw<1,0,1> o (4,2)", "(1,4)", index=2))
+    assert "2*1 + 0*4 = 2, which the swizzle moves to 3." in str(lookup)
+
+
 def test_the_layout_lab_moves_its_window_to_the_index():
     lab = layouts.lab(shape="(1000,1000)", stride="(1000,1)", index=999_999, by="bank")
     assert "(999,999): offset 999999" in lab.prediction_view.value

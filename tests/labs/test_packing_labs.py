@@ -18,6 +18,8 @@ from labkit.labs.typed_numbers import read_numbers
         "tensor([[1, -2, 7],\n [0, 1, 3]], device='cuda:0')",
         "{{0x1, -0x2, 0b111}, {false, True, 3},};",
         "((1, -2, 7), (0, 1, 3))",
+        "{{1.0f, -2.f, 7UL}, {0x0u, 1e0F, 3ll}}",
+        "[[np.int64(1), np.float32(-2.0), np.uint8(7)], [np.False_, np.True_, np.int8(3)]]",
     ],
 )
 def test_numbers_as_typed_or_pasted(text):
@@ -32,6 +34,10 @@ def test_numbers_as_typed_or_pasted(text):
 def test_unreadable_numbers(text, message):
     with pytest.raises(LabkitError, match=message):
         read_numbers(text)
+
+
+def test_a_final_f_is_no_suffix_in_hex_or_in_a_word():
+    assert read_numbers("0x1f, inf") == [31, float("inf")]
 
 
 def test_the_bits_follow_the_controls():

@@ -1,5 +1,7 @@
+import re
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import labkit as lk
@@ -16,10 +18,24 @@ def svg_of(thing):
 
 @pytest.mark.parametrize("operations", [1, 10**3, 10**6, 5 * 10**6, 10**12])
 def test_the_rooflines_axes_hold_the_problem(operations):
-    svg = svg_of(Roofline("A GEMM", operations, 1000, "wgmma", 15_000, "TOP/s", 3000, "recorded"))
-    (dot,) = svg.findall("{*}circle")
-    assert 0 < float(dot.get("cx")) < float(svg.get("width"))
-    assert 0 < float(dot.get("cy")) < float(svg.get("height"))
+    line = Roofline("A GEMM", operations, 1000, "wgmma", 15_000, "TOP/s", 3000, "recorded")
+    svg = lk.show(line).html
+    *ticks, _ = (float(x) for x in re.findall(r'd="M([\d.]+) \d+V', svg))
+    (dot, _legend) = re.findall(r'd="M(\d+) \d+m-6 0a', svg)
+    labels = re.findall(r'"middle">([\d,.]+)<', svg)
+    powers = np.log10([float(label.replace(",", "")) for label in labels])
+    at_the_dot = np.interp(int(dot), ticks, powers)
+    assert at_the_dot == pytest.approx(np.log10(operations / 1000), abs=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_case_of_zeros_still_has_an_axis():
+    assert lk.show(recorded("fragments")).content
+
+
+def test_an_unknown_option_is_refused_with_the_known_ones():
+    with pytest.raises(lk.LabkitError, match=r"no option 'row'\. It takes .*rows, columns"):
+        lk.show(lk.Layout(4), row=4)
 
 
 def test_the_key_names_only_what_is_drawn():

@@ -1,10 +1,13 @@
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from labkit import LabkitError
-from labkit.viz import grid
-from labkit.viz.grid import Cell, Grid, category_fill, grid_svg, ramp_fill, window
+from labkit.viz import colours
+from labkit.viz.colours import category_fill, ramp_fill
+from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.window import window
 
 
 def luminance(colour):
@@ -20,8 +23,8 @@ def contrast(first, second):
 
 def test_labels_meet_the_wcag_contrast_on_every_fill():
     fills = [category_fill(n) for n in range(32)] + [ramp_fill(n / 64) for n in range(65)]
-    assert min(contrast(fill, grid.INK) for fill in fills) >= 4.5
-    assert contrast(grid.ALARM, grid.PAPER) >= 4.5
+    assert min(contrast(fill, colours.INK) for fill in fills) >= 4.5
+    assert contrast(colours.ALARM, colours.PAPER) >= 4.5
     assert len(set(fills[:32])) == 32
 
 
@@ -38,7 +41,9 @@ def test_text_stays_text():
     assert {element.tag.split("}")[1] for element in elements} == {
         "svg",
         "g",
+        "path",
         "rect",
+        "tspan",
         "text",
         "title",
     }
@@ -48,6 +53,17 @@ def test_text_stays_text():
 @pytest.mark.parametrize("rows", [(8, 16), [8, 16], range(8, 16), slice(8, 16)])
 def test_a_window_is_spelled_many_ways(rows):
     assert window(10**30, 4, rows=rows).rows == range(8, 16)
+
+
+def test_a_count_may_be_a_numpy_integer():
+    assert window(100, 4, rows=np.int64(4)).rows == range(4)
+
+
+def test_cells_that_say_nothing_share_an_element():
+    def elements(side):
+        return len(list(ElementTree.fromstring(grid_svg(Grid([[Cell()] * side]))).iter()))
+
+    assert elements(64) == elements(1)
 
 
 def test_a_window_says_when_it_hides_something():

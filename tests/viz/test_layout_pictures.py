@@ -1,5 +1,7 @@
+import re
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 import labkit as lk
 from labkit.layout import ATOMS, parse_layout
 from labkit.ops.atoms import check_atom
-from labkit.viz.grid import ALARM
+from labkit.viz.colours import ALARM
 from tests.layout.support import layouts, nested, swizzled_layouts
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -16,10 +18,15 @@ SVG = "{http://www.w3.org/2000/svg}"
 def boxes(picture):
     """Each box's hover text, mapped to its label's lines and its fill."""
     found = {}
-    for group in ElementTree.fromstring(picture.content).iter(f"{SVG}g"):
-        if (title := group.find(f"{SVG}title")) is not None:
-            lines = [text.text for text in group.findall(f"{SVG}text")]
-            found[title.text] = (lines, group.find(f"{SVG}rect").get("fill"))
+    for panel in ElementTree.fromstring(picture.content).iter(f"{SVG}g"):
+        labels = panel.findall(f"{SVG}g[@pointer-events]/{SVG}text/{SVG}tspan")
+        places = np.array([[int(label.get(axis)) for axis in "xy"] for label in labels])
+        for box in panel.findall(f"{SVG}path[{SVG}title]"):
+            corner, size = np.reshape(list(map(int, re.findall(r"\d+", box.get("d"))[:4])), (2, 2))
+            within = places.reshape(-1, 2) - corner
+            inside = np.flatnonzero(((within >= 0) & (within <= size)).all(axis=1))
+            found[box[0].text] = ([labels[number].text for number in inside], box.get("fill"))
+    assert found
     return found
 
 

@@ -7,10 +7,11 @@ from labkit import pack, show
 from labkit.packed.operand_path import trace_operand
 
 
-def texts(picture, tag="text"):
-    return [
-        node.text for node in ElementTree.fromstring(picture.content).iterfind(f".//{{*}}{tag}")
-    ]
+def texts(picture, tag=None):
+    root = ElementTree.fromstring(picture.content)
+    if tag:
+        return [node.text for node in root.iterfind(f".//{{*}}{tag}")]
+    return [text for node in root.iterfind(".//{*}text") for text in node.itertext()]
 
 
 def test_ones_are_shown_beside_their_raw_reading():
