@@ -10,6 +10,7 @@ from labkit.analysis.copy_limits import SIDES, WIDEST_BITS, Limit, widest_dividi
 from labkit.analysis.copy_modes import Pairing, as_swizzled, pair_up, swizzle_block
 from labkit.analysis.copy_vectors import Traffic, Vectors, group_elements
 from labkit.analysis.phrases import counted
+from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, plain_part
 from labkit.layout.tuples import whole_number
@@ -57,7 +58,7 @@ class CopyPlan:
     @property
     def skew_bytes(self) -> tuple[int, int]:
         """How far into a sector each pointer is taken to lie: 0 if fully aligned."""
-        src, dst = (-(-bits // 8) if bits < WIDEST_BITS else 0 for bits in self.align_bits)
+        src, dst = (ceil_div(bits, 8) if bits < WIDEST_BITS else 0 for bits in self.align_bits)
         return src, dst
 
     @property

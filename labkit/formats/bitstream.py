@@ -6,6 +6,8 @@ b % 8 of byte b // 8. Eight elements therefore fill exactly `width` bytes, at an
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
+
 # Elements handled at a time, so that temporaries stay small and in the processor's cache.
 BLOCK_ELEMENTS = 1 << 18
 
@@ -29,7 +31,7 @@ def pack_codes(codes: np.ndarray, element_bits: int) -> np.ndarray:
         return np.packbits(codes, bitorder="little")
     if element_bits == 8:
         return codes.astype(np.uint8)
-    groups = np.zeros(-(-codes.size // 8), "<u8")
+    groups = np.zeros(ceil_div(codes.size, 8), "<u8")
     groups.view(np.uint8)[: codes.size] = codes
     for low_fields, gap_bits in _merge_steps(element_bits):
         groups[:] = (groups & low_fields) | ((groups & ~low_fields) >> gap_bits)
@@ -75,7 +77,7 @@ def read_bits(stream: np.ndarray, first_bit: int, bit_count: int) -> np.ndarray:
 
 def _spread(window: np.ndarray, element_bits: int) -> np.ndarray:
     """One code a byte, in whole groups of eight: `pack_codes` backwards."""
-    group_count = -(-window.size // element_bits)
+    group_count = ceil_div(window.size, element_bits)
     padded = np.zeros(group_count * element_bits, np.uint8)
     padded[: window.size] = window
     groups = np.zeros(group_count, "<u8")

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
 
+from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_CARRY_SEARCH_STEPS
@@ -48,7 +49,7 @@ class Carries:
         count = most
         for period, _ in self.jumps:
             if remainder := step % period:
-                count = min(count, -(-period // remainder))
+                count = min(count, ceil_div(period, remainder))
         if count == most or self(count * step) != count * self(step):
             return count
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout.layout import Layout
 from labkit.layout.measures import size
@@ -77,7 +78,7 @@ def complement(layout: Layout, cotarget: Any = None, *, allow_holes: bool = Fals
                 hole,
             )
     fillers = [(gap.copies, gap.span) for gap in found]
-    return flat_layout(merge_leaves([*fillers, (-(-target // span), span)]))
+    return flat_layout(merge_leaves([*fillers, (ceil_div(target, span), span)]))
 
 
 def endless_complement(layout: Layout) -> Layout:

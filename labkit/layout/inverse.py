@@ -2,6 +2,7 @@
 
 import math
 
+from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import tuples
 from labkit.layout.carries import Carries
@@ -57,7 +58,7 @@ def left_inverse(layout: AnyLayout) -> AnyLayout:
         digits.append((stride // place, previous_weight))
         place *= stride // place
         previous_stride, previous_extent, previous_weight = stride, extent, weight
-    digits.append((max(previous_extent, -(-layout.cosize // place)), previous_weight))
+    digits.append((max(previous_extent, ceil_div(layout.cosize, place)), previous_weight))
     inverse = flat_layout(merge_leaves(digits))
     _check_left_inverse(layout, inverse)
     return inverse

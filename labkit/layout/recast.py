@@ -1,5 +1,6 @@
 """The same memory, counted in wider or narrower elements."""
 
+from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import tuples
 from labkit.layout.layout import Layout
@@ -35,7 +36,7 @@ def upcast(layout: AnyLayout, factor: int) -> AnyLayout:
     for extent, stride in plain_part(layout).leaves:
         step = abs(stride)
         if extent > 1 and step % factor:
-            inside = min(extent, -(-factor // step))
+            inside = min(extent, ceil_div(factor, step))
             reach += (inside - 1) * step
             reach_index += (inside - 1) * weight
             if factor % step and (step > factor or inside < extent):
@@ -50,11 +51,11 @@ def upcast(layout: AnyLayout, factor: int) -> AnyLayout:
                 raise _straddles(
                     layout, factor, reach_index, "overlapping modes add up past the group"
                 )
-            extent_in_groups = -(-extent // inside)
+            extent_in_groups = ceil_div(extent, inside)
         else:
             extent_in_groups = extent
         sign = -1 if stride < 0 else 1
-        leaves.append((extent_in_groups, sign * -(-step // factor)))
+        leaves.append((extent_in_groups, sign * ceil_div(step, factor)))
         weight *= extent
     return _with_leaves(layout, leaves)
 

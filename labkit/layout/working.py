@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import divide
 from labkit.layout.carries import Carries
@@ -122,7 +123,7 @@ def _complement_lines(layout: Layout, cotarget: Any) -> Iterator[str]:
             yield f"{extent}:{stride} steps by {stride}, {action}."
             return
         yield f"{extent}:{stride} steps by {stride}, {action}. Now {extent * stride} are covered."
-    repeats = -(-target // span)
+    repeats = ceil_div(target, span)
     if repeats == 1:
         yield f"That reaches {target}."
     else:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import Kernel, KernelRecord
 from labkit.formats import Conversion, FloatType, Rounding
 from labkit.formats.minifloats import E4M3
@@ -64,7 +65,7 @@ def launch_pack_floats(
             values.dtype, kind, element_bits, conversion.rounding, conversion.saturate
         )
         arguments = (values, values.size, np.uint64(conversion.seed), storage, flag_address)
-        kernel.launch(-(-values.size // BLOCK_ELEMENTS), PACK_FLOATS.threads, arguments)
+        kernel.launch(ceil_div(values.size, BLOCK_ELEMENTS), PACK_FLOATS.threads, arguments)
 
 
 @cache
@@ -84,4 +85,4 @@ def launch_unpack_floats(
     if values.size:
         kernel = UNPACK_FLOATS.kernel(**format_defines(kind, element_bits))
         arguments = (storage, storage.size, first_bit, values.size, values)
-        kernel.launch(-(-values.size // BLOCK_ELEMENTS), UNPACK_FLOATS.threads, arguments)
+        kernel.launch(ceil_div(values.size, BLOCK_ELEMENTS), UNPACK_FLOATS.threads, arguments)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import Kernel, KernelCall, KernelRecord
 from labkit.formats import IntegerType, Overflow
 from labkit.formats.integers import SIGN_BIT
@@ -37,13 +38,13 @@ def pack_call(
     """Packs a contiguous array. A misfit sets the uint32 at `flag_address`."""
     kernel = pack_kernel(values.dtype, dtype, overflow)
     arguments = (values, values.size, storage, flag_address)
-    return KernelCall(kernel, -(-values.size // _BLOCK_ELEMENTS), PACK.threads, arguments)
+    return KernelCall(kernel, ceil_div(values.size, _BLOCK_ELEMENTS), PACK.threads, arguments)
 
 
 def unpack_call(storage: Any, first_bit: int, dtype: IntegerType, values: Any) -> KernelCall:
     """Unpacks a run that starts at `first_bit` into a contiguous array of bytes."""
     arguments = (storage, storage.size, first_bit, values.size, values)
-    blocks = -(-values.size // _BLOCK_ELEMENTS)
+    blocks = ceil_div(values.size, _BLOCK_ELEMENTS)
     return KernelCall(_unpack_kernel(dtype), blocks, UNPACK.threads, arguments)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import KernelRecord
 from labkit.packed.placement import Leaf, Placement, merged_axis
 
@@ -49,7 +50,7 @@ def _launch_transpose(storage: Any, placement: Placement, dense: Any) -> None:
     (rows, row_stride), (columns, _) = placement.leaves
     bits = placement.element_bits
     tile_side = TRANSPOSE.tile[0] // bits
-    tiles = -(-rows // tile_side) * -(-columns // tile_side)
+    tiles = ceil_div(rows, tile_side) * ceil_div(columns, tile_side)
     source = (storage, storage.size, placement.bit_offset, rows, columns, row_stride * bits)
     TRANSPOSE.kernel(BITS=bits).launch(tiles, TRANSPOSE.threads // bits, (*source, dense))
 
@@ -65,4 +66,4 @@ def _launch_runs(storage: Any, placement: Placement, dense: Any) -> None:
     total_bits = placement.size * bits
     source = (storage, storage.size, placement.bit_offset, run_elements * bits)
     arguments = (*source, run_layout, len(leaves), dense, total_bits)
-    REPACK.kernel().launch(-(-total_bits // (32 * REPACK.threads)), REPACK.threads, arguments)
+    REPACK.kernel().launch(ceil_div(total_bits, 32 * REPACK.threads), REPACK.threads, arguments)

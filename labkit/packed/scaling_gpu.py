@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import Kernel, KernelRecord, cupy, gpu_empty
 from labkit.formats import Conversion, FloatType, bytes_needed
 from labkit.packed.gpu import contiguous
@@ -79,4 +80,4 @@ def _input_defines(values: Any, kind: FloatType) -> dict[str, Any]:
 def _launch(kernel: Kernel, values: Any, blocks: ScaleBlocks, *others: Any) -> None:
     if values.size:
         arguments = (contiguous(values), values.size, blocks.columns, *others)
-        kernel.launch(-(-values.size // BLOCK_ELEMENTS), QUANTIZE.threads, arguments)
+        kernel.launch(ceil_div(values.size, BLOCK_ELEMENTS), QUANTIZE.threads, arguments)

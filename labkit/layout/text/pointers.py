@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from labkit.arithmetic import round_up
 from labkit.errors import LabkitError
 from labkit.layout.compose import composition
 from labkit.layout.recast import downcast_swizzle, upcast_swizzle
@@ -34,7 +35,7 @@ def element_bits_of(type_name: str) -> int | None:
     if name in _WIDTHS:  # in lower case, `int4` is CUDA's vector of four
         return _WIDTHS[name]
     if minifloat := re.fullmatch(r"float_(u?)e(\d)m(\d)_t", name):
-        return -(-(int(minifloat[2]) + int(minifloat[3]) + (not minifloat[1])) // 2) * 2
+        return round_up(int(minifloat[2]) + int(minifloat[3]) + (not minifloat[1]), 2)
     sized = re.fullmatch(
         r"(?:[bt]?f|fp|[bt]?float|u?int|[su]?i|u)([1-9]\d{0,2})(?:b?_t|_?e\dm\d\w*)?", name.lower()
     )

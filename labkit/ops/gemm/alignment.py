@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div, round_up
 from labkit.cuda import KernelRecord, gpu_empty
 from labkit.packed import PackedTensor
 
@@ -67,8 +68,8 @@ def aligned_row_bytes(row_bits: int, whole_lines: bool = False) -> int:
     >>> [aligned_row_bytes(bits, whole_lines=True) for bits in (1, 129, 12345)]
     [16, 32, 1664]
     """
-    in_chunks = -(-row_bits // _CHUNK_BITS) * CHUNK_BYTES
-    in_lines = -(-in_chunks // _LINE_BYTES) * _LINE_BYTES
+    in_chunks = ceil_div(row_bits, _CHUNK_BITS) * CHUNK_BYTES
+    in_lines = round_up(in_chunks, _LINE_BYTES)
     return in_lines if whole_lines and 4 * in_lines <= 5 * in_chunks else in_chunks
 
 
@@ -101,7 +102,7 @@ def _source(matrix: PackedTensor, stride_bits: int) -> tuple[int, ...]:
 def _copy_rows(a: tuple[int, ...], b: tuple[int, ...], row_bits: int, row_bytes: int) -> Any:
     rows, chunks_per_row = a[-1] + b[-1], row_bytes // CHUNK_BYTES
     copy = gpu_empty((rows * row_bytes,), np.uint8)
-    blocks = -(-rows * chunks_per_row // ALIGN_ROWS.threads)
+    blocks = ceil_div(rows * chunks_per_row, ALIGN_ROWS.threads)
     args = (*a, *b, row_bits, chunks_per_row, copy.data.ptr)
     ALIGN_ROWS.kernel().launch(blocks, ALIGN_ROWS.threads, args)
     return copy

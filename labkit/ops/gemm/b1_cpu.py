@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.packed import PackedTensor
 
 _WORDS_PER_BLOCK = 2**16
@@ -42,8 +43,8 @@ def row_words(matrix: PackedTensor) -> np.ndarray:
     """
     rows, k = matrix.shape
     stream = matrix.contiguous().storage[: matrix.nbytes]
-    row_bytes = -(-k // 8)
-    aligned = np.zeros((rows, -(-k // 64) * 8), np.uint8)
+    row_bytes = ceil_div(k, 8)
+    aligned = np.zeros((rows, ceil_div(k, 64) * 8), np.uint8)
     # Every eighth row starts at the same bit of a byte, k bytes further on.
     for first in range(min(8, rows)):
         byte, shift = divmod(first * k, 8)
@@ -52,7 +53,7 @@ def row_words(matrix: PackedTensor) -> np.ndarray:
         np.right_shift(windows[::k][: len(target)], shift, out=target)
         if shift:
             # A byte's upper bits come from the next byte, which the last column may not need.
-            width = -(-(shift + k) // 8) - 1
+            width = ceil_div(shift + k, 8) - 1
             windows = np.lib.stride_tricks.sliding_window_view(stream[byte + 1 :], width)
             target[:, :width] |= windows[::k][: len(target)] << (8 - shift)
     aligned[:, row_bytes - 1] &= 0xFF >> (-k % 8)

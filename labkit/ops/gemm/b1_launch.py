@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import KernelCall, KernelRecord, current_gpu, gpu_empty
 from labkit.ops.gemm import b1_ladder as rungs
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows, align_rows
@@ -44,7 +45,7 @@ def needs_row_counts(rung: KernelRecord, op: str) -> bool:
 def counting_call(a: AlignedRows, b: AlignedRows, ones: tuple[Any, Any], k: int) -> KernelCall:
     """One warp for each row."""
     counter = rungs.COUNT_ROW_ONES
-    blocks = -(-(a.rows + b.rows) // (counter.threads // 32))
+    blocks = ceil_div(a.rows + b.rows, counter.threads // 32)
     args = (a.array, b.array, *ones, a.rows, b.rows, k)
     return KernelCall(counter.kernel(), blocks, counter.threads, args)
 
@@ -76,7 +77,7 @@ def launch_tuned(op: str, a: PackedTensor, b: PackedTensor, out: Any, limits: An
     if counted:
         counts = gpu_empty((m + n + 1,), np.int32)
         clear, count_words = rungs.CLEAR_COUNTS, counts.data.ptr
-        blocks = -(-counts.size // clear.threads)
+        blocks = ceil_div(counts.size, clear.threads)
         clear.kernel().launch(blocks, clear.threads, (count_words, counts.size))
     pipeline = tuned_pipeline(m, n, current_gpu().multiprocessors)
     defines: dict[str, int | str] = {"OP": op.upper(), "PARKING": parking}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import cupy, gpu_empty, on_gpu, to_cpu, to_gpu
 from labkit.errors import LabkitError
 from labkit.layout import Layout
@@ -39,7 +40,7 @@ def read_thresholds(given: Any, problem: Problem) -> Any:
 
 
 def words_per_row(n: int) -> int:
-    return -(-n // 32)
+    return ceil_div(n, 32)
 
 
 def bits_over(words: Any, n: int) -> PackedTensor:
@@ -53,7 +54,7 @@ def threshold_in_blocks(
 ) -> PackedTensor:
     """For the CPU and the rungs with no fused ending: int32 results for some rows at a time."""
     m, n = problem.m, problem.n
-    storage = (gpu_empty if problem.on_gpu else np.empty)((-(-m * n // 8),), np.uint8)
+    storage = (gpu_empty if problem.on_gpu else np.empty)((ceil_div(m * n, 8),), np.uint8)
     rows = 8 * max(1, RESULTS_AT_ONCE // (8 * max(n, 1)))  # eight rows end on a whole byte
     for top in range(0, m if n else 0, rows):
         block = pack(multiply(a[top : top + rows]) >= limits, "uint1")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import round_up
 from labkit.cuda import KernelCall, KernelRecord, choose_rung, current_gpu
 from labkit.cuda.record import find_rung
 from labkit.formats import Rounding
@@ -95,6 +96,6 @@ def _on_cpu(a: PackedTensor, b: PackedTensor, rounding: Rounding, out: np.ndarra
 def _by_word(matrix: PackedTensor) -> np.ndarray:
     """The codes as (words, lanes, rows), filled up with zeros to a whole word."""
     rows, k = matrix.shape
-    codes = np.zeros((-(-k // _LANES) * _LANES, rows), np.uint8)
+    codes = np.zeros((round_up(k, _LANES), rows), np.uint8)
     codes[:k] = matrix.recast("uint8").unpack().T
     return codes.reshape(-1, _LANES, rows)

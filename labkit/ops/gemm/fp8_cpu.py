@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from labkit.analysis.accumulation import tensor_core_sums
+from labkit.arithmetic import ceil_div
 from labkit.ops.gemm.fp8_scales import BLOCK, Scales, scaling_of
 from labkit.packed import PackedTensor
 
@@ -23,7 +24,7 @@ def gemm_fp8_on_cpu(
     out: np.ndarray,
 ) -> None:
     side = _BLAS_SIDE if accumulate == "float32" else _MODEL_SIDE
-    steps = -(-a.shape[1] // BLOCK)
+    steps = ceil_div(a.shape[1], BLOCK)
     scaled_each_step = scaling_of((a_scales, b_scales)) == "EACH_STEP"
 
     for rows, cols in product(_blocks(a.shape[0], side), _blocks(b.shape[0], side)):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import on_gpu, to_cpu, to_gpu
 from labkit.errors import LabkitError
 from labkit.ops.gemm.operands import Problem
@@ -56,8 +57,8 @@ def read_scales(name: str, given: Any, shape: tuple[int, ...], to_device: bool) 
     """
     values = _as_float32(name, 1 if given is None else given)
     values = to_gpu(values) if to_device else to_cpu(values)
-    rows, blocks = shape[0], -(-shape[1] // BLOCK)
-    row_blocks = -(-rows // BLOCK)
+    rows, blocks = shape[0], ceil_div(shape[1], BLOCK)
+    row_blocks = ceil_div(rows, BLOCK)
     if values.size == 1 and values.ndim <= 2:
         return Scales(values.reshape(1, 1))
     if values.shape == (rows, blocks):

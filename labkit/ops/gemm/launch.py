@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda import KernelCall, KernelRecord, current_gpu
 from labkit.cuda.tensor_map import tensor_map
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
@@ -60,8 +61,8 @@ class Pipeline:
 
     def tiles(self, m: int, n: int) -> int:
         """Tiles in all, counting the empty ones that fill up a cluster."""
-        clusters_down = -(-m // (HOPPER_TILE_M * self.cluster_size))
-        return clusters_down * self.cluster_size * -(-n // self.tile_n)
+        clusters_down = ceil_div(m, HOPPER_TILE_M * self.cluster_size)
+        return clusters_down * self.cluster_size * ceil_div(n, self.tile_n)
 
 
 PLAIN_PIPELINE = Pipeline()
@@ -82,7 +83,7 @@ def tuned_pipeline(m: int, n: int, multiprocessors: int, many_scales: bool = Fal
     """
 
     def cost(pipeline: Pipeline) -> int:
-        waves = -(-pipeline.tiles(m, n) // multiprocessors)
+        waves = ceil_div(pipeline.tiles(m, n), multiprocessors)
         return waves * (pipeline.tile_n + 64)  # the tile of A costs the same at any width
 
     base = Pipeline(strip_buffers=1) if many_scales else TUNED_PIPELINE
@@ -100,7 +101,7 @@ def portable_call(
 ) -> KernelCall:
     """One block for each tile of the result."""
     tile_m, tile_n = rung.tile
-    blocks = -(-a.rows // tile_m) * -(-b.rows // tile_n)
+    blocks = ceil_div(a.rows, tile_m) * ceil_div(b.rows, tile_n)
     args = (a.array, b.array, *args)
     return KernelCall(rung.kernel(**defines), blocks, rung.threads, args, shared_bytes)
 
