@@ -101,7 +101,7 @@ class Access:
                 f"{op} moves {lanes // 8} matrices at once, but the tile holds "
                 f"{len(matrices) // 8}. Use .x{most // 8}."
             )
-        return cls(access_patterns.in_requests(matrices, lanes), vector, op, "matrices")
+        return cls(access_patterns.pairs_in_requests(matrices, tile, lanes), vector, op, "matrices")
 
     @classmethod
     def from_thread_value(

@@ -43,14 +43,19 @@ def sweep(tile: Any, fastest_mode: int, vector: int, lanes: int) -> Requests | P
     rows, columns = _vector_starts(layout, vector)
     lanes = whole_number("lanes", lanes, 1, MAX_LANES)
     grids = np.meshgrid(rows, columns, indexing="ij" if fastest_mode == 1 else "xy")
-    pairs = np.stack(grids, axis=-1).reshape(-1, 2)
-    if layout.rank == 2:
+    return pairs_in_requests(np.stack(grids, axis=-1).reshape(-1, 2), layout, lanes)
+
+
+def pairs_in_requests(pairs: np.ndarray, tile: Any, lanes: int) -> Requests | PairTable:
+    """An array of (row, column) pairs in a tile of any rank, cut into requests."""
+    rank = _as_layout(tile).rank
+    if rank == 2:
         return PairTable(pairs, min(lanes, len(pairs)))
-    return in_requests(_for_rank(list(map(tuple, pairs.tolist())), layout.rank), lanes)
+    return in_requests(_for_rank(list(map(tuple, pairs.tolist())), rank), lanes)
 
 
-def matrix_rows(tile: Any, element_bits: int) -> tuple[list[IntTuple], int]:
-    """The starts of the tile's 16-byte rows, 8 to a matrix, and the elements in each."""
+def matrix_rows(tile: Any, element_bits: int) -> tuple[np.ndarray, int]:
+    """The (row, column) of the tile's 16-byte rows, 8 to a matrix, and the elements in each."""
     layout = _as_layout(tile)
     vector = 8 * MATRIX_ROW_BYTES // checked_element_bits(element_bits)
     rows, columns = _vector_starts(layout, vector)
@@ -63,13 +68,10 @@ def matrix_rows(tile: Any, element_bits: int) -> tuple[list[IntTuple], int]:
         )
     # Two matrices down, then across: the order of the registers of an MMA's A operand.
     height = 2 * MATRIX_ROWS if len(across) % (2 * MATRIX_ROWS) == 0 else MATRIX_ROWS
-    pairs = [
-        (line, start) if row_major else (start, line)
-        for first in range(0, len(across), height)
-        for start in along
-        for line in across[first : first + height]
-    ]
-    return _for_rank(pairs, layout.rank), vector
+    lines = np.reshape(across, (-1, 1, height))  # (band, start, line within the band)
+    lines, starts = np.broadcast_arrays(lines, np.reshape(along, (1, -1, 1)))
+    pairs = np.stack((lines, starts) if row_major else (starts, lines), axis=-1)
+    return pairs.reshape(-1, 2), vector
 
 
 def of_thread_value(thread_value: AnyLayout, tile: Any, vector: int, lanes: int) -> Requests:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from labkit.analysis.banks import BankReport, bank_conflicts
-from labkit.analysis.lane_table import LaneTable
+from labkit.analysis.lane_table import LaneTable, offsets_at
 from labkit.analysis.phrases import counted
 from labkit.layout import AnyLayout
 from labkit.layout.tuples import whole_number
@@ -62,7 +62,7 @@ class AccessReport:
 
 def report_on(placement: LaneTable, layout: AnyLayout) -> AccessReport:
     """The cost of `placement` on a layout that keeps its vectors whole."""
-    words = placement.words_per_bank(layout(placement.groups))  # (groups, banks)
+    words = placement.words_per_bank(offsets_at(layout, placement.groups))  # (groups, banks)
     wavefronts = words.max(axis=1)
     ideal = np.ceil(words.sum(axis=1) / placement.banks)
     return AccessReport(

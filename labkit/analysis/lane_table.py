@@ -15,6 +15,7 @@ from labkit.analysis.access_patterns import (
 from labkit.analysis.banks import (
     MATRIX_OPS,
     MATRIX_ROW_BYTES,
+    MATRIX_ROWS,
     MAX_BANKS,
     WARP_LANES,
     WORD_BYTES,
@@ -91,7 +92,7 @@ class LaneTable:
     def _check_vectors(self, layout: AnyLayout) -> None:
         active = self.indices != INACTIVE
         indices = self.indices[active]
-        offsets = layout(indices)
+        offsets = offsets_at(layout, indices)
 
         def refuse_any(wrong: NDArray[np.bool_], problem: str) -> None:
             if wrong.any():
@@ -150,6 +151,11 @@ class LaneTable:
         return _without_inactive(table, np.array(request_of_group))
 
 
+def offsets_at(layout: AnyLayout, indices: Integers) -> Integers:
+    """`layout(indices)`. Where they are as many as the tile's elements, a look-up is quicker."""
+    return layout.offsets()[indices] if layout.size <= indices.size else layout(indices)
+
+
 def element_bits_of(layout: AnyLayout, element_bits: int | None) -> int:
     """The width that was passed, or else the one that the layout was pasted with."""
     if element_bits is None and layout.element_bits is None:
@@ -161,6 +167,8 @@ def element_bits_of(layout: AnyLayout, element_bits: int | None) -> int:
 
 def _without_inactive(groups: Integers, request_of_group: Integers) -> tuple[Integers, Integers]:
     """Drop each group with no active lane. Elsewhere the first active lane stands in for others."""
+    if not (groups == INACTIVE).any():
+        return groups, request_of_group
     active_first = np.argsort(groups == INACTIVE, axis=1, kind="stable")
     groups = np.take_along_axis(groups, active_first, axis=1)
     kept = groups[:, 0] != INACTIVE
@@ -192,7 +200,10 @@ def _index_table(requests: Requests | PairTable, layout: Layout, op: str, banks:
 
     if isinstance(requests, PairTable):
         row, column = requests.pairs.T
-        fills_warps = op not in MATRIX_OPS and requests.lanes == max(banks, WARP_LANES)
+        fills_warps = requests.lanes == max(banks, WARP_LANES)
+        if op in MATRIX_OPS:
+            all_lanes_count = requests.lanes == WARP_LANES == MATRIX_OPS[op] * MATRIX_ROWS
+            fills_warps = all_lanes_count and len(row) % WARP_LANES == 0
         if fills_warps and row.max() < rows and column.max() < columns:
             idle_lanes = np.full(-len(row) % requests.lanes, INACTIVE)
             return np.append(row + rows * column, idle_lanes).reshape(-1, requests.lanes)

@@ -16,7 +16,7 @@ import numpy as np
 from labkit.analysis.access import Access
 from labkit.analysis.banks import WORD_BYTES
 from labkit.analysis.gf2 import bit_mask
-from labkit.analysis.lane_table import Integers, LaneTable
+from labkit.analysis.lane_table import Integers, LaneTable, offsets_at
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, XorMap, plain_part
 from labkit.layout.swizzle import NO_SWIZZLE
@@ -42,7 +42,7 @@ class Demand:
 
         # Groups that differ by a constant XOR cost the same under every swizzle. A regular
         # access has thousands of groups but one such pattern.
-        offsets = layout(placement.groups)
+        offsets = offsets_at(layout, placement.groups)
         self.patterns, self.repeats = _count_rows(offsets ^ offsets[:, :1])
         lanes = self.patterns.shape[1]
         by_distance = [

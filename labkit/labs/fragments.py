@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from labkit.cuda import gpu_available
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, text
@@ -15,6 +17,10 @@ from labkit.viz import Picture, show
 from labkit.viz.fragments import check_grid, fragments_grid
 from labkit.viz.grid import grid_svg
 from labkit.viz.stand_in import StandIn
+from labkit.viz.window import block_around
+
+# A warpgroup's tile is four times a warp's, and is drawn one warp's rows at a time.
+_MOST_ROWS, _WARP_ROWS = 32, 16
 
 
 @dataclass(frozen=True)
@@ -47,9 +53,10 @@ def run(params: Params) -> Trial | StandIn:
 def draw(trial: Trial | StandIn) -> Picture:
     if isinstance(trial, StandIn):
         return show(trial)
-    grids = [check_grid(trial.check)]
+    grids = [check_grid(trial.check, *_around_first_wrong(trial.check))]
     if trial.check.origin == "predicted":
-        grids.insert(0, fragments_grid(trial.fragments, thread=trial.thread))
+        rows = _rows_of_thread(trial.fragments, trial.thread)
+        grids.insert(0, fragments_grid(trial.fragments, thread=trial.thread, rows=rows))
     return Picture.from_svg(grid_svg(*grids, side_by_side=True), repr(trial.check))
 
 
@@ -70,6 +77,20 @@ def _trial(params: Params, on_gpu: bool) -> Trial:
     own: dict[str, Any] = {operand: parse_layout(params.layout)} if params.layout.strip() else {}
     check = check_atom(chosen, on_gpu=on_gpu, inputs=params.inputs, **own)
     return Trial(chosen.fragments(operand, own.get(operand)), params.thread, check)
+
+
+def _around_first_wrong(check: AtomCheck) -> tuple[range, range] | tuple[None, None]:
+    if len(check.got) <= _MOST_ROWS:
+        return None, None
+    row, column = np.unravel_index(np.argmax(check.got != check.expected), check.got.shape)
+    return block_around(int(row), _WARP_ROWS), block_around(int(column), _WARP_ROWS)
+
+
+def _rows_of_thread(fragments: Fragments, thread: int) -> range | None:
+    if fragments.shape[0] <= _MOST_ROWS or thread not in range(fragments.threads):
+        return None
+    first_row, _ = fragments.held_by(thread)[0]
+    return block_around(first_row, _WARP_ROWS)
 
 
 def _unused(params: Params) -> list[str]:

@@ -4,7 +4,7 @@ import math
 from functools import cache
 
 from labkit.analysis.roofline import Roofline
-from labkit.bench import Measurement, Suite
+from labkit.bench import Measurement, Results, Suite
 from labkit.bench.gemm_shared import (
     COPY_CASE,
     COPY_NAME,
@@ -51,10 +51,16 @@ def limits_of_this_card(
     return instruction_rates(loops, unit), copy_bandwidth()
 
 
+@cache
+def _recorded(suite: Suite) -> Results:
+    """Read once: checking the record against the kernels' sources takes longer than a redraw."""
+    return suite.recorded()
+
+
 def recorded_roofline(
     suite: Suite, shape: Shape, nbytes: int, loop: KernelRecord, unit: str
 ) -> Roofline:
-    recorded = suite.recorded()
+    recorded = _recorded(suite)
     return Roofline(
         problem=shape_text(shape),
         operations=2 * math.prod(shape),

@@ -228,8 +228,9 @@ def _offset_of_index(index: Any, shape: IntTuple, stride: IntTuple) -> Any:
     offset = index * 0
     for extent, step in zip(tuples.leaves(shape), tuples.leaves(stride), strict=True):
         if extent > 1:
-            index, digit = divmod(index, extent)
-            offset = offset + digit * step
+            rest = index // extent  # NumPy divides much faster than it takes divmod
+            offset = offset + (index - rest * extent) * step
+            index = rest
     return offset
 
 

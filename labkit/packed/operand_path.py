@@ -64,25 +64,21 @@ def trace_operand(dtype: Any, major: str, lane: int = 0, register: int = 0) -> O
     # From (lane, (element, register)) to m + 16 * k.
     step = TILE_ROWS * in_word
     fragment = Layout(((4, 8), (in_word, (2, 2))), ((step, 1), (TILE_ROWS, (8, 4 * step))))
-    registers = tuple(
-        _extent(fragment(each_lane, (np.arange(in_word), each_register)), TILE_ROWS)
-        for each_lane in range(LANES)
-        for each_register in range(REGISTERS)
-    )
+    by_register = fragment.offsets().reshape(REGISTERS, in_word, LANES).transpose(2, 0, 1)
+    registers = _extents(by_register.reshape(-1, in_word), TILE_ROWS)
     rows, ks = registers[lane * REGISTERS + register]
 
     def memory(height: int) -> Memory:
         layout = Layout((height, depth), (depth, 1) if major == "K" else (1, height))
         by_word = np.argsort(layout.offsets()).reshape(-1, in_word)
         wanted = np.bincount(layout(rows[0], np.array(ks)) // in_word, minlength=len(by_word))
-        contents = tuple(_extent(indices, height) for indices in by_word)
-        return Memory(layout, contents, tuple(wanted.tolist()))
+        return Memory(layout, _extents(by_word, height), tuple(wanted.tolist()))
 
     in_global, in_shared = memory(MATRIX_ROWS), memory(TILE_ROWS)
     return OperandPath(kind, major, lane, register, registers, in_global, in_shared)
 
 
-def _extent(indices: np.ndarray, height: int) -> tuple[range, range]:
-    """The m and the k that some indices, each m + height * k, cover."""
-    k, m = divmod(indices, height)
-    return range(m.min(), m.max() + 1), range(k.min(), k.max() + 1)
+def _extents(words: np.ndarray, height: int) -> tuple[tuple[range, range], ...]:
+    """The m and the k that each row of indices, all m + height * k, covers."""
+    ks, ms = (map(range, each.min(axis=1), each.max(axis=1) + 1) for each in divmod(words, height))
+    return tuple(zip(ms, ks, strict=True))

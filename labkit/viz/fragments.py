@@ -26,9 +26,13 @@ class _Run:
 
     column: int
     holders: int
-    thread: int = 0
-    value: int = 0
+    thread: int
+    value: int
     length: int = 1
+
+    def goes_on_with(self, holders: int, thread: int, value: int) -> bool:
+        following = self.value + self.length if self.holders else 0
+        return (holders, thread, value) == (self.holders, self.thread, following)
 
 
 def fragments_grid(
@@ -107,45 +111,43 @@ def draw_atom(
     return Picture.from_svg(grid_svg(*grids, side_by_side=True), atom.name)
 
 
-def check_grid(check: AtomCheck) -> Grid:
+def check_grid(check: AtomCheck, rows: Any = None, columns: Any = None) -> Grid:
     """The instruction's output, with the right value under each wrong one."""
 
     def cell(row: int, column: int) -> Cell:
         got, expected = check.got[row, column], check.expected[row, column]
-        shown = "-" if math.isnan(got) else f"{got:g}"
-        hover = f"({row},{column}): got {shown}, expected {expected:g}"
+        label = "-" if math.isnan(got) else f"{got:g}"
+        hover = f"({row},{column}): got {label}, expected {expected:g}"
         if got == expected:
-            return Cell(shown, _RIGHT, hover)
-        return Cell(f"{shown}\n({expected:g})", ALARM, hover)
+            return Cell(label, _RIGHT, hover)
+        return Cell(f"{label}\n({expected:g})", ALARM, hover)
 
     height, width = check.got.shape
+    shown = window(height, width, rows, columns)
     return Grid(
-        [[cell(row, column) for column in range(width)] for row in range(height)],
+        [[cell(row, column) for column in shown.columns] for row in shown.rows],
         title=f"{check.wrong} of {check.got.size} results wrong",
-        row_labels=range(height),
-        column_labels=range(width),
+        row_labels=shown.rows,
+        column_labels=shown.columns,
         legend=[(_RIGHT, "right"), (ALARM, "wrong, with the right value in brackets")],
-        notes=[f"{check.atom.name}, {check.origin}."],
+        notes=[f"{check.atom.name}, {check.origin}.", *shown.notes],
     )
 
 
 @draw.register
-def draw_check(check: AtomCheck) -> Picture:
-    return Picture.from_svg(grid_svg(check_grid(check)), repr(check))
+def draw_check(check: AtomCheck, *, rows: Any = None, columns: Any = None) -> Picture:
+    return Picture.from_svg(grid_svg(check_grid(check, rows, columns)), repr(check))
 
 
 def _runs(fragments: Fragments, row: int, columns: range, longest: int) -> list[_Run]:
     runs: list[_Run] = []
     for column in columns:
-        holder = fragments.first_holder(row, column) or ()
-        run = _Run(column, int(fragments.holders[row, column]), *holder)
-        if runs and column % longest:
-            last = runs[-1]
-            following = last.value + last.length if last.holders else 0
-            if run == replace(last, column=column, value=following, length=1):
-                last.length += 1
-                continue
-        runs.append(run)
+        holders = int(fragments.holders[row, column])
+        thread, value = fragments.first_holder(row, column) or (0, 0)
+        if runs and column % longest and runs[-1].goes_on_with(holders, thread, value):
+            runs[-1].length += 1
+        else:
+            runs.append(_Run(column, holders, thread, value))
     return runs
 
 

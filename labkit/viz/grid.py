@@ -9,6 +9,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from labkit.viz.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER
 
@@ -233,5 +234,6 @@ def _text_width(characters: int) -> int:
     return round(characters * _CHARACTER)
 
 
+@lru_cache(maxsize=4096)  # fills and labels repeat
 def _escape(text: str) -> str:
     return html.escape(text if text.isprintable() else _NOT_XML.sub("\ufffd", text))

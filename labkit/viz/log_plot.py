@@ -89,11 +89,11 @@ def log_plot_svg(title: str, x: Axis, y: Axis, series: Sequence[Series], note: s
     ]
 
     for row, each in enumerate(series):
-        points = list(zip(x.pixels(each.x, *across), y.pixels(each.y, *up), strict=True))
+        points = np.column_stack([x.pixels(each.x, *across), y.pixels(each.y, *up)])
         parts.append(_line(each, points) + _markers(each, points))
         level = _TOP + _INSET + row * (_LINE + 4)
-        parts.append(_line(each, [(_RIGHT + 10, level), (_RIGHT + 34, level)]))
-        parts.append(_markers(each, [(_RIGHT + 22, level)]))
+        parts.append(_line(each, np.array([(_RIGHT + 10, level), (_RIGHT + 34, level)])))
+        parts.append(_markers(each, np.array([(_RIGHT + 22, level)])))
         parts.append(_text(each.label, _RIGHT + 40, level + 4))
 
     height = _BOTTOM + 3 * _LINE + 8
@@ -112,7 +112,7 @@ def _text(text: str, x: float, y: float, attributes: str = "") -> str:
     return f'<text x="{x:g}" y="{y:g}" {attributes}>{escape(text)}</text>'
 
 
-def _line(series: Series, points: Sequence[tuple[float, float]]) -> str:
+def _line(series: Series, points: np.ndarray) -> str:
     if not series.joined:
         return ""
     dashes = "6 4" if series.marker == "none" else "none"
@@ -122,9 +122,9 @@ def _line(series: Series, points: Sequence[tuple[float, float]]) -> str:
     )
 
 
-def _markers(series: Series, points: Sequence[tuple[float, float]]) -> str:
+def _markers(series: Series, points: np.ndarray) -> str:
     # One path for all, and one marker a pixel, keep thousands of points small and quick.
-    pixels = dict.fromkeys((round(x), round(y)) for x, y in points)
+    pixels = dict.fromkeys(map(tuple, np.rint(points).astype(int).tolist()))
     path = "".join(f"M{x} {y}{_MARKERS[series.marker]}" for x, y in pixels)
     return (
         f'<path d="{path}" fill="{series.colour}" stroke="{series.colour}" '

@@ -19,6 +19,12 @@ def test_the_layout_labs_sum_is_true_under_a_swizzle():
     assert "2*1 + 0*4 = 2, which the swizzle moves to 3." in str(lookup)
 
 
+def test_a_warpgroups_tile_is_drawn_where_the_thread_is():
+    lab = fragments.lab(atom="SM90_64x64x32_F32E4M3E4M3_RS_TN", operand="c", thread=100)
+    assert "(49,0): thread 100, value 0" in lab.prediction_view.value
+    assert "Rows 48..63 of 64" in lab.prediction_view.value
+
+
 def test_the_layout_lab_moves_its_window_to_the_index():
     lab = layouts.lab(shape="(1000,1000)", stride="(1000,1)", index=999_999, by="bank")
     assert "(999,999): offset 999999" in lab.prediction_view.value
