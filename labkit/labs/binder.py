@@ -11,8 +11,10 @@ from labkit.labs import messages
 from labkit.labs.controls import make_control
 from labkit.labs.interrupts import interruptible, on_main_thread
 from labkit.labs.progress_view import ProgressView
+from labkit.labs.sections_view import SectionsView
 from labkit.progress import stage, watched
 from labkit.viz import Picture, show
+from labkit.viz.picture import text_html
 
 Step = Callable[[Any], Any]
 
@@ -52,16 +54,17 @@ class Lab:
         }
         self.button = widgets.Button(description=button, button_style="primary", icon="play")
         self.button.layout = {"width": "auto", "flex": "none"}
-        self.prediction_view, self.result_view = widgets.HTML(), widgets.HTML()
+        self.prediction_view, self.result_view = SectionsView(), widgets.HTML()
         self.status, self._call_view = widgets.HTML(), widgets.HTML()
         # It takes no room, so that the picture under it does not jump.
         self.prediction_status = widgets.HTML(layout={"height": "0", "margin": "0"})
 
         rows = [widgets.HBox([*self.controls.values()], layout={"flex_flow": "row wrap"})]
-        rows += [self.prediction_status, self.prediction_view]
+        rows += [self.prediction_status, self.prediction_view.widget]
         if run is not None:
             rows += [widgets.HBox([self.button, self.status]), self.result_view]
-        self.widget = widgets.VBox([*rows, self._call_view])
+        rows += [widgets.Accordion([self._call_view], titles=["The same as plain Python"])]
+        self.widget = widgets.VBox(rows).add_class("labkit-lab")
 
         for control in self.controls.values():
             control.observe(lambda _: on_main_thread(self._follow_controls), names="value")
@@ -104,7 +107,7 @@ class Lab:
         unused = () if self.prediction is None else self._unused(self.params)
         for name, control in self.controls.items():
             control.disabled = name in unused
-        self._call_view.value = messages.plain_call(self.call())
+        self._call_view.value = text_html(self.call())
         if self.result is None:
             self.result_view.value = ""  # an error from other parameters no longer applies
         self._mark_staleness()

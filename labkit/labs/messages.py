@@ -1,11 +1,10 @@
-"""What a lab says around its pictures, as HTML: progress, failures and its plain call."""
+"""What a lab says around its pictures, as HTML: progress and failures."""
 
 import html
 import traceback
 
 from labkit.errors import LabkitError
 from labkit.progress import Progress
-from labkit.viz.picture import text_html
 
 STALE = "<b>Stale.</b> A control has moved since this run. Run again to bring it up to date."
 
@@ -37,7 +36,3 @@ def failure(error: BaseException) -> str:
     is_refusal = isinstance(error, LabkitError)
     message = str(error) if is_refusal else "".join(traceback.format_exception(error))
     return f'<pre role="alert" style="{_ALERT}">{html.escape(message)}</pre>'
-
-
-def plain_call(source: str) -> str:
-    return f"<details><summary>The same as plain Python</summary>{text_html(source)}</details>"

@@ -5,7 +5,10 @@ from typing import Any
 
 from labkit.analysis.explain import Explanation
 from labkit.bench.confirm import Confirmation
-from labkit.viz.picture import Picture, draw, text_html
+from labkit.viz.picture import SECTION_BREAK, Picture, draw, text_html
+
+# The page is several screens long, and a browser need not lay out those that are out of view.
+_WHEN_IN_VIEW = "content-visibility:auto;contain-intrinsic-size:auto 700px"
 
 
 @draw.register
@@ -27,7 +30,8 @@ def draw_explanation(explanation: Explanation, *, rows: Any = 8, columns: Any = 
     parts = [f"<b>{text_html(line)}</b>" for line in explanation.verdicts]
     parts += [f"<div>{html.escape(note)}</div>" for note in explanation.notes]
     parts += [
-        f"<details open><summary><b>{heading}</b></summary>{body}</details>"
+        f'{SECTION_BREAK}<details open style="{_WHEN_IN_VIEW}">'
+        f"<summary><b>{heading}</b></summary>{body}</details>"
         for heading, body in sections.items()
     ]
     return Picture.from_html("".join(parts), explanation.verdicts[0])

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+# Between parts of an HTML picture that stand alone, so that a lab redraws only those that change.
+SECTION_BREAK = "<!-- section -->"
+
+
 @dataclass(frozen=True, repr=False)
 class Picture:
     """A drawing that shows itself in Jupyter and saves to a file."""
@@ -42,7 +46,10 @@ class Picture:
     @property
     def html(self) -> str:
         if self.format != "png":
-            return f'<div style="overflow-x:auto">{self.content.decode()}</div>'
+            sections = self.content.decode().split(SECTION_BREAK)
+            return SECTION_BREAK.join(
+                f'<div style="overflow-x:auto">{section}</div>' for section in sections
+            )
         data = base64.b64encode(self.content).decode()
         alt = html.escape(self.description)
         return f'<img alt="{alt}" style="max-width:100%" src="data:image/png;base64,{data}">'

@@ -13,6 +13,7 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, slider, text
 from labkit.progress import track
 from labkit.viz import Picture
+from labkit.viz.picture import SECTION_BREAK
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,17 @@ def test_predictions_follow_the_controls_and_runs_wait_for_the_button():
     assert "drawn 500" in lab.result_view.value
 
 
+def test_only_the_sections_that_change_are_sent():
+    def in_sections(size):
+        return Picture.from_html(SECTION_BREAK.join(["same", *[str(size)] * size]), "")
+
+    lab, sent = Lab(Params(size=2), predict, draw=in_sections), []
+    for view in lab.prediction_view.widget.children:
+        view.observe(lambda change: sent.append(re.sub("<.*?>", "", change.new)), names="value")
+    lab.controls["size"].value = 1
+    assert sent == ["1", ""]
+
+
 def test_a_result_is_stale_while_the_controls_differ():
     lab = make_lab()
     lab.button.click()
@@ -68,7 +80,8 @@ def test_bad_parameters_show_as_text_and_stop_the_run():
     lab.controls["label"].value = "<img src=x>"
     lab.controls["size"].value = 0
     assert "&lt;img src=x&gt; must be positive" in lab.prediction_view.value
-    assert all("<img" not in getattr(row, "value", "") for row in lab.widget.children)
+    (call_view,) = lab.widget.children[-1].children
+    assert "&lt;img" in call_view.value and "<img" not in call_view.value
     lab.button.click()
     assert lab.result is None
     lab.controls["size"].value = 1
