@@ -7,6 +7,8 @@
 //   a[1]: row group + 8, word member       b[1]: row group, word member + 4
 //   a[2]: row group,     word member + 4
 //   a[3]: row group + 8, word member + 4   c[i]: row group + 8 * (i / 2), column 2 * member + i % 2
+//
+// For m16n8k256, the formula in PTX ISA 9.1 puts a[1] one word further on. The hardware does not.
 #pragma once
 #include "common/types.cuh"
 

@@ -10,7 +10,10 @@ __device__ uint64_t now_ns() {
 
 extern "C" __global__ void hold_stream(uint64_t duration_ns) {
   const uint64_t end = now_ns() + duration_ns;
-  while (now_ns() < end) {
+  // PTX leaves the timer unspecified on a card that the code was not compiled for. Cycles then end
+  // the wait; no card runs at 4 GHz, so they never cut it short.
+  const int64_t last_cycle = clock64() + 4 * duration_ns;
+  while (now_ns() < end && clock64() < last_cycle) {
     __nanosleep(1000);
   }
 }
