@@ -1,31 +1,28 @@
 """The README's command and the course in a real browser: what the widget tests cannot see."""
 
-import json
 import os
 import re
 import shlex
 import shutil
-import signal
-import socket
-import subprocess
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
 import pytest
 
+import labkit as lk
+from labkit.bench.browser import PATIENCE_MS, browser_problem, new_page, serve
+from labkit.bench.suites import labs_in_browser
+from labkit.labs import float_rounding, layouts
+
 ROOT = Path(__file__).parents[1]
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [
     pytest.mark.skipif(
-        CHROMIUM is None and not os.environ.get("LABKIT_REQUIRE_BROWSER"),
-        reason="needs a browser: install Chromium, so that `chromium` is on the PATH",
+        bool(browser_problem()) and not os.environ.get("LABKIT_REQUIRE_BROWSER"),
+        reason=browser_problem() or "",
     ),
     pytest.mark.timeout(900),
 ]
 
-PATIENCE_MS = 240_000
 # They would point the command at the environment or the code that the other tests are using.
 NOT_INHERITED = (
     "VIRTUAL_ENV",
@@ -36,26 +33,6 @@ NOT_INHERITED = (
 )
 
 
-@dataclass(frozen=True)
-class Server:
-    """JupyterLab for a user of its own, whose files are all in `home`."""
-
-    home: Path
-    port: int
-
-    def set(self, plugin, **settings):
-        path = self.home / f"config/lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(settings))
-
-    def run_notebook(self, page, name):
-        workspace = Path(name).stem  # so that an earlier test's notebook is not reopened
-        page.goto(f"http://127.0.0.1:{self.port}/lab/workspaces/{workspace}/tree/{name}?token=test")
-        page.get_by_text(re.compile(r"Python 3.* \| Idle")).wait_for()
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
-
-
 def readme_command():
     """The first line of code in the README."""
     return re.search(r"^```\w*\n(.+)", (ROOT / "README.md").read_text(), re.MULTILINE)[1]
@@ -64,43 +41,16 @@ def readme_command():
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """Runs the README's command in a fresh copy of the checkout, where it installs everything."""
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        server = Server(tmp_path_factory.mktemp("user"), spare.getsockname()[1])
-    checkout = server.home / "checkout"
+    home = tmp_path_factory.mktemp("user")
+    checkout = home / "checkout"
     shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "__pycache__", "scratch"))
-    server.set("notebook-extension/tracker", windowingMode="none")  # draws cells out of view too
-    server.set("apputils-extension/notification", fetchNews="false")
-
-    options = [f"--folder={server.home / 'course'}", "--no-browser"]
-    options += ["--ip=127.0.0.1", f"--port={server.port}", "--IdentityProvider.token=test"]
-    # JupyterLab would otherwise look for news and extensions on the internet.
-    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    command = f"{readme_command()} --folder={shlex.quote(str(home / 'course'))}"
     environment = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
-    environment["JUPYTER_CONFIG_DIR"] = str(server.home / "config")
-    environment["JUPYTER_DATA_DIR"] = str(server.home / "data")
-    log = server.home / "server.log"
-    with log.open("w") as sink:
-        shell = subprocess.Popen(
-            f"{readme_command()} {shlex.join(options)}",
-            shell=True,
-            cwd=checkout,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=sink,
-            stderr=sink,
-            start_new_session=True,
-        )
     try:
-        while "is running at" not in log.read_text():
-            assert shell.poll() is None, log.read_text()
-            time.sleep(0.2)
-        yield server
+        with serve(command, home, checkout, environment) as server:
+            server.set("notebook-extension/tracker", windowingMode="none")  # cells out of view too
+            yield server
     finally:
-        if shell.poll() is None:
-            os.killpg(shell.pid, signal.SIGTERM)
-        shell.wait()
         shutil.rmtree(checkout, ignore_errors=True)  # its environment takes a gigabyte
 
 
@@ -114,18 +64,12 @@ def expect():
 
 @pytest.fixture
 def page():
-    from playwright.sync_api import sync_playwright
-
-    assert CHROMIUM, "LABKIT_REQUIRE_BROWSER is set, but `chromium` is not on the PATH"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 1300, "height": 1500})
-        page.set_default_timeout(PATIENCE_MS)
+    with new_page() as page:
         yield page
 
 
 def lab_with(page, label):
-    return page.locator(".jupyter-widgets.widget-vbox", has=page.get_by_label(label)).first
+    return page.locator(".labkit-lab", has=page.get_by_label(label)).first
 
 
 def test_a_learner_moves_a_control_and_presses_run(page, expect, server):
@@ -216,3 +160,17 @@ def test_long_work_shows_progress_and_the_stop_button_ends_it(page, expect, serv
     last_cell.locator(".cm-content").click()
     page.keyboard.press("Control+Enter")
     expect(last_cell).to_contain_text("<Picture")
+
+
+def test_a_label_does_not_hide_its_cells_hover_text(page):
+    page.set_content(lk.show(lk.Layout((2, 2), (7, 1))).html)
+    box = page.locator("tspan", has_text="7").bounding_box()
+    middle = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+    hovered = page.evaluate("([x, y]) => document.elementFromPoint(x, y).textContent", middle)
+    assert hovered == "(1,0): offset 7"
+
+
+def test_the_redraw_benchmark_moves_every_kind_of_control():
+    """A move that the lab does not answer is an error. The times themselves are not judged."""
+    labs = {"float_rounding": float_rounding, "layouts": layouts}
+    assert {found.name for found in labs_in_browser.measure(labs, rounds=1)} == set(labs)

@@ -9,7 +9,7 @@ from labkit.errors import LabkitError, UnavailableError
 
 
 def run_benchmarks(names: Sequence[str], save_to: Path | None, record: bool) -> None:
-    """With no GPU, a suite that needs one prints its recorded results, and says so."""
+    """A suite that lacks its GPU or browser prints its recorded results, and says so."""
     chosen = [find_suite(name) for name in names] or all_suites()
     if save_to is not None:
         try:
@@ -21,6 +21,7 @@ def run_benchmarks(names: Sequence[str], save_to: Path | None, record: bool) -> 
         problem = gpu_problem() if suite.kernels else None
         if problem is not None and record:
             raise UnavailableError(f"Cannot record {suite.name}. {problem}")
+        problem = problem or suite.problem()
         if problem is not None:
             print(f"Not run. {problem}\n\n{suite.recorded()}")
             continue

@@ -26,6 +26,7 @@ class Suite:
     method: str  # Markdown for the docs: what is timed, on what data, beside what
     measure: Callable[[], Iterable[Measurement]]  # checks each result before it times it
     kernels: tuple[KernelRecord, ...] = ()  # empty for a suite that needs no GPU
+    problem: Callable[[], str | None] = lambda: None  # what else this machine lacks for it
 
     @property
     def recorded_path(self) -> Path:

@@ -90,6 +90,14 @@ def test_saving_never_overwrites(tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["toy-2.json", "toy.json"]
 
 
+def test_with_no_browser_its_record_is_printed_and_kept(monkeypatch, capsys):
+    monkeypatch.setattr("labkit.bench.browser._chromium", lambda: None)
+    before = recorded("labs_in_browser")
+    assert main(["bench", "labs_in_browser", "--record"]) == 0
+    assert "Not run. It needs a browser" in capsys.readouterr().out
+    assert recorded("labs_in_browser") == before
+
+
 def test_with_no_gpu_bench_prints_the_record_and_cannot_replace_it(monkeypatch, capsys):
     monkeypatch.setattr("labkit.bench.command.gpu_problem", lambda: "No driver.")
     assert main(["bench", "gemm_b1"]) == 0

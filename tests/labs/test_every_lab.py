@@ -9,7 +9,8 @@ import ipywidgets as widgets
 import pytest
 
 from labkit import LabkitError, labs
-from labkit.bench.suites.labs import SUITE, TYPED
+from labkit.bench.lab_moves import TYPED
+from labkit.bench.suites.labs import SUITE
 from labkit.labs.catalog import all_labs
 from labkit.paths import DOCS_DIR
 

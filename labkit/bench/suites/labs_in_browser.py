@@ -1,0 +1,76 @@
+"""How long a learner waits for a lab's new picture, in JupyterLab and Chromium."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+
+from labkit.bench.browser import browser_problem, new_page, serve
+from labkit.bench.checks import require_right
+from labkit.bench.lab_moves import Move, redraw_times
+from labkit.bench.results import Measurement
+from labkit.bench.suite import Suite
+
+_MOVE_CONTROL = Path(__file__).parents[1] / "move_control.js"
+_SETTLE_MS = 1000  # after scrolling to a lab
+_PAUSE_MS = 150  # between moves, so that none is timed behind the last one's tail
+
+
+def measure(labs: Mapping[str, ModuleType] | None = None, rounds: int = 3) -> Iterator[Measurement]:
+    from labkit.labs.catalog import all_labs  # here, since the labs import the other suites
+
+    labs = labs or all_labs()
+    command = shlex.join([sys.executable, "-m", "jupyterlab", "--allow-root"])
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        serve(command, Path(folder), Path(folder), os.environ) as server,
+        new_page() as page,
+    ):
+        _write_notebook(server.home / "labs.ipynb", labs)
+        server.run_notebook(page, "labs.ipynb")
+        widgets = page.locator(".labkit-lab")
+        widgets.nth(len(labs) - 1).locator("pre").last.wait_for(state="attached")
+
+        def time_ms(name: str, moves: Sequence[Move]) -> list[float]:
+            lab, times_ms = widgets.nth(list(labs).index(name)), []
+            lab.evaluate("lab => lab.scrollIntoView()")
+            page.wait_for_timeout(_SETTLE_MS)
+            controls = [field.name for field in fields(labs[name].Params)]
+            for field, value in moves:
+                page.wait_for_timeout(_PAUSE_MS)
+                move = {"index": controls.index(field), "value": str(value)}
+                redraw = lab.evaluate(_MOVE_CONTROL.read_text(), move)
+                require_right("Traceback" not in redraw["failure"], f"{name} at {field}={value!r}")
+                if not redraw["failure"]:  # a refusal is quick, and would flatter
+                    times_ms.append(redraw["ms"])
+            return times_ms
+
+        yield from redraw_times(labs, time_ms, rounds)
+
+
+def _write_notebook(path: Path, labs: Mapping[str, ModuleType]) -> None:
+    import nbformat  # here, since it is slow to import
+
+    sources = [f"from labkit.labs import {name}\n\n{name}.lab()" for name in labs]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, path)
+
+
+SUITE = Suite(
+    name="labs_in_browser",
+    title="Redrawing a lab in a browser",
+    method=(
+        "The moves of the `labs` suite, timed in headless Chromium from the control's event to the "
+        "frame after the one that draws the new picture. JupyterLab, its kernel and the browser "
+        "share the machine, and the browser draws with no GPU. All labs are open in one notebook, "
+        "in a window of 1300 x 1500. A move's time is its median over three rounds of all labs. "
+        "The target is 200 ms. It needs Chromium and playwright, and takes ten minutes on two cores."
+    ),
+    measure=measure,
+    problem=browser_problem,
+)
