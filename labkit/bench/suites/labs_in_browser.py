@@ -69,7 +69,8 @@ SUITE = Suite(
         "frame after the one that draws the new picture. JupyterLab, its kernel and the browser "
         "share the machine, and the browser draws with no GPU. All labs are open in one notebook, "
         "in a window of 1300 x 1500. A move's time is its median over three rounds of all labs. "
-        "The target is 200 ms. It needs Chromium and playwright, and takes ten minutes on two cores."
+        "The target is 200 ms. It needs Chromium and playwright, and takes ten minutes on two "
+        "cores."
     ),
     measure=measure,
     problem=browser_problem,
