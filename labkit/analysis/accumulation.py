@@ -17,6 +17,9 @@ SMALLEST_EXPONENT = {"e4m3": -6, "e5m2": -14}
 
 _LARGEST_EXPONENT = 15
 _NO_EXPONENT = -60  # zero's, which loses to any other
+_UNIT_BELOW_ONE = np.array(2.0 ** (-1 - FRACTION_BITS), np.float32)  # of a largest term in [0.5, 1)
+_KEPT_BITS = np.array(-(1 << 23 - FRACTION_BITS), np.int32)  # of a float32
+_TERMS = PRODUCTS_PER_INSTRUCTION + 1
 _TERMS_AT_ONCE = 2**17  # few enough to stay in cache
 
 
@@ -34,22 +37,23 @@ def tensor_core_sums(
     """
     a_factors, b_factors = _by_instruction(a), _by_instruction(b)
     at_once = max(1, _TERMS_AT_ONCE // (PRODUCTS_PER_INSTRUCTION * max(start.size, 1)))
-    total = start
+    total = start.ravel()  # NumPy starts up quickest on one axis
     with np.errstate(invalid="ignore"):  # infinity and NaN pass through as in any float sum
         # Only the adding must go in turn, so the rest is done for many instructions at once.
         for first in range(0, len(a_factors), at_once):
             a_some, b_some = a_factors[first : first + at_once], b_factors[first : first + at_once]
-            powers = _largest_powers(a_some, b_some, formats)
-            for terms, power in zip(_terms(a_some, b_some), powers, strict=True):
+            powers = _largest_powers(a_some, b_some, formats).reshape(len(a_some), total.size)
+            all_terms = _terms(a_some, b_some).reshape(len(a_some), _TERMS, total.size)
+            for terms, power in zip(all_terms, powers, strict=True):
                 total = _add_to(total, terms, power)
-    return total
+    return total.reshape(start.shape)
 
 
 def _add_to(total: np.ndarray, terms: np.ndarray, largest_power: np.ndarray) -> np.ndarray:
     """One instruction. It works in `terms`, which has the products and room for the total."""
     terms[-1] = total
     _, above_largest = np.frexp(np.maximum(np.abs(total), largest_power))
-    unit = np.ldexp(np.float32(2.0 ** (-1 - FRACTION_BITS)), above_largest)
+    unit = np.ldexp(_UNIT_BELOW_ONE, above_largest)
     terms /= unit
     np.trunc(terms, out=terms)
     return _cut_fraction(np.add.reduce(terms) * unit)
@@ -67,7 +71,7 @@ def _by_instruction(values: np.ndarray) -> np.ndarray:
 def _terms(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(instructions, 33, ..., M, N): the products, and an empty place after them."""
     a, b = (np.ascontiguousarray(np.moveaxis(factors, -1, 1)) for factors in (a, b))
-    terms = np.empty((len(a), PRODUCTS_PER_INSTRUCTION + 1, *a.shape[2:], b.shape[-1]), np.float32)
+    terms = np.empty((len(a), _TERMS, *a.shape[2:], b.shape[-1]), np.float32)
     np.einsum("...m,...n->...mn", a, b, out=terms[:, :-1])
     return terms
 
@@ -95,5 +99,4 @@ def _weights(format: str) -> np.ndarray:
 
 
 def _cut_fraction(values: np.ndarray) -> np.ndarray:
-    dropped_bits = 23 - FRACTION_BITS
-    return (values.view(np.int32) & -(1 << dropped_bits)).view(np.float32)
+    return (values.view(np.int32) & _KEPT_BITS).view(np.float32)

@@ -18,8 +18,8 @@ DISTRIBUTIONS = ("normal", "positive")
 QUANTISING = "quantising the inputs"
 LONGEST_K = 2**16
 
-_ROWS = 8
-_COLUMNS_AT_ONCE = 512  # their products stay in cache
+_M, _N = 4, 8  # 32 sums give an error to about an eighth, which a logarithmic axis hardly shows
+_COLUMNS_AT_ONCE = 1024  # their products stay in cache
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ def error_growth(format: str, distribution: str, longest_k: int) -> ErrorGrowth:
             f"distribution must be one of {DISTRIBUTIONS} and longest_k 32 to {LONGEST_K:,}, "
             f"but they are {distribution!r} and {longest_k}."
         )
-    x, y = np.random.default_rng(0).standard_normal((2, _ROWS, longest_k)).astype(np.float32)
+    rows = np.random.default_rng(0).standard_normal((_M + _N, longest_k), np.float32)
+    x, y = rows[:_M], rows[_M:]
     if distribution == "positive":
         x, y = abs(x), abs(y)
     a, b = (pack(values, format).unpack() for values in (x, y))
