@@ -19,7 +19,8 @@ BENCHMARKS = """\
 ```
 
 Each result is checked before it is timed. GPU times come from CUDA events around each call, after a
-warm-up. The calls are queued behind a waiting kernel, so the host's speed is not in the figure.
+warm-up. The calls are queued behind a waiting kernel, so the host's speed is not in the figure;
+if the card catches up all the same, the round is run again behind a longer wait.
 Rivals take turns for five rounds of up to ten calls, and so meet the same clocks. A figure is the
 median; ± is half the gap between the 10th and 90th percentiles. One multiply-add counts as two
 operations, and bandwidth counts bytes read plus bytes written.

@@ -89,9 +89,20 @@ def _clock(call: Callable[[], object]) -> tuple[float, float]:
 
 
 def _one_round(call: Callable[[], object], runs: int, host_seconds: float) -> list[float]:
+    hold_seconds = min(2 * (runs + 1) * (host_seconds + 20e-6), _ROUND_SECONDS)
+    times_ms, host_kept_ahead = _behind_a_hold(call, runs, hold_seconds)
+    if runs > 1 and not host_kept_ahead:
+        # The card may have waited for the host, which then would be in the times.
+        times_ms, _ = _behind_a_hold(call, runs, min(4 * hold_seconds, _ROUND_SECONDS))
+    return times_ms
+
+
+def _behind_a_hold(
+    call: Callable[[], object], runs: int, hold_seconds: float
+) -> tuple[list[float], bool]:
+    """The time of each run, and whether all were queued before the first began."""
     cuda = cupy().cuda
     start, *ends = (cuda.Event() for _ in range(runs + 1))
-    hold_seconds = min(2 * (runs + 1) * (host_seconds + 20e-6), _ROUND_SECONDS)
     HOLD.kernel().launch(1, 1, (int(hold_seconds * 1e9),))
     if runs > 1:
         call()  # wakes the card up after the hold, which only a quick call would notice
@@ -99,5 +110,7 @@ def _one_round(call: Callable[[], object], runs: int, host_seconds: float) -> li
     for end in ends:
         call()
         end.record()
+    host_kept_ahead = not start.done
     ends[-1].synchronize()
-    return [cuda.get_elapsed_time(*events) for events in pairwise([start, *ends])]
+    times_ms = [cuda.get_elapsed_time(*events) for events in pairwise([start, *ends])]
+    return times_ms, host_kept_ahead

@@ -7,6 +7,7 @@ from labkit.cuda import count_opcodes, cupy, time_on_gpu
 from labkit.cuda.compiler import compile_source
 from labkit.cuda.device import Gpu, too_old
 from labkit.cuda.signature import read_signature
+from labkit.cuda.timing import _one_round
 from labkit.errors import CompileError, UnavailableError
 
 pytestmark = pytest.mark.nvrtc
@@ -266,6 +267,16 @@ class TestLaunch:
             SCALE.launch(1, 1, (x, x, 1.0, 1), shared_bytes=2**20)
         SCALE.launch(1, 1, (x, x, 5.0, 1))
         assert x.tolist() == [5] * 4
+
+    def test_a_round_is_timed_again_if_the_card_caught_up_with_the_host(self, cp):
+        calls = []
+
+        def wait_for_the_card():
+            calls.append(None)
+            cp.cuda.get_current_stream().synchronize()
+
+        assert len(_one_round(wait_for_the_card, runs=3, host_seconds=0)) == 3
+        assert len(calls) == 2 * (1 + 3)
 
     def test_timing_reports_a_median_within_its_spread(self, cp):
         x = cp.ones(4, np.float32)
