@@ -1,6 +1,7 @@
 """Checking bytes that are said to be packed already."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,10 @@ def check_word_shape(words: Any, expected: tuple[int, ...] | None, order: str) -
         )
 
 
+# A loop makes the same few again and again, and working one out takes as long as a small GEMM.
+_placement = lru_cache(maxsize=256)(Placement.from_layout)
+
+
 def place(layout: Layout, dtype: ElementType, bit_offset: int, storage_bytes: int) -> Placement:
     """The placement of a layout, once every element is known to lie within the storage."""
     if not isinstance(layout, Layout):
@@ -94,7 +99,7 @@ def place(layout: Layout, dtype: ElementType, bit_offset: int, storage_bytes: in
         )
     if not isinstance(bit_offset, int | np.integer):
         raise LabkitError(f"bit_offset is a whole number of bits, but got {bit_offset!r:.60}.")
-    placement = Placement.from_layout(layout, dtype.bits, int(bit_offset))
+    placement = _placement(layout, dtype.bits, int(bit_offset))
     if placement.span.bit_offset < 0 or placement.end_bit > 8 * storage_bytes:
         raise LabkitError(
             f"{dtype} in {layout} at bit offset {bit_offset} uses bits "

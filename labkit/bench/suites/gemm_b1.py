@@ -46,6 +46,8 @@ def measure() -> Iterator[Measurement]:
         a, b = _random_bits(m, k, seed=1), _random_bits(n, k, seed=2)
         yield from compare(a, b, "xor", rates, copy)
         costs += overheads(shape_text((m, n, k)), partial(gemm_b1, a, b), a, b)
+    a, b = (_random_bits(rows, FUSED_SHAPE[2], seed=1) for rows in FUSED_SHAPE[:2])
+    costs += overheads(FUSED_CASE, partial(gemm_b1, a, b, threshold=0), a, b)
     yield from (*_binary_layer(), *rates, copy, *costs)
 
 

@@ -1,6 +1,7 @@
 """Thresholds, which turn the results of a 1-bit GEMM back into packed bits."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,12 @@ def words_per_row(n: int) -> int:
 def bits_over(words: Any, n: int) -> PackedTensor:
     """The (M, n) bits in a matrix of 32-bit words."""
     rows, pitch = words.shape
-    return PackedTensor(words.reshape(-1), "uint1", Layout((rows, n), (32 * pitch, 1)))
+    return PackedTensor(words.reshape(-1), "uint1", _rows_of_words(rows, n, pitch))
+
+
+@lru_cache(maxsize=256)
+def _rows_of_words(rows: int, n: int, pitch: int) -> Layout:
+    return Layout((rows, n), (32 * pitch, 1))
 
 
 def threshold_in_blocks(
