@@ -80,6 +80,7 @@ def test_bad_parameters_show_as_text_and_stop_the_run():
     lab.controls["label"].value = "<img src=x>"
     lab.controls["size"].value = 0
     assert "&lt;img src=x&gt; must be positive" in lab.prediction_view.value
+    assert "<img" not in lab.prediction_view.value
     (call_view,) = lab.widget.children[-1].children
     assert "&lt;img" in call_view.value and "<img" not in call_view.value
     lab.button.click()
