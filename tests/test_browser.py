@@ -6,7 +6,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import nbformat
 import pytest
 
 import labkit as lk
@@ -130,10 +129,7 @@ remote
 
 def test_long_work_shows_progress_and_the_stop_button_ends_it(page, expect, server):
     sources = (ENDLESS_LAB, PRESS_FROM_A_THREAD, "print(repr(lab.result))")
-    cells = list(map(nbformat.v4.new_code_cell, sources))
-    notebook = nbformat.v4.new_notebook(cells=cells)
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, server.home / "course/endless.ipynb")
+    server.write_notebook("course/endless.ipynb", sources)
     server.run_notebook(page, "endless.ipynb")
     lab, last_cell = lab_with(page, "endless"), page.locator(".jp-CodeCell").nth(2)
     run, menu = lab.get_by_role("button", name="Run"), lab.get_by_label("endless")

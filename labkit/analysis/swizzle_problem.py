@@ -18,6 +18,7 @@ from labkit.analysis.banks import WORD_BYTES
 from labkit.analysis.gf2 import bit_mask
 from labkit.analysis.lane_table import Integers, LaneTable, offsets_at
 from labkit.errors import LabkitError
+from labkit.formats import bytes_needed
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, XorMap, plain_part
 from labkit.layout.swizzle import NO_SWIZZLE
 
@@ -125,7 +126,7 @@ class SwizzleProblem:
 
     def extra_bytes(self, layout: AnyLayout) -> int:
         """How much more memory `layout` needs than the unswizzled tile."""
-        sizes = [(each.cosize * self.element_bits + 7) // 8 for each in (layout, self.unswizzled)]
+        sizes = [bytes_needed(each.cosize, self.element_bits) for each in (layout, self.unswizzled)]
         return max(0, sizes[0] - sizes[1])
 
 

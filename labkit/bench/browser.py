@@ -11,7 +11,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +56,14 @@ class Server:
         path = self.home / f"config/lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
+
+    def write_notebook(self, name: str, sources: Iterable[str]) -> None:
+        """A notebook at `name` under `home`, with a code cell for each source."""
+        import nbformat  # here, since it is slow to import
+
+        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, self.home / name)
 
     def run_notebook(self, page: Any, name: str) -> None:
         workspace = Path(name).stem  # so that an earlier notebook is not reopened

@@ -14,7 +14,7 @@ from labkit.packed import PackedTensor
 Shape = tuple[int, int, int]
 
 INSTRUCTION_CASE = "one instruction in a loop"
-COPY_CASE, COPY_NAME = "memory, read plus written", COPY
+COPY_CASE = "memory, read plus written"
 HOST_CASE = "host time of a warm call"
 WORKSPACE_CASE = "workspace"
 
@@ -53,7 +53,7 @@ def instruction_rates(loops: Sequence[KernelRecord], unit: str) -> list[Measurem
 def copy_bandwidth() -> Measurement:
     nbytes = min(2**30, current_gpu().memory_bytes // 16)
     timing = time_on_gpu(device_copy(nbytes))
-    return Measurement.rate(COPY_CASE, COPY_NAME, "ceiling", 2 * nbytes, "GB/s", timing)
+    return Measurement.rate(COPY_CASE, COPY, "ceiling", 2 * nbytes, "GB/s", timing)
 
 
 def ceiling(

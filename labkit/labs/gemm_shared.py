@@ -5,9 +5,9 @@ from functools import cache
 
 from labkit.analysis.roofline import Roofline
 from labkit.bench import Measurement, Results, Suite
+from labkit.bench.ceilings import COPY
 from labkit.bench.gemm_shared import (
     COPY_CASE,
-    COPY_NAME,
     INSTRUCTION_CASE,
     Shape,
     copy_bandwidth,
@@ -68,7 +68,7 @@ def recorded_roofline(
         instruction=loop.name,
         instruction_rate=recorded.value(INSTRUCTION_CASE, loop.name),
         unit=unit,
-        memory_gb_per_s=recorded.value(COPY_CASE, COPY_NAME),
+        memory_gb_per_s=recorded.value(COPY_CASE, COPY),
         origin=recorded.provenance,
     )
 

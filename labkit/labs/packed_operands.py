@@ -5,14 +5,15 @@ from typing import Any
 
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
-from labkit.packed.operand_path import LANES, REGISTERS, OperandPath, trace_operand
+from labkit.layout.atoms import WARP_LANES
+from labkit.packed.operand_path import REGISTERS, OperandPath, trace_operand
 
 
 @dataclass(frozen=True)
 class Params:
     dtype: str = choice("uint1", ["uint1", "int4", "int8"], "type")
     major: str = choice("K", ["K", "MN"], "major")
-    lane: int = slider(5, 0, LANES - 1, "lane")
+    lane: int = slider(5, 0, WARP_LANES - 1, "lane")
     register: int = slider(0, 0, REGISTERS - 1, "register")
 
 

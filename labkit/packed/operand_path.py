@@ -13,7 +13,7 @@ from labkit.layout.atoms import WARP_LANES
 # The A operand of `mma.sync` m16n8k256 (1 bit), m16n8k64 (4 bits) and m16n8k32 (8 bits) is 16 rows
 # of 256 bits, held in four registers of each of 32 lanes. Here it is the top half of a matrix.
 MATRIX_ROWS, TILE_ROWS, ROW_BITS = 32, 16, 256
-LANES, REGISTERS = WARP_LANES, 4
+REGISTERS = 4
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,14 @@ def trace_operand(dtype: Any, major: str, lane: int = 0, register: int = 0) -> O
         raise LabkitError(f"These instructions take 1, 4 or 8 bits, but {kind} has {kind.bits}.")
     if major not in ("K", "MN"):
         raise LabkitError(f'major is "K" or "MN", but got {major!r:.60}.')
-    if lane not in range(LANES) or register not in range(REGISTERS):
+    if lane not in range(WARP_LANES) or register not in range(REGISTERS):
         raise LabkitError(f"Lanes are 0..31 and registers 0..3, but got {lane} and {register}.")
 
     in_word, depth = 32 // kind.bits, ROW_BITS // kind.bits
     # From (lane, (element, register)) to m + 16 * k.
     step = TILE_ROWS * in_word
     fragment = Layout(((4, 8), (in_word, (2, 2))), ((step, 1), (TILE_ROWS, (8, 4 * step))))
-    by_register = fragment.offsets().reshape(REGISTERS, in_word, LANES).transpose(2, 0, 1)
+    by_register = fragment.offsets().reshape(REGISTERS, in_word, WARP_LANES).transpose(2, 0, 1)
     registers = _extents(by_register.reshape(-1, in_word), TILE_ROWS)
     rows, ks = registers[lane * REGISTERS + register]
 

@@ -1,6 +1,7 @@
 """The picture of a packed operand in global memory, shared memory and registers."""
 
-from labkit.packed.operand_path import LANES, REGISTERS, TILE_ROWS, Memory, OperandPath
+from labkit.layout.atoms import WARP_LANES
+from labkit.packed.operand_path import REGISTERS, TILE_ROWS, Memory, OperandPath
 from labkit.viz.colours import EMPTY, category_fill
 from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
@@ -23,7 +24,7 @@ def draw_operand_path(path: OperandPath) -> Picture:
     register_grid = Grid(
         _in_rows(registers, 2 * REGISTERS),
         title="3. Registers: 4 in each of 32 lanes",
-        row_labels=[f"lanes {lane}, {lane + 1}" for lane in range(0, LANES, 2)],
+        row_labels=[f"lanes {lane}, {lane + 1}" for lane in range(0, WARP_LANES, 2)],
         column_labels=[*range(REGISTERS)] * 2,
         rule_every=(0, REGISTERS),
         legend=[(_WANTED, f"holds that many of {wanted}"), (_IN_TILE, "the rest of the tile")],

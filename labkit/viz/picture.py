@@ -103,13 +103,18 @@ def text_html(text: str) -> str:
 
 def show(thing: object, **options: Any) -> Picture:
     """A picture of any layout, tensor or report. `.save(path)` writes it to a file."""
+    if options:
+        _check_options(thing, options)
+    return draw(thing, **options)
+
+
+def _check_options(thing: object, options: dict[str, Any]) -> None:
     _, *known = inspect.signature(draw.dispatch(type(thing))).parameters
     if known != ["options"] and (unknown := sorted(options.keys() - set(known))):
         raise LabkitError(
             f"The picture of a {type(thing).__name__} has no option {unknown[0]!r}. "
             f"It takes {', '.join(known) or 'none'}."
         )
-    return draw(thing, **options)
 
 
 def register_formatters() -> None:

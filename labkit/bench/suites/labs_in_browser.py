@@ -24,13 +24,15 @@ def measure(labs: Mapping[str, ModuleType] | None = None, rounds: int = 3) -> It
     from labkit.labs.catalog import all_labs  # here, since the labs import the other suites
 
     labs = labs or all_labs()
+    sources = [f"from labkit.labs import {name}\n\n{name}.lab()" for name in labs]
+    move_control = _MOVE_CONTROL.read_text()
     command = shlex.join([sys.executable, "-m", "jupyterlab", "--allow-root"])
     with (
         TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         serve(command, Path(folder), Path(folder), os.environ) as server,
         new_page() as page,
     ):
-        _write_notebook(server.home / "labs.ipynb", labs)
+        server.write_notebook("labs.ipynb", sources)
         server.run_notebook(page, "labs.ipynb")
         widgets = page.locator(".labkit-lab")
         widgets.nth(len(labs) - 1).locator("pre").last.wait_for(state="attached")
@@ -43,22 +45,13 @@ def measure(labs: Mapping[str, ModuleType] | None = None, rounds: int = 3) -> It
             for field, value in moves:
                 page.wait_for_timeout(_PAUSE_MS)
                 move = {"index": controls.index(field), "value": str(value)}
-                redraw = lab.evaluate(_MOVE_CONTROL.read_text(), move)
+                redraw = lab.evaluate(move_control, move)
                 require_right("Traceback" not in redraw["failure"], f"{name} at {field}={value!r}")
                 if not redraw["failure"]:  # a refusal is quick, and would flatter
                     times_ms.append(redraw["ms"])
             return times_ms
 
         yield from redraw_times(labs, time_ms, rounds)
-
-
-def _write_notebook(path: Path, labs: Mapping[str, ModuleType]) -> None:
-    import nbformat  # here, since it is slow to import
-
-    sources = [f"from labkit.labs import {name}\n\n{name}.lab()" for name in labs]
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, path)
 
 
 SUITE = Suite(
