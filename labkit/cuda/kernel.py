@@ -1,22 +1,19 @@
 """`Kernel`: one CUDA function, compiled on first use."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from labkit import sim
-from labkit.cuda.compiler import Compiled, compile_source, nvrtc_architectures, parse_arch
+from labkit.cuda.compiler import Compiled, nvrtc_architectures, parse_arch
 from labkit.cuda.device import cupy, current_gpu, gpu_available
 from labkit.cuda.launch import Dimensions, LoadedKernel
-from labkit.cuda.machine_code import Resources, count_opcodes, disassemble, read_resources
-from labkit.cuda.signature import Signature, read_signature
-from labkit.cuda.simulated_launch import simulated_arguments, simulated_launch
+from labkit.cuda.machine_code import Resources, disassemble, read_resources
+from labkit.cuda.signature import Signature, compile_kernel
+from labkit.cuda.simulated_launch import SimulatedKernel
 from labkit.cuda.source import Source
-from labkit.errors import CompileError
 
-_HOPPER_SM = 90
-_SM_WITHOUT_A_GPU = _HOPPER_SM
+_SM_WITHOUT_A_GPU = 90
 
 
 class Kernel:
@@ -29,12 +26,13 @@ class Kernel:
     """
 
     def __init__(
-        self, source: str | Path, name: str, *, defines: Mapping[str, float | str] | None = None
+        self, source: str | Path, name: str, defines: Mapping[str, float | str] | None = None
     ) -> None:
         self.source = Source.of(source, defines or {})
         self.name = name
         self._compiled: dict[int, tuple[Compiled, Signature]] = {}
         self._loaded: dict[int, LoadedKernel] = {}
+        self._simulated: SimulatedKernel | None = None
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name} from {self.source.filename}>"
@@ -92,21 +90,9 @@ class Kernel:
         and reads of unwritten shared memory are reported in the result. An access out of bounds or
         misaligned raises `KernelFault`, and so does a thread that runs over `budget` instructions.
         """
-        try:
-            compiled, signature = self._compile(sim.SIMULATED_SM)
-        except CompileError:
-            self._refuse_hopper_instructions()
-            raise
-        return sim.simulate(
-            compiled.ptx,
-            signature.symbol,
-            simulated_launch(grid, block, shared_bytes),
-            simulated_arguments(self.name, signature, args),
-            name=self.name,
-            source=self.source.text,
-            budget=budget,
-            sass_opcodes=lambda: count_opcodes(self.sass(sim.SIMULATED_SM)),
-        )
+        if self._simulated is None:
+            self._simulated = SimulatedKernel(self.name, self.source, self._compile)
+        return self._simulated.run(grid, block, args, shared_bytes, budget)
 
     def _load(self) -> LoadedKernel:
         sm = default_sm()
@@ -117,15 +103,6 @@ class Kernel:
         compiled, signature = self._build(sm, portable=True)
         return LoadedKernel(self.name, compiled.ptx.encode() + b"\0", signature)
 
-    def _refuse_hopper_instructions(self) -> None:
-        """If the kernel compiles for Hopper, let the simulator name what it lacks, and the line."""
-        with suppress(CompileError):
-            compiled, signature = self._compile(_HOPPER_SM)
-            try:
-                sim.load(compiled.ptx, signature.symbol, self.source.text)
-            except sim.UnsupportedError as refusal:
-                raise refusal from None
-
     def _compile(self, arch: str | int | None) -> tuple[Compiled, Signature]:
         sm = default_sm() if arch is None else parse_arch(arch)
         if sm not in self._compiled:
@@ -133,9 +110,7 @@ class Kernel:
         return self._compiled[sm]
 
     def _build(self, sm: int, portable: bool = False) -> tuple[Compiled, Signature]:
-        full_name = self.name if "<" in self.name or "::" in self.name else ""
-        compiled = compile_source(self.source, sm, full_name, portable=portable)
-        return compiled, read_signature(compiled.ptx, compiled.symbol or self.name)
+        return compile_kernel(self.source, self.name, sm, portable=portable)
 
 
 def default_sm() -> int:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from labkit.cuda.compiler import Compiled, compile_source
+from labkit.cuda.source import Source
 from labkit.errors import LabkitError
 
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
@@ -61,6 +63,14 @@ class Parameter:
 class Signature:
     symbol: str
     parameters: tuple[Parameter, ...]
+
+
+def compile_kernel(
+    source: Source, name: str, sm: int, *, portable: bool = False
+) -> tuple[Compiled, Signature]:
+    full_name = name if "<" in name or "::" in name else ""
+    compiled = compile_source(source, sm, full_name, portable=portable)
+    return compiled, read_signature(compiled.ptx, compiled.symbol or name)
 
 
 def read_signature(ptx: str, name: str) -> Signature:

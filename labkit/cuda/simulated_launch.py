@@ -1,18 +1,63 @@
-"""The checks that come before a simulated launch. They accept what a real launch accepts."""
+"""A kernel loaded on the simulator. It accepts the arguments that a real launch accepts."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from labkit import sim
 from labkit.cuda.arrays import on_gpu
+from labkit.cuda.compiler import Compiled
 from labkit.cuda.launch import MAX_BLOCK, MAX_GRID, Dimensions, dimensions
+from labkit.cuda.machine_code import count_opcodes, disassemble
 from labkit.cuda.signature import Parameter, Signature
-from labkit.errors import LabkitError
+from labkit.cuda.source import Source
+from labkit.errors import CompileError, LabkitError
 from labkit.layout.tuples import whole_number
 from labkit.sim import Launch, Pointer
 from labkit.sim.memory import MAX_SHARED_BYTES, Argument
+
+_HOPPER_SM = 90
+
+
+class SimulatedKernel:
+    def __init__(
+        self, name: str, source: Source, compile_for: Callable[[int], tuple[Compiled, Signature]]
+    ) -> None:
+        self._name, self._source = name, source
+        try:
+            self._compiled, self._signature = compile_for(sim.SIMULATED_SM)
+        except CompileError:
+            # If the kernel compiles for Hopper, let the simulator name what it lacks, and the line.
+            with suppress(CompileError):
+                compiled, signature = compile_for(_HOPPER_SM)
+                try:
+                    sim.load(compiled.ptx, signature.symbol, source.text)
+                except sim.UnsupportedError as refusal:
+                    raise refusal from None
+            raise
+
+    def run(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        shared_bytes: int,
+        budget: int,
+    ) -> sim.Simulation:
+        symbol = self._signature.symbol
+        return sim.simulate(
+            self._compiled.ptx,
+            symbol,
+            simulated_launch(grid, block, shared_bytes),
+            simulated_arguments(self._name, self._signature, args),
+            name=self._name,
+            source=self._source.text,
+            budget=budget,
+            sass_opcodes=lambda: count_opcodes(disassemble(self._compiled.cubin, symbol)),
+        )
 
 
 def simulated_launch(grid: Dimensions, block: Dimensions, shared_bytes: int) -> Launch:
