@@ -8,11 +8,11 @@ import numpy as np
 from labkit.errors import LabkitError
 from labkit.formats import FLOAT_TYPES, rounding_mode
 from labkit.formats.rounding import ROUNDINGS
+from labkit.formats.scales import SCALINGS
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, slider, toggle
 from labkit.packed import pack, quantize
 from labkit.packed.rounding_error import RoundingErrors, rounding_errors
-from labkit.packed.scale_blocks import SCALINGS
 
 DATA = ("normal", "uneven rows", "outliers", "every size")
 _SHAPE = (64, 256)

@@ -6,8 +6,8 @@ import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.formats import FloatType, IntegerType, bytes_needed, element_type
+from labkit.formats.scales import SCALINGS, ScaleBlocks
 from labkit.packed import pack, quantize
-from labkit.packed.scale_blocks import SCALINGS, ScaleBlocks
 
 
 @dataclass(frozen=True)

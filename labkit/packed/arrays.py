@@ -1,6 +1,5 @@
 """What users hand in, as plain NumPy or CuPy arrays."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -79,20 +78,3 @@ def _odd_entry(array: Any) -> str:
         if not (isinstance(entry, int | float) and abs(entry) < 2**63):
             return f", such as {entry!r:.60}"
     return ""
-
-
-def as_shape(shape: Any) -> tuple[int, ...]:
-    """A tuple of sizes, from one size or a sequence of them.
-
-    >>> as_shape(5), as_shape([2, np.int64(3)])
-    ((5,), (2, 3))
-    """
-    try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
-    except TypeError as error:
-        raise LabkitError(f"A shape is made of integers, but got {shape!r:.60}.") from error
-    if min(sizes, default=0) < 0:
-        raise LabkitError(f"Sizes cannot be negative, but the shape is {sizes}. Give each in full.")
-    if max(sizes, default=0) >= 2**63:
-        raise LabkitError(f"Sizes must fit in 63 bits, but the shape is {sizes!r:.100}.")
-    return sizes

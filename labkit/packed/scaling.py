@@ -9,9 +9,9 @@ import numpy as np
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, FloatType, Rounding, float_type
 from labkit.formats.minifloats import E8M0
+from labkit.formats.scales import SCALINGS, ScaleBlocks
 from labkit.packed import scaling_cpu, scaling_gpu
 from labkit.packed.arrays import is_cupy, module_of
-from labkit.packed.scale_blocks import SCALINGS, ScaleBlocks
 from labkit.packed.tensor import PackedTensor, dense_tensor, numbers_in
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from labkit.arithmetic import ceil_div
 from labkit.cuda import Kernel, KernelRecord, cupy, gpu_empty
 from labkit.formats import Conversion, FloatType, bytes_needed
+from labkit.formats.scales import ScaleBlocks
 from labkit.packed.gpu import contiguous
 from labkit.packed.gpu_floats import BLOCK_ELEMENTS, PACK_FLOATS, format_defines
 from labkit.packed.gpu_integers import cuda_type
-from labkit.packed.scale_blocks import ScaleBlocks
 
 _DEFAULTS = {**PACK_FLOATS.defines, "BLOCK_ROWS": 1, "BLOCK_COLUMNS": 128, "QUADS_ARE_WHOLE": 1}
 

@@ -16,12 +16,12 @@ from labkit.formats import (
     bytes_needed,
     element_type,
 )
+from labkit.formats.shapes import as_shape
 from labkit.layout import Layout
 from labkit.packed import views
 from labkit.packed.access import routines_for, write_codes
 from labkit.packed.arrays import (
     as_numbers,
-    as_shape,
     is_cupy,
     module_of,
     to_device,

@@ -8,9 +8,10 @@ import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
+from labkit.formats.shapes import as_shape
 from labkit.formats.spellings import type_name
 from labkit.layout import Layout, make_layout, zipped_divide
-from labkit.packed.arrays import address_of, as_shape
+from labkit.packed.arrays import address_of
 from labkit.packed.placement import Axis, Leaf, Placement, axes_of, merged_axis
 from labkit.packed.strided import view_by_leaves
 

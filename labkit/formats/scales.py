@@ -1,12 +1,14 @@
-"""Which elements share a scale."""
+"""How scales cover a matrix: the one description for quantising, the GEMM and checkpoints."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
-from labkit.packed.arrays import as_shape
+from labkit.formats.shapes import as_shape
 
 SCALINGS = ("tensor", "row", "block", "mx")
 _DEFAULT_BLOCK = {"block": 128, "mx": 32}
@@ -48,6 +50,19 @@ class ScaleBlocks:
             )
         return cls(shape, height, width)
 
+    @classmethod
+    def customary(cls, shape: tuple[int, ...], grid: tuple[int, int]) -> "ScaleBlocks | None":
+        """The blocks behind a `grid` of scales in a file, which does not record their sides.
+
+        The custom is a power of two, with a short last block. None if no equal blocks fit.
+
+        >>> ScaleBlocks.customary((576, 192), grid=(5, 1))
+        ScaleBlocks(shape=(576, 192), height=128, width=0)
+        """
+        whole = cls(shape, 0, 0)
+        height, width = map(_customary_side, (whole.rows, whole.columns), grid)
+        return None if height is None or width is None else cls(shape, height, width)
+
     @property
     def rows(self) -> int:
         return math.prod(self.shape[:-1])
@@ -68,3 +83,33 @@ class ScaleBlocks:
         if self.height == 0:
             return ()
         return (*self.shape[:-1], self.grid[1]) if self.height == 1 else self.grid
+
+    def block_rows(self, rows: range) -> np.ndarray:
+        """For each of these rows, the row of the grid that holds its scales."""
+        return np.arange(rows.start, rows.stop) // (self.height or self.rows or 1)
+
+    def block_columns(self, columns: range) -> np.ndarray:
+        width = self.width or self.columns or 1
+        return np.arange(columns.start, columns.stop, columns.step) // width
+
+    def spread(self, scales: np.ndarray, rows: range, columns: range) -> np.ndarray:
+        """The scale of each element in a part of the matrix.
+
+        >>> ScaleBlocks((2, 5), 1, 3).spread(np.array([[1, 2], [3, 4]]), range(1, 2), range(5))
+        array([[3, 3, 3, 4, 4]])
+        """
+        across = self.block_columns(columns)
+        band = scales.reshape(self.grid)[self.block_rows(rows), across[0] : across[-1] + 1]
+        return band.take(across - across[0], axis=1)
+
+
+def _customary_side(length: int, count: int) -> int | None:
+    if count == 1:
+        return 0
+    if not 1 < count <= length:
+        return None
+    shortest = ceil_div(length, count)
+    power_of_two = 1 << (shortest - 1).bit_length()
+    if ceil_div(length, power_of_two) == count:
+        return power_of_two
+    return shortest if length % count == 0 else None
