@@ -9,7 +9,6 @@ import numpy as np
 from labkit.cuda import KernelRecord, current_gpu, gpu_empty, to_gpu
 
 _DATA_BYTES = (64 + 256) * 128
-_BLOCKS_PER_MULTIPROCESSOR = 4
 
 
 def _loop(name: str, instruction: str, **fields: Any) -> KernelRecord:
@@ -46,15 +45,31 @@ WGMMA_FP8 = _loop(
 BIT_LOOPS = (POPCOUNT, MMA_XOR, MMA_AND, WGMMA_AND)
 KERNELS = (*BIT_LOOPS, WGMMA_FP8)
 
+# Blocks for each multiprocessor, and rounds for each block. The tiled 1-bit rung keeps the popcount
+# unit 99% busy, so a loop must waste less than that to be its ceiling. A run of milliseconds hides
+# the cost of the launch, and many short blocks leave no multiprocessor idle at the end. The tensor
+# cores' runs are shorter, since a long one would lower the clocks.
+_SIZES = {
+    POPCOUNT.name: (512, 256),
+    MMA_XOR.name: (128, 256),
+    MMA_AND.name: (128, 256),
+    WGMMA_AND.name: (4, 512),
+    WGMMA_FP8.name: (4, 512),
+}
 
-def instruction_loop(loop: KernelRecord, rounds: int = 512) -> tuple[Callable[[], Any], int]:
+
+def instruction_loop(
+    loop: KernelRecord, rounds: int | None = None
+) -> tuple[Callable[[], Any], int]:
     """A call that runs the loop on the whole card, and its operations: two a multiply-add."""
     rng = np.random.default_rng(0)
     if loop is WGMMA_FP8:
         data = rng.standard_normal(_DATA_BYTES).astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
     else:
         data = rng.integers(0, 256, _DATA_BYTES, np.uint8)
-    blocks = _BLOCKS_PER_MULTIPROCESSOR * current_gpu().multiprocessors
+    blocks_each, full_rounds = _SIZES[loop.name]
+    rounds = rounds or full_rounds
+    blocks = blocks_each * current_gpu().multiprocessors
     operands, results = to_gpu(data), gpu_empty((blocks, loop.threads), np.int32)
 
     def run() -> Any:
