@@ -1,12 +1,17 @@
 """CUDA source to PTX and machine code, through NVRTC. No GPU or driver is needed."""
 
+import json
 import os
 import re
-from dataclasses import dataclass
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from labkit.cuda.cache import cached, digest
+from labkit.cuda.cache import Files, cached, digest, file_digest
+from labkit.cuda.nvrtc_trace import traced
 from labkit.cuda.source import Source, named
 from labkit.errors import CompileError, LabkitError, UnavailableError
 from labkit.progress import stage
@@ -16,6 +21,10 @@ NVRTC_FIX = (
     "(`[cuda12]` for a CUDA 12 driver). It has no macOS wheels."
 )
 
+_FRONT_END_ONLY = "--fdevice-syntax-only"
+# NVRTC's built-in header sees every -D option, and -DT=float or -DN=4 would break it. So only the
+# macros that are meant for it go that way, and the others are defined after it.
+_FOR_NVRTC = re.compile(r"NDEBUG|(?:_|CUDA_)\w*")
 # Lines about registers and spills, which would bury an error.
 _ASSEMBLER_REPORT = re.compile(r"^ptxas +(?:info|\.) .*\n?", re.MULTILINE)
 
@@ -26,6 +35,7 @@ class Compiled:
     cubin: bytes
     log: str
     symbol: str  # of the function that was asked for by its full name, if one was
+    version: str = field(compare=False)  # of this build: a key for caching what follows from it
 
 
 @cache
@@ -79,31 +89,81 @@ def compile_source(
     `full_name`, such as `ops::scale<float>`, is a kernel to instantiate and find the symbol of.
     With `portable` there is no machine code, only PTX that a driver can finish for any later card.
     """
+    options = [*_options(source, sm, portable), "-lineinfo", "--ptxas-options=-v"]
+    toolkit = nvrtc_version(), _toolkit_stamp()
+    fingerprint = source.fingerprint()
+    key = digest(fingerprint, full_name, options, toolkit)
+
+    def build() -> Files:
+        with stage(f"compiling {source.filename}"), source.with_plain_headers() as plain:
+            hidden = _hidden_headers(source, plain, sm)
+            files = _run_nvrtc(plain, options, [full_name] if full_name else [], ["PTX", "CUBIN"])
+        if source.fingerprint() != fingerprint:  # a header was saved while the compiler ran
+            hidden = None
+        version = uuid.uuid4().hex.encode()
+        return files | {"hidden": json.dumps(hidden).encode(), "version": version}
+
+    files = cached(key, build, _hidden_headers_are_unchanged)
+    return Compiled(
+        ptx=files["PTX"].rstrip(b"\0").decode(),
+        cubin=files["CUBIN"],
+        log=files["log"].decode(errors="replace"),
+        symbol=files["symbols"].decode(),
+        version=files["version"].decode(),
+    )
+
+
+def mangled_names(source: Source, sm: int, expressions: Sequence[str]) -> list[str]:
+    """The symbol of each expression, such as `&table<float>`. No code is generated."""
+    with source.with_plain_headers() as plain:
+        files = _run_nvrtc(plain, [*_options(source, sm), _FRONT_END_ONLY], expressions)
+    return files["symbols"].decode().split()
+
+
+def qualified_names(source: Source, sm: int, name: str) -> list[str]:
+    """The functions called `name` that the source defines in namespaces, such as `ops::name`."""
+    with source.with_plain_headers() as plain:
+        functions = "\n".join(_trace(plain, sm, "Scanning Function Body"))
+    visible = functions.replace("<unnamed>::", "")
+    return re.findall(rf"^((?:\w+::)+{re.escape(name)})\(", visible, re.MULTILINE)
+
+
+def _options(source: Source, sm: int, portable: bool = False) -> list[str]:
     if sm not in nvrtc_architectures():
         names = ", ".join(f"sm_{known}" for known in nvrtc_architectures())
         raise LabkitError(f"This NVRTC cannot compile for sm_{sm}. Choose one of {names}.")
-
     # The "a" targets add what one generation alone has, such as Hopper's wgmma.
     exact_target = f"sm_{sm}a" if sm >= 90 else f"sm_{sm}"
-    options = [
+    return [
         f"-arch=compute_{sm}" if portable else f"-arch={exact_target}",
         "-std=c++17",
-        "-lineinfo",
-        # The assembler reports registers and spills only when it really runs.
-        "--ptxas-options=-v",
-        "--no-cache",
-        *(f"-D{name}={value}" for name, value in source.defines),
+        "--no-cache",  # the assembler reports registers and spills only when it really runs
+        *(f"-D{name}={value}" for name, value in source.defines if _FOR_NVRTC.fullmatch(name)),
         *(f"-I{folder}" for folder in (*source.include_dirs, *_toolkit_headers())),
     ]
-    key = digest(source.digest(), source.filename, full_name, options, nvrtc_version())
 
-    def build() -> dict[str, bytes]:
-        with source.with_plain_headers() as plain:
-            return _run_nvrtc(plain, options, full_name)
 
-    files = cached(key, build)
-    log = files["log"].decode(errors="replace")
-    return Compiled(files["ptx"].decode(), files["cubin"], log, files["symbol"].decode())
+def _hidden_headers(source: Source, plain: Source, sm: int) -> dict[str, str | None] | None:
+    """The hash of each header that the cache's key misses, as it does for `#include MACRO`.
+
+    None if there is no telling which they are. The source is then compiled every time.
+    """
+    if source.hides_a_test_for_a_header():
+        return None
+    if not source.hides_includes():
+        return {}
+    opened = [Path(name) for name in _trace(plain, sm, "Processing Header File")]
+    if not opened:  # NVRTC 12 lists none, where 13 lists at least its built-in one
+        return None
+    own = [path for path in opened if not any(map(path.is_relative_to, _toolkit_headers()))]
+    return {str(path): file_digest(path) for path in source.hidden_files(own)}
+
+
+def _hidden_headers_are_unchanged(files: Files) -> bool:
+    hidden = json.loads(files["hidden"])
+    if hidden is None:
+        return False
+    return all(file_digest(Path(path)) == known for path, known in hidden.items())
 
 
 @cache
@@ -114,10 +174,33 @@ def _toolkit_headers() -> list[str]:
     return [folder for folder in folders if folder]
 
 
-def _run_nvrtc(source: Source, options: list[str], full_name: str) -> dict[str, bytes]:
-    nvrtc = _nvrtc()
+@cache
+def _toolkit_stamp() -> list[int]:
+    """It changes when CUDA's headers are installed again. They are too many to read each time."""
+    return [Path(folder).stat().st_mtime_ns for folder in _toolkit_headers()]
+
+
+def _trace(source: Source, sm: int, activity: str) -> list[str]:
+    return traced(*_text_and_path(source), [*_options(source, sm), _FRONT_END_ONLY], activity)
+
+
+def _text_and_path(source: Source) -> tuple[str, str]:
     path = str(source.folder / source.filename)  # NVRTC looks for headers beside it
-    text = named(source.text, source.filename)
+    macros = [
+        f"#define {name} {value}".replace("\n", " ")
+        for name, value in source.defines
+        if not _FOR_NVRTC.fullmatch(name)
+    ]
+    text = "\n".join([*macros, named(source.text, source.filename)])
+    return text, path
+
+
+def _run_nvrtc(
+    source: Source, options: list[str], expressions: Sequence[str] = (), outputs: Sequence[str] = ()
+) -> Files:
+    """The log, the symbols of `expressions`, and `outputs`, which are "PTX" or "CUBIN"."""
+    nvrtc = _nvrtc()
+    text, path = _text_and_path(source)
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), os.fsencode(path), 0, [], [])
 
     def fetch(what: str) -> bytes:
@@ -127,18 +210,16 @@ def _run_nvrtc(source: Source, options: list[str], full_name: str) -> dict[str, 
         return bytes(buffer)
 
     try:
-        if full_name:
-            nvrtc.nvrtcAddNameExpression(program, full_name.encode())
+        for expression in expressions:
+            nvrtc.nvrtcAddNameExpression(program, expression.encode())
         encoded = [option.encode() for option in options]
-        with stage(f"compiling {source.filename}"):
-            (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
         log = fetch("ProgramLog").replace(b"\0", b"")  # one ends each tool's part
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             reason = _ASSEMBLER_REPORT.sub("", log.decode(errors="replace")) or status.name
             reason = reason.replace(f'"{path}"', f'"{source.filename}"')
             raise CompileError(f"{source.filename} did not compile:\n{reason}")
-        symbol = nvrtc.nvrtcGetLoweredName(program, full_name.encode())[1] if full_name else b""
-        ptx = fetch("PTX").rstrip(b"\0")
-        return {"ptx": ptx, "cubin": fetch("CUBIN"), "log": log, "symbol": symbol}
+        symbols = [nvrtc.nvrtcGetLoweredName(program, each.encode())[1] for each in expressions]
+        return {"log": log, "symbols": b" ".join(symbols)} | {out: fetch(out) for out in outputs}
     finally:
         nvrtc.nvrtcDestroyProgram(program)

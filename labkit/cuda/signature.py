@@ -1,14 +1,16 @@
-"""A kernel's parameters, read from its PTX, and Python values converted to fit them."""
+"""A kernel's parameters, and Python values converted to fit them."""
 
 import numbers
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from labkit.cuda.compiler import Compiled, compile_source
+from labkit.cuda.cpp_types import CppType, parameter_types
 from labkit.cuda.source import Source
 from labkit.errors import LabkitError
 
@@ -22,10 +24,16 @@ _NUMPY_TYPES = (np.generic, np.ndarray)
 
 @dataclass(frozen=True)
 class Parameter:
-    """PTX keeps a parameter's size, but neither its sign nor whether it is a pointer."""
+    """PTX gives a parameter's kind and size. Its sign, and what it points to, come from C++."""
 
-    kind: str  # "integer", "float" or "struct"
+    kind: str  # "integer", which takes in pointers, "float" or "struct"
     size_bytes: int
+    cpp_type: CppType | None = None
+
+    @property
+    def plain_limit(self) -> int:
+        """A Python int from 0 up to this bound, and not including it, needs no conversion."""
+        return self._integers.stop if self.kind == "integer" else 0
 
     @property
     def struct_code(self) -> str:
@@ -38,8 +46,11 @@ class Parameter:
         """A value that fits this parameter exactly, since the driver copies raw bytes."""
         bits = 8 * self.size_bytes
         if self.kind == "integer" and isinstance(value, _INTEGERS):
-            if not -(1 << bits - 1) <= int(value) < 1 << bits:
-                raise LabkitError(f"is a {bits}-bit integer, which cannot hold {value}")
+            if int(value) not in self._integers:
+                raise LabkitError(
+                    f"is {self._described}, which cannot hold {value}. "
+                    f"Its range is {self._integers[0]} to {self._integers[-1]}"
+                )
             return int(value) % (1 << bits)
         if self.kind == "float" and isinstance(value, numbers.Real):
             try:
@@ -58,6 +69,63 @@ class Parameter:
             mismatch += ". Pass its bytes, or a NumPy value such as np.float16(x) for a __half"
         raise LabkitError(mismatch)
 
+    def check_array(self, dtype_name: str) -> None:
+        """Refuse an array of this element type, such as "float64", if it would be misread."""
+        cpp_type = self.cpp_type
+        if cpp_type is None:
+            return
+        if not cpp_type.is_pointer:
+            raise LabkitError(f"is {self._described} and no pointer, but was given an array")
+        if cpp_type.dtype is None or cpp_type.name.endswith("char"):
+            return
+        if not _can_read(cpp_type.dtype, dtype_name):
+            raise LabkitError(
+                f"points to {cpp_type.name}, but was given an array of {dtype_name}. Convert the "
+                f"array to {cpp_type.dtype.name}, or view it as uint8 if you mean its raw bytes"
+            )
+
+    @cached_property
+    def _integers(self) -> range:
+        bits, cpp_type = 8 * self.size_bytes, self.cpp_type
+        if cpp_type is not None and cpp_type.is_pointer:
+            return range(1 << bits)
+        if cpp_type is None or cpp_type.dtype is None:  # such as an enum, of either sign
+            return range(-(1 << bits - 1), 1 << bits)
+        if cpp_type.dtype.kind == "i":
+            return range(-(1 << bits - 1), 1 << bits - 1)
+        return range(2 if cpp_type.dtype.kind == "b" else 1 << bits)
+
+    @property
+    def _described(self) -> str:
+        if self.cpp_type is not None and self.cpp_type.is_pointer:
+            return "a pointer"
+        if self.cpp_type is not None and self.cpp_type.name == "bool":
+            return "a bool"
+        name = self.cpp_type.name if self.cpp_type else ""
+        return f"a {8 * self.size_bytes}-bit {name or self.kind}"
+
+
+@lru_cache(maxsize=256)
+def _can_read(element: np.dtype, given: str) -> bool:
+    """Whether a pointer to `element` is a usual way to read an array of the type called `given`."""
+    if given in (element.name, "uint8", "int8") or given.startswith(("void", "bytes")):
+        return True
+    spelling = re.match(r"(u?int|b?float|complex)(\d+)", given)
+    if spelling is None:
+        return False
+    family, given_bits, bits = spelling[1], int(spelling[2]), 8 * element.itemsize
+    if family == "complex":
+        return element.kind == "f" and given_bits == 2 * bits
+    if element.kind not in "iu":
+        # Libraries that lack a 16-bit float type keep its bits in integers.
+        return family.endswith("int") and given_bits == bits == 16
+    if family.endswith("int") and given != "uint16":
+        return given_bits == bits
+    # An unsigned word carries the bits of a float, or of several narrow values. A short holds one.
+    if element.kind == "u":
+        return given_bits == bits or given_bits <= 16 <= bits
+    return given_bits == bits == 16
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -70,7 +138,13 @@ def compile_kernel(
 ) -> tuple[Compiled, Signature]:
     full_name = name if "<" in name or "::" in name else ""
     compiled = compile_source(source, sm, full_name, portable=portable)
-    return compiled, read_signature(compiled.ptx, compiled.symbol or name)
+    signature = read_signature(compiled.ptx, compiled.symbol or name)
+    types = parameter_types(source, compiled, name, len(signature.parameters), sm)
+    if not types:
+        return compiled, signature
+    pairs = zip(signature.parameters, types, strict=True)
+    typed = tuple(replace(parameter, cpp_type=cpp_type) for parameter, cpp_type in pairs)
+    return compiled, Signature(signature.symbol, typed)
 
 
 def read_signature(ptx: str, name: str) -> Signature:

@@ -6,7 +6,7 @@ import math
 import numbers
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,9 @@ from labkit.errors import LabkitError
 from labkit.paths import KERNEL_DIR
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">\n]+)[">]')
+_HAS_INCLUDE_MACRO = re.compile(r"__has_include\s*\(\s*\w")
+_ANY_INCLUDE = re.compile(r"(?:#|%:|\*/)\s*(?:include|import)")
 _MISREAD_BY_NVRTC = re.compile(b"^" + codecs.BOM_UTF8 + rb"|\r(?!\n)")
 
 
@@ -81,6 +84,51 @@ class Source:
     def digest(self) -> str:
         """A hash of the text, its headers and its defines, the same on every machine."""
         return digest(self.text, list(self.headers().values()), self.defines)
+
+    def fingerprint(self) -> str:
+        """A hash that also covers where the headers lie, and what `__has_include` finds."""
+        texts = self._texts()
+        found = [
+            bool(self._files_called(name, path.parent))
+            for path, text in texts
+            for name in _HAS_INCLUDE.findall(text)
+        ]
+        return digest([(str(path), text) for path, text in texts], found, self.defines)
+
+    def hides_includes(self) -> bool:
+        """Whether `headers` may miss a file, as it does the one behind `#include MACRO`."""
+        for path, text in self._texts():
+            names = _INCLUDE.findall(text)
+            if len(_ANY_INCLUDE.findall(text.replace("\\\n", ""))) > len(names):
+                return True
+            # The compiler looks for a header's neighbours beside a link, not beside its target.
+            folders = (path.parent, *self.include_dirs)
+            if any((folder / name).is_symlink() for folder in folders for name in names):
+                return True
+        return False
+
+    def hides_a_test_for_a_header(self) -> bool:
+        """Whether it asks `__has_include(MACRO)`, which depends on a file that is never opened."""
+        return any(_HAS_INCLUDE_MACRO.search(text) for _, text in self._texts())
+
+    def hidden_files(self, opened: Sequence[Path]) -> set[Path]:
+        """Of the files that the compiler opened, those that `headers` misses.
+
+        With them come the paths where a new file would be found in their place.
+        """
+        known = self.headers()
+        hidden = {path for path in opened if path.resolve() not in known}
+        folders = {self.folder, *self.include_dirs, *(path.parent for path in opened)}
+        names = {
+            path.relative_to(folder)
+            for path in hidden
+            for folder in folders
+            if path.is_relative_to(folder)
+        }
+        return hidden | {folder / name for folder in folders for name in names}
+
+    def _texts(self) -> list[tuple[Path, str]]:
+        return [(self.folder / self.filename, self.text), *self.headers().items()]
 
     def _files_called(self, name: str, own_folder: Path) -> list[Path]:
         """What an #include may mean, in the order in which the compiler looks."""

@@ -1,11 +1,13 @@
+import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import labkit as lk
 from labkit.cuda import compiler
-from labkit.cuda.cache import cached
+from labkit.cuda.cache import cached, digest
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +32,7 @@ def test_key_covers_source_headers_options_and_architecture(tmp_path, monkeypatc
 
     assert ", 1001;" in ptx()
     assert ", 1001;" in ptx()
-    assert len(compiles) == 1
+    assert len(compiles) == 2  # the code, and its parameters' types
     assert ", 1002;" in ptx(b=2)
     assert "sm_75" in ptx(arch=75)
     inner.write_text("#define A 2000")
@@ -52,7 +54,7 @@ def test_a_damaged_entry_is_rebuilt(cache, damage):
 
 HALF_WRITTEN = """
 import sys
-from labkit.cuda.cache import cached
+from labkit.cuda.cache import cached, digest
 
 class Files(dict):
     def items(self):
@@ -83,3 +85,110 @@ def test_an_unwritable_cache_names_the_way_out(cache):
     cache.write_text("a file, not a folder")
     with pytest.raises(lk.LabkitError, match="LABKIT_CACHE_DIR"):
         cached("key", dict)
+
+
+PUT = "\n__global__ void put(int* x) { *x = VALUE; }"
+
+
+def value_put_by(source, **defines):
+    x = np.zeros(1, np.int32)
+    lk.Kernel(source, "put", defines=defines).simulate(1, 1, (x,))
+    return x[0]
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    "include",
+    [
+        "#include HEADER",
+        "#define TEXT(name) #name\n#include TEXT(value.cuh)",
+        '#include "outer.cuh"',
+        '#include /* why */ "value.cuh"',
+        '/* why */ #include "value.cuh"',
+        '#inc\\\nlude "value.cuh"',
+        '%:include "value.cuh"',
+        '#include "link.cuh"',
+    ],
+)
+def test_a_header_is_watched_however_it_is_included(tmp_path, monkeypatch, include):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/target.cuh").write_text('#include "value.cuh"')
+    (tmp_path / "link.cuh").symlink_to(tmp_path / "elsewhere/target.cuh")
+    (tmp_path / "outer.cuh").write_text("#include HEADER")
+    monkeypatch.chdir(tmp_path)
+    for value in (1, 2):
+        (tmp_path / "value.cuh").write_text(f"#define VALUE {value}")
+        assert value_put_by(include + PUT, HEADER='"value.cuh"') == value
+    if compiler.nvrtc_version() >= (13, 0):
+        monkeypatch.delattr(compiler, "_run_nvrtc")
+    assert value_put_by(include + PUT, HEADER='"value.cuh"') == 2
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    "head",
+    [
+        "#include HEADER\n#ifndef VALUE\n#define VALUE 1\n#endif",
+        "#if __has_include(OWN)\n#define VALUE 2\n#else\n#define VALUE 1\n#endif",
+        '#if __has_include("own.cuh")\n#define VALUE 2\n#else\n#define VALUE 1\n#endif',
+    ],
+)
+def test_a_header_that_appears_is_noticed(tmp_path, head):
+    source, defines = tmp_path / "put.cu", {"HEADER": '"common/types.cuh"', "OWN": '"own.cuh"'}
+    source.write_text(head + PUT)
+    assert value_put_by(source, **defines) == 1
+    (tmp_path / "common").mkdir()
+    for name in ("common/types.cuh", "own.cuh"):
+        (tmp_path / name).write_text("#define VALUE 2")
+    assert value_put_by(source, **defines) == 2
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("include", ['#include "value.cuh"', "#include HEADER"])
+def test_a_header_saved_during_the_compile_is_not_stored_as_the_old_one(
+    tmp_path, monkeypatch, include
+):
+    header, run_nvrtc = tmp_path / "value.cuh", compiler._run_nvrtc
+
+    def save_first(source, options, expressions=(), outputs=()):
+        if outputs:
+            header.write_text("#define VALUE 2")
+        return run_nvrtc(source, options, expressions, outputs)
+
+    monkeypatch.chdir(tmp_path)
+    for run, expected in [(save_first, 2), (run_nvrtc, 1)]:
+        header.write_text("#define VALUE 1")
+        monkeypatch.setattr(compiler, "_run_nvrtc", run)
+        assert value_put_by(include + PUT, HEADER='"value.cuh"') == expected
+
+
+def test_the_entries_longest_unused_go_first_and_nothing_else(cache, monkeypatch):
+    monkeypatch.setattr("labkit.cuda.cache.MAX_CACHE_BYTES", 35_000)
+    keys, files = [digest(number) for number in range(4)], {"file": bytes(10_000)}
+    for key in keys[:3]:
+        cached(key, lambda: files)
+    others = ["thesis.zip", f"{keys[0]}.zip.killed.draft", f"{keys[0]}.zip.running.draft"]
+    for name in others:
+        (cache / name).write_bytes(bytes(50_000))
+    for age, name in enumerate([*others[:2], *(f"{key}.zip" for key in keys[:3])]):
+        os.utime(cache / name, (age, age))
+    assert cached(keys[0], dict) == files
+    cached(keys[3], lambda: files)
+    kept = {others[0], others[2], *(f"{keys[number]}.zip" for number in (0, 2, 3))}
+    assert {path.name for path in cache.iterdir()} == kept
+
+
+CROWDED = """
+from labkit.cuda import cache
+
+cache.MAX_CACHE_BYTES = 20_000
+for turn in range(300):
+    files = {"file": bytes([turn % 7]) * 5000}
+    assert cache.cached(cache.digest(turn % 7), lambda: files) == files
+"""
+
+
+def test_processes_that_prune_each_others_entries_get_right_answers(cache):
+    processes = [subprocess.Popen([sys.executable, "-c", CROWDED]) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert sum(path.stat().st_size for path in cache.iterdir()) <= 20_000

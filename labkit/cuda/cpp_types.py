@@ -1,0 +1,103 @@
+"""The C++ types of a kernel's parameters, which PTX does not keep, as the compiler sees them."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import ml_dtypes
+import numpy as np
+
+from labkit.cuda.cache import Files, cached, digest
+from labkit.cuda.compiler import Compiled, mangled_names, qualified_names
+from labkit.cuda.source import Source
+from labkit.errors import CompileError
+
+
+@dataclass(frozen=True)
+class CppType:
+    """A parameter's type, with typedefs, macros, qualifiers and array extents resolved."""
+
+    is_pointer: bool
+    name: str = ""  # of the number that it is or points to; empty for void, structs and enums
+    dtype: np.dtype | None = None  # the same number in NumPy
+
+
+# By their spelling in a mangled name, which is the Itanium C++ ABI's on every system.
+_NUMBERS = {
+    "b": ("bool", np.bool_),
+    "a": ("signed char", np.int8),
+    "h": ("unsigned char", np.uint8),
+    "s": ("short", np.int16),
+    "t": ("unsigned short", np.uint16),
+    "i": ("int", np.int32),
+    "j": ("unsigned int", np.uint32),
+    "l": ("long", np.long),
+    "m": ("unsigned long", np.ulong),
+    "x": ("long long", np.int64),
+    "y": ("unsigned long long", np.uint64),
+    "f": ("float", np.float32),
+    "d": ("double", np.float64),
+    "6__half": ("__half", np.float16),
+    "13__nv_bfloat16": ("__nv_bfloat16", ml_dtypes.bfloat16),
+    "13__nv_fp8_e4m3": ("__nv_fp8_e4m3", ml_dtypes.float8_e4m3fn),
+    "13__nv_fp8_e5m2": ("__nv_fp8_e5m2", ml_dtypes.float8_e5m2),
+}
+_PROBE = """
+template <class, bool = (char(-1) < 0)> __device__ char __lk_type;
+template <class __lk_t> struct __lk_box { using __lk_inside = __lk_t; };
+"""
+_MANGLED = re.compile(
+    r"_Z9__lk_typeI[rVK]*(?P<pointer>[PR]?)(?:[rVK]|A\d*_)*(?P<element>.*)Lb(?P<signed_char>[01])EE"
+)
+
+
+def parameter_types(
+    source: Source, compiled: Compiled, name: str, count: int, sm: int
+) -> list[CppType]:
+    """The types of a kernel's `count` parameters; none if C++ cannot single it out by its name."""
+
+    def build() -> Files:
+        return {"symbols": " ".join(_find_and_ask(source, name, count, sm)).encode()}
+
+    if count == 0:
+        return []
+    files = cached(digest(_PROBE, compiled.version, name), build)
+    return [_read_mangled(symbol) for symbol in files["symbols"].decode().split()]
+
+
+def _find_and_ask(source: Source, name: str, count: int, sm: int) -> list[str]:
+    with suppress(CompileError):
+        return _ask_compiler(source, name, count, sm)
+    # An extern "C" kernel goes by its bare name, even inside a namespace.
+    for qualified in qualified_names(source, sm, name):
+        with suppress(CompileError):
+            return _ask_compiler(source, qualified, count, sm)
+    return []
+
+
+def _ask_compiler(source: Source, name: str, count: int, sm: int) -> list[str]:
+    """The mangled names of a variable template, instantiated with each parameter's type."""
+    types = [f"__lk_{position}" for position in range(count)]
+    template = f"template <{', '.join(f'class {each}' for each in types)}>"
+    lines = [
+        f"{template} __device__ __lk_box<{each}> {each}_of(void (*)({', '.join(types)}));"
+        for each in types
+    ]
+    # Ahead of the source, whose macros could change its meaning.
+    probe = replace(source, text="\n".join([_PROBE, *lines, source.text]))
+    variables = [f"&__lk_type<decltype({each}_of(&{name}))::__lk_inside>" for each in types]
+    return mangled_names(probe, sm, variables)
+
+
+def _read_mangled(symbol: str) -> CppType:
+    parts = _MANGLED.fullmatch(symbol)
+    assert parts is not None, symbol
+    is_pointer, element = bool(parts["pointer"]), parts["element"]
+    if element == "c":
+        return CppType(is_pointer, "char", np.dtype("i1" if parts["signed_char"] == "1" else "u1"))
+    if element.startswith("P"):
+        return CppType(is_pointer, "pointer", np.dtype(np.int64))
+    if element in _NUMBERS:
+        name, dtype = _NUMBERS[element]
+        return CppType(is_pointer, name, np.dtype(dtype))
+    return CppType(is_pointer)
