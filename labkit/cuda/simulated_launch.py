@@ -14,6 +14,7 @@ from labkit.cuda.launch import MAX_BLOCK, MAX_GRID, Dimensions, dimensions
 from labkit.cuda.machine_code import count_opcodes, disassemble
 from labkit.cuda.signature import Parameter, Signature
 from labkit.cuda.source import Source
+from labkit.cuda.unset_marks import build_with_marks
 from labkit.errors import CompileError, LabkitError
 from labkit.layout.tuples import whole_number
 from labkit.sim import Launch, Pointer
@@ -38,6 +39,9 @@ class SimulatedKernel:
                 except sim.UnsupportedError as refusal:
                     raise refusal from None
             raise
+        sim.load(self._compiled.ptx, self._signature.symbol, source.text)
+        full_name = name if self._compiled.symbol else ""
+        self._marked = build_with_marks(source, full_name, self._compiled.ptx)
 
     def run(
         self,
@@ -56,6 +60,7 @@ class SimulatedKernel:
             name=self._name,
             source=self._source.text,
             budget=budget,
+            marked=self._marked,
             sass_opcodes=lambda: count_opcodes(disassemble(self._compiled.cubin, symbol)),
         )
 

@@ -10,6 +10,7 @@ from labkit.sim.problems import KernelFault, Problem, UnsupportedError
 from labkit.sim.report import LineCost, Simulation
 from labkit.sim.run import DEFAULT_BUDGET, SIMULATED_SM, load, simulate
 from labkit.sim.sites import Site
+from labkit.sim.unset import MarkedBuild
 
 __all__ = [
     "DEFAULT_BUDGET",
@@ -17,6 +18,7 @@ __all__ = [
     "KernelFault",
     "Launch",
     "LineCost",
+    "MarkedBuild",
     "Pointer",
     "Problem",
     "Simulation",

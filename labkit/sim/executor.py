@@ -73,16 +73,17 @@ class Executor:
             instruction.name == "atom" or "volatile" in instruction.words or instruction.is_strong
         )
         if instruction.guard is None:
-            definition.run(self._threads, instruction)
+            self._threads.unset.run(definition.run, instruction)
         elif (taking := self._guarded(instruction, mask)).any():
             self._threads.select(taking)
-            definition.run(self._threads, instruction)
+            self._threads.unset.run(definition.run, instruction)
             self._threads.select(mask)
 
     def _guarded(self, instruction: Instruction, mask: np.ndarray) -> np.ndarray:
         """Those of the active threads whose `@p` holds."""
         if instruction.guard is None:
             return mask
+        self._threads.unset.check(instruction, instruction.guard)
         return self._threads.by_warp(self._threads.read(instruction.guard, "pred")).ravel()
 
     def _count(self, instructions: int, last: Instruction) -> None:
@@ -161,7 +162,7 @@ class Executor:
             met_elsewhere |= in_a_block_with(mask)
             if (going := self._let_go(self._at_barrier, position, complete)).any():
                 threads.select(going)
-                self._code[position][1].run(threads, self._code[position][0])
+                threads.unset.run(self._code[position][1].run, self._code[position][0])
 
     def _let_go(self, groups: Groups, position: int, free: np.ndarray) -> np.ndarray:
         """Move on those who wait at `position` and are `free` to go, and say which they are."""

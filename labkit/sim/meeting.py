@@ -11,10 +11,10 @@ import numpy as np
 from numpy import ndarray
 
 from labkit.layout.atoms import WARP_LANES
-from labkit.sim.instructions.table import Run, as_tuple
+from labkit.sim.instructions.table import Run
 from labkit.sim.instructions.warp import members
 from labkit.sim.lanes import lane_bits
-from labkit.sim.program import STORAGE, Instruction, Register
+from labkit.sim.program import STORAGE, Instruction, Register, as_tuple
 from labkit.sim.threads import Threads
 
 Party = tuple[Instruction, ndarray]  # an instruction, and which threads stand at it
@@ -49,7 +49,7 @@ def run_together(threads: Threads, parties: Sequence[Party], run: Run) -> None:
     first, everyone = parties[0][0], np.logical_or.reduce([going for _, going in parties])
     if len(parties) == 1:
         threads.select(everyone)
-        run(threads, first)
+        threads.unset.run(run, first)
         return
 
     results = 0 if first.name == "bar" else 1  # __syncwarp() has only a mask
@@ -58,12 +58,14 @@ def run_together(threads: Threads, parties: Sequence[Party], run: Run) -> None:
         threads.select(going)
         for register, operand in zip(sources, instruction.operands[results:], strict=True):
             threads.write(register, threads.read(operand, first.choice("b64") or "b32"))
+            threads.unset.copy(register, operand)
 
     threads.select(everyone)
     result = _RESULTS if first.name in ("shfl", "match") else _RESULTS[0]
-    run(threads, replace(first, operands=(result,) * results + sources))
+    threads.unset.run(run, replace(first, operands=(result,) * results + sources))
 
     for instruction, going in parties if results else ():
         threads.select(going)
         for operand, register in zip(as_tuple(instruction.operands[0]), _RESULTS, strict=False):
             threads.write(operand, threads.read(register, "b32"))
+            threads.unset.copy(operand, register)

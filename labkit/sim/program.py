@@ -1,6 +1,7 @@
 """A kernel as the simulator holds it: instructions, their operands, and their source lines."""
 
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -97,6 +98,22 @@ class Label:
 Operand = Register | Special | Variable | Address | Negated | Label | int | float | tuple | None
 
 
+def as_tuple(operand: Operand) -> tuple[Operand, ...]:
+    """The registers of a vector, or one register alone."""
+    return operand if isinstance(operand, tuple) else (operand,)
+
+
+def _registers_in(operand: Operand) -> Iterator[Register]:
+    match operand:
+        case Register():
+            yield operand
+        case Address(inner, _) | Negated(inner):
+            yield from _registers_in(inner)
+        case tuple():
+            for part in operand:
+                yield from _registers_in(part)
+
+
 @dataclass(frozen=True, eq=False)
 class Instruction:
     """`@guard opcode operands;` with the result, if there is one, as the first operand."""
@@ -122,6 +139,19 @@ class Instruction:
     @property
     def type(self) -> str:
         return self.types[-1]
+
+    @cached_property
+    def results(self) -> tuple[Register, ...]:
+        """The registers that it sets."""
+        only_waits = self.name in ("bar", "barrier", "nanosleep") and "red" not in self.words
+        if only_waits or not self.operands or isinstance(self.operands[0], Address):
+            return ()
+        return tuple(_registers_in(self.operands[0]))
+
+    @cached_property
+    def sources(self) -> tuple[Register, ...]:
+        """The registers that it reads, its guard among them."""
+        return tuple(_registers_in((self.guard, *self.operands[bool(self.results) :])))
 
     @cached_property
     def space(self) -> str:

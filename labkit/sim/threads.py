@@ -1,6 +1,6 @@
 """The threads of several blocks. A register is one NumPy array, with an element for each thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from labkit.sim.program import (
     Variable,
 )
 from labkit.sim.trace import Recorder
+from labkit.sim.unset import UnsetValues
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,15 @@ class AsyncCopy:
 class Threads:
     """`read` and `write` touch only the active threads, which `select` chooses."""
 
-    def __init__(self, launch: Launch, blocks: range, memory: Memory, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        blocks: range,
+        memory: Memory,
+        recorder: Recorder,
+        unset_registers: frozenset[Register],
+        marked_variables: Sequence[str],
+    ) -> None:
         self.launch, self.memory, self.recorder = launch, memory, recorder
         self.count = len(blocks) * launch.block_lanes
         self.first = blocks.start * launch.block_lanes  # thread 0's number in the whole grid
@@ -52,6 +61,7 @@ class Threads:
         self._registers: dict[Register, np.ndarray] = {}
         memory.start_blocks(len(blocks), self.count)
         self.select(self.alive.copy())
+        self.unset = UnsetValues(self, unset_registers, marked_variables)
 
     def select(self, mask: np.ndarray) -> None:
         self.mask = mask
@@ -90,6 +100,12 @@ class Threads:
         """Set a register. A wider one is filled with zeros, or with the sign of signed values."""
         if isinstance(operand, Register):
             self._register(operand)[self.active] = values
+            if operand in self.unset.shadows:
+                self.unset.forget(operand)
+
+    def discard(self, registers: Iterable[Register]) -> None:
+        for register in registers:
+            del self._registers[register]
 
     def by_warp(self, values: np.ndarray) -> np.ndarray:
         """The active threads' values as (warps, 32), with zeros in the other lanes."""
@@ -100,13 +116,16 @@ class Threads:
     def describe(self, index: int) -> str:
         return self.launch.describe(self.first + index)
 
+    def problem(self, kind: str, instruction: Instruction, index: int, what: str) -> Problem:
+        return Problem(kind, instruction.place, f"{self.describe(index)} {what}")
+
     def fault(self, kind: str, instruction: Instruction, index: int, what: str) -> KernelFault:
         """The error to raise when the thread at `index` does `what`."""
-        return KernelFault(Problem(kind, instruction.place, f"{self.describe(index)} {what}"))
+        return KernelFault(self.problem(kind, instruction, index, what))
 
     def report(self, kind: str, instruction: Instruction, index: int, what: str) -> None:
         """Note a hazard, and go on."""
-        problem = Problem(kind, instruction.place, f"{self.describe(index)} {what}")
+        problem = self.problem(kind, instruction, index, what)
         self.recorder.problems.setdefault((kind, problem.line), problem)
 
     def _register(self, register: Register) -> np.ndarray:

@@ -39,8 +39,10 @@ class Event:
 
 @dataclass
 class Recorder:
+    is_rehearsal: bool = False  # a run that only looks for unset values keeps no trace
     events: list[Event] = field(default_factory=list)
     problems: dict[tuple[str, int], Problem] = field(default_factory=dict)  # by kind and line
+    unset_reads: dict[int, Problem] = field(default_factory=dict)  # by line
     printed: list[str] = field(default_factory=list)
     phase: int = 0
     fences: int = 0
@@ -53,7 +55,8 @@ class Recorder:
         self.grid_fences += "cta" not in instruction.words
 
     def add(self, event: Event) -> None:
-        self.events.append(event)
+        if not self.is_rehearsal:
+            self.events.append(event)
         self.requests += int(np.count_nonzero(event.starts_request()))
         if self.requests > MAX_REQUESTS:
             detail = (

@@ -92,7 +92,7 @@ def agrees(run, counted):
         return run.simulation.shared_wavefronts <= counted
     if run.simulation.shared_wavefronts == counted:
         return True
-    program, _ = load(run.kernel.ptx(SIMULATED_SM), run.kernel.name, "")
+    program = load(run.kernel.ptx(SIMULATED_SM), run.kernel.name, "").program
     return any(merging_notes(program.instructions, count_opcodes(run.kernel.sass())))
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import ndarray
 
 from labkit.sim.floats import decode, encode, is_float
-from labkit.sim.instructions.table import BITS, FLOATS, INTEGERS, as_tuple, computes, defines
-from labkit.sim.program import STORAGE, Instruction
+from labkit.sim.instructions.table import BITS, FLOATS, INTEGERS, computes, defines
+from labkit.sim.program import STORAGE, Instruction, as_tuple
 from labkit.sim.threads import Threads
 
 _ORDERED: dict[str, Callable[[ndarray, ndarray], ndarray]] = {

@@ -30,6 +30,15 @@ def move(threads: Threads, op: Instruction) -> None:
         threads.write(target, threads.read(source, op.type))
 
 
+@defines("unset", "b32")
+def mark_as_unset(threads: Threads, op: Instruction) -> None:
+    """No instruction of PTX: it stands for the garbage in a new variable. See `MarkedBuild`."""
+    (register,), number = op.results, op.operands[1]
+    assert isinstance(number, int)
+    threads.write(register, 0)
+    threads.unset.mark(register, number)
+
+
 @defines("cvt", f"{_INTEGERS} sat")
 def integer_to_integer(threads: Threads, op: Instruction) -> None:
     values, dtype = threads.read(op.operands[1], op.type), STORAGE[op.types[0]]

@@ -34,8 +34,11 @@ def print_formatted(threads: Threads, op: Instruction) -> None:
         count[0] = reader.values_read
         if len(printed) > MAX_PRINTS:
             printed[-1] = f"[Only the first {MAX_PRINTS:,} printf calls are shown.]\n"
-        print(printed[-1], end="")
-    MemoryAccess.of(threads, op, "store", 4, result).store(counts.view(np.uint8))
+        if not threads.recorder.is_rehearsal:
+            print(printed[-1], end="")
+    returning = MemoryAccess.of(threads, op, "store", 4, result)
+    returning.store(counts.view(np.uint8))
+    threads.unset.set_local(returning.addresses, 4)
 
 
 @defines("__assertfail")
@@ -71,6 +74,7 @@ class _Reader:
                 what = "gives printf fewer or narrower values than its format asks for."
                 raise self._threads.fault("out of bounds", self._op, self._index, what)
             self.values_read += 1
+            self._threads.unset.check_local(self._op, self._index, address + position - size, size)
             return struct.unpack_from(code, values, position - size)[0]
 
         def convert(match: re.Match[str]) -> str:

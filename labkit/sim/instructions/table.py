@@ -86,11 +86,6 @@ def look_up(instructions: Sequence[Instruction]) -> list[tuple[Instruction, Defi
     return code
 
 
-def as_tuple(operand: Operand) -> tuple[Operand, ...]:
-    """The registers of a vector, or one register alone."""
-    return operand if isinstance(operand, tuple) else (operand,)
-
-
 def _unknown_names(operand: Operand) -> Iterator[str]:
     if isinstance(operand, tuple):
         for part in operand:

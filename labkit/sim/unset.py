@@ -1,0 +1,240 @@
+"""Follows values that were never set, through registers and local memory, to where they are used.
+
+Each such value has a *shadow*: which of its bits are unknown, and which variable they came from.
+Moving it about is no mistake, since a shuffle or a `?:` may yet discard it. It is one to store it
+where others can see it, to branch on it, or to make an address of it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from labkit.sim.program import STORAGE, Address, Instruction, Negated, Operand, Register, as_tuple
+
+if TYPE_CHECKING:
+    from labkit.sim.threads import Threads
+
+Run = Callable[["Threads", Instruction], None]
+
+_UNNAMED = -1  # the origin of bits that no mark made
+_EVERY_BIT = np.uint64(2**64 - 1)
+# These only move bits, so run on shadows they move those alike. The numbers are the operands moved.
+_MOVED_OPERANDS = {
+    "mov": (1,),
+    "selp": (1, 2),
+    "shl": (1,),
+    "shr": (1,),
+    "shf": (1, 2),
+    "prmt": (1, 2),
+    "bfe": (1,),
+    "bfi": (1, 2),
+    "brev": (1,),
+    "shfl": (1,),
+    "cvt": (1,),
+}
+_USES_AT_ONCE = ("atom", "red", "cp", "bar", "barrier", "vote", "match", "redux", "mma", "ldmatrix")
+
+
+@dataclass(frozen=True)
+class MarkedBuild:
+    """The kernel's PTX again, with `unset` for each variable that may be read before it is set."""
+
+    ptx: str  # empty if the source does not compile with marks
+    variables: tuple[str, ...]  # what to call each, by its mark's number
+
+
+class Shadow(NamedTuple):
+    bits: ndarray  # uint64 for a register, uint8 for memory; a one is an unknown bit
+    origins: ndarray  # the number of the mark that they came from
+
+
+class UnsetValues:
+    """The shadows of one batch of threads. A register that is wholly set has none."""
+
+    def __init__(
+        self, threads: "Threads", registers: frozenset[Register], names: Sequence[str]
+    ) -> None:
+        self._threads, self._names = threads, names
+        self.shadows: dict[Register, Shadow] = {}
+        for register in registers:
+            self.mark(register, _UNNAMED)
+        local_bytes = threads.memory.spaces["local"].data.size
+        self._local = Shadow(
+            np.full(local_bytes, 0xFF, np.uint8), np.full(local_bytes, _UNNAMED, np.int16)
+        )
+
+    def mark(self, register: Register, origin: int) -> None:
+        count = len(self._threads.ids)
+        self._keep(register, Shadow(np.full(count, _EVERY_BIT), np.full(count, origin)))
+
+    def forget(self, register: Register) -> None:
+        """The active threads have set the register."""
+        bits = self.shadows[register].bits
+        bits[self._threads.active] = 0
+        if not bits.any():
+            del self.shadows[register]
+
+    def copy(self, target: Operand, source: Operand) -> None:
+        if source in self.shadows:
+            self._keep(target, self._of(source))
+
+    def run(self, run: Run, op: Instruction) -> None:
+        """Run an instruction in the active threads, and carry the shadows along."""
+        reaches_local = op.name in ("ld", "st") and op.space in ("", "local")
+        if reaches_local and self._local.bits.size:
+            self._access_local(run, op)
+        elif not self.shadows or self.shadows.keys().isdisjoint(op.sources):
+            run(self._threads, op)
+        elif op.name == "st":
+            self.check(op, op.operands[0])
+            self._check_stored(op, np.ones(len(self._threads.ids), bool))
+            run(self._threads, op)
+        elif op.name in _USES_AT_ONCE or op.name in ("ld", "ldu") or not op.results:
+            self.check(op, *op.sources)
+            run(self._threads, op)
+        else:
+            shadows = self._results(run, op)
+            run(self._threads, op)
+            for register, shadow in zip(op.results, shadows, strict=True):
+                self._keep(register, shadow)
+
+    def check(self, op: Instruction, *operands: Operand) -> None:
+        """Report the use of any of these that is not set."""
+        for operand in operands if self.shadows else ():
+            self._report(op, self._threads.ids, self._of(operand))
+
+    def check_local(self, op: Instruction, index: int, address: int, size_bytes: int) -> None:
+        """The same for bytes that one thread reads from its local memory."""
+        ids = np.array([index])
+        inside, cells = self._local_cells(ids, np.array([address]), size_bytes)
+        shadow = Shadow(*(each[cells].max(axis=1) for each in self._local))
+        self._report(op, ids[inside], shadow)
+
+    def set_local(self, addresses: ndarray, size_bytes: int) -> None:
+        self._local.bits[self._local_cells(self._threads.ids, addresses, size_bytes)[1]] = 0
+
+    def _check_stored(self, op: Instruction, is_visible: ndarray) -> None:
+        """Padding is copied with its struct, so unmarked bits count only if they fill a store."""
+        if self.shadows.keys().isdisjoint(op.sources):
+            return
+        shadows = [self._of(item) for item in as_tuple(op.operands[1])]
+        whole = np.uint64(256 ** STORAGE[op.type].itemsize - 1)
+        is_all_unknown = np.all([bits & whole == whole for bits, _ in shadows], axis=0)
+        for bits, origins in shadows:
+            counts = is_visible & (is_all_unknown | (origins != _UNNAMED))
+            self._report(op, self._threads.ids, Shadow((bits & whole) * counts, origins))
+
+    def _report(self, op: Instruction, ids: ndarray, shadow: Shadow) -> None:
+        if not shadow.bits.any():
+            return
+        first = int(np.flatnonzero(shadow.bits)[0])
+        origin = shadow.origins[first]
+        name = "a variable or an element of a local array" if origin < 0 else self._names[origin]
+        what = (
+            f"uses a value that comes from {name}, which is read before it is set. "
+            "A local variable starts as garbage: give it a value first."
+        )
+        problem = self._threads.problem("unwritten read", op, ids[first], what)
+        self._threads.recorder.unset_reads.setdefault(problem.line, problem)
+
+    def _of(self, operand: Operand) -> Shadow:
+        """In the active threads."""
+        if isinstance(operand, Negated | Address):
+            return self._of(operand.predicate if isinstance(operand, Negated) else operand.base)
+        if isinstance(operand, Register) and operand in self.shadows:
+            return Shadow(*(each[self._threads.ids] for each in self.shadows[operand]))
+        count = len(self._threads.ids)
+        return Shadow(np.zeros(count, np.uint64), np.full(count, _UNNAMED))
+
+    def _keep(self, register: Operand, shadow: Shadow) -> None:
+        if not isinstance(register, Register):
+            return
+        width_bits = 1 if register.dtype == bool else 8 * register.dtype.itemsize
+        bits = shadow.bits & np.uint64(2**width_bits - 1)
+        if bits.any():
+            count = self._threads.count
+            empty = Shadow(np.zeros(count, np.uint64), np.full(count, _UNNAMED, np.int16))
+            kept = self.shadows.setdefault(register, empty)
+            kept.bits[self._threads.ids] = bits
+            kept.origins[self._threads.ids] = shadow.origins
+
+    def _results(self, run: Run, op: Instruction) -> list[Shadow]:
+        """The shadow of each result, from the sources as they are before the instruction runs."""
+        shadows = [self._of(register) for register in op.sources]
+        origins = np.max([np.where(each.bits, each.origins, _UNNAMED) for each in shadows], axis=0)
+        bits = np.bitwise_or.reduce([each.bits for each in shadows])
+        is_integer = all(type[0] in "bus" and type[1].isdigit() for type in op.types)
+        if op.name in _MOVED_OPERANDS and (op.name != "cvt" or is_integer):
+            if op.name == "shfl":  # the origin may be another lane's
+                origins = np.full_like(origins, origins.max())
+            return [Shadow(moved, origins) for moved in self._moved(run, op)]
+        if op.name in ("and", "or"):
+            # A known 0 settles a bit of an AND, and a known 1 settles a bit of an OR.
+            for operand in op.operands[1:]:
+                values = self._threads.read(operand, op.type).astype(np.uint64)
+                bits &= self._of(operand).bits | (values if op.name == "and" else ~values)
+        elif op.name in ("add", "sub") and is_integer:
+            bits |= -bits  # a carry goes only upwards
+        elif op.name not in ("xor", "not"):
+            bits = np.where(bits, _EVERY_BIT, np.uint64(0))
+        return [Shadow(bits, origins)] * len(op.results)
+
+    def _moved(self, run: Run, op: Instruction) -> list[ndarray]:
+        threads = self._threads
+
+        def stand_in(operand: Operand) -> Operand:
+            if isinstance(operand, tuple):
+                return tuple(map(stand_in, operand))
+            if not isinstance(operand, Register):
+                return None if operand is None else 0
+            register = Register("shadow", operand.dtype)
+            threads.write(register, self._of(operand).bits)
+            stand_ins.append(register)
+            return register
+
+        stand_ins: list[Register] = []
+        moved = (0, *_MOVED_OPERANDS[op.name])
+        operands = [stand_in(each) if n in moved else each for n, each in enumerate(op.operands)]
+        on_shadows = replace(op, operands=tuple(operands))
+        run(threads, on_shadows)
+        results = [threads.read(register, "u64") for register in on_shadows.results]
+        threads.discard(stand_ins)
+        if op.name == "shfl":  # its second result says only whether the source lane exists
+            results[1:] = [np.zeros_like(each) for each in results[1:]]
+        # Where a shift's count or a choice's condition is unknown, so is all of the result.
+        steering = [self._of(each).bits for n, each in enumerate(op.operands) if n not in moved]
+        is_lost = np.any(steering, axis=0)
+        return [np.where(is_lost, _EVERY_BIT, each) for each in results]
+
+    def _access_local(self, run: Run, op: Instruction) -> None:
+        """A load or a store that may reach local memory, where shadows are kept by the byte."""
+        threads, item_bytes = self._threads, STORAGE[op.type].itemsize
+        address, values = op.operands[:2] if op.name == "st" else reversed(op.operands[:2])
+        self.check(op, address)
+        items = as_tuple(values)
+        addresses = threads.read(address, "s64")
+        inside, cells = self._local_cells(threads.ids, addresses, len(items) * item_bytes)
+        if op.name == "st":
+            self._check_stored(op, ~inside)
+        run(threads, op)
+        for item, part in zip(items, np.split(cells, len(items), axis=1), strict=True):
+            if op.name == "st":
+                bits, origins = self._of(item)
+                self._local.bits[part] = bits[inside, None].view(np.uint8)[:, :item_bytes]
+                self._local.origins[part] = origins[inside, None]
+            elif (unknown := self._local.bits[part]).any():
+                bits, origins = self._of(None)
+                bits[inside] = unknown.view(f"u{item_bytes}")[:, 0]
+                origins[inside] = np.where(unknown, self._local.origins[part], _UNNAMED).max(axis=1)
+                self._keep(item, Shadow(bits, origins))
+
+    def _local_cells(self, ids: ndarray, addresses: ndarray, width: int) -> tuple[ndarray, ndarray]:
+        """Which threads point into local memory, and for each of those the indices of its bytes."""
+        local = self._threads.memory.spaces["local"]
+        offsets, inside = local.locate(addresses, width)
+        inside &= local.contains(addresses)
+        starts = (offsets + ids * local.size_bytes)[inside]
+        return inside, starts[:, None] + np.arange(width)

@@ -1,0 +1,91 @@
+"""Reads of variables that were never set, whatever the optimiser makes of them."""
+
+import numpy as np
+import pytest
+
+from labkit import Kernel
+from labkit.sim import KernelFault
+
+pytestmark = pytest.mark.nvrtc
+
+HEAD = """#include <cuda_fp16.h>
+struct Pair { int a, b; }; struct __align__(16) Padded { double d; char c; };
+struct Sum { int total; __device__ Sum() {} }; __device__ void add(int& v, int x) { v += x; }
+template <typename T, int N> struct Row { T at[N]; };
+__device__ __noinline__ int twice(int x) { return 2 * x; }
+__global__ void k(int* y, int n) { const int t = threadIdx.x; __shared__ int s[64];
+"""  # so a body starts at line 7
+
+
+def simulate(body, n=3):
+    return Kernel(f"{HEAD}{body}\n}}", "k").simulate(1, 64, (np.ones(512, np.int32), n))
+
+
+@pytest.mark.parametrize(
+    ("declaration", "initial", "use"),
+    [
+        ("int v", "0", "for (int j = 0; j < n; j++) v += y[64 + j]; y[t] = v;"),
+        ("int v[4]", "{}", "for (int j = 0; j < n; j++) v[j % 4] += y[64 + j]; y[t] = v[0];"),
+        ("int v[4]", "{}", "for (int j = 0; j < 4; j++) v[j] += y[64 + j]; y[t] = v[0] + v[3];"),
+        ("int v[300]", "{}", "v[t] = 1; y[t] = v[t + n];"),
+        ("int v", "0", "y[t] = v * 2;"),
+        ("int w = 0, v", "0", "if (t < 9) v = 5; y[t] = v + w;"),
+        ("unsigned long long v", "0", "v |= 1 << t; y[t] = v;"),
+        ("float v", "0", "for (int j = 0; j < n; j++) if (y[64 + j] > v) v = j, y[t] = j;"),
+        ("bool v", "false", "if (t == 5) v = true; if (v) y[t] = 2;"),
+        ("__half v", "0", "y[t] = __hadd(v, __half(n));"),
+        ("Pair v", "{}", "v.a = t; ((Pair*)y)[t] = v;"),
+        ("Row<int, 2> v", "{}", "v.at[0] = t; y[t] = v.at[0] + v.at[1];"),
+        ("int v", "0", "add(v, t); y[t] = twice(v);"),
+        ("int v", "0", "if (t == 1) v = n; y[t] = __shfl_sync(~0u, v, 0);"),
+        ("int v", "0", "atomicAdd(y, v);"),
+        ("int v", "0", 'if (t == 0) printf("%d", v);'),
+        ("for (int v", "0", "v < n; v++) y[t] += n;"),
+        ("for (int j = 0; j < n; j++) { int v", "0", "if (j == 0) v = n; y[t] += v; }"),
+    ],
+)
+def test_a_variable_that_is_read_before_it_is_set(declaration, initial, use):
+    (problem, *_) = simulate(f"{declaration};\n{use}").unwritten_reads
+    assert "read before it is set" in problem.detail
+    assert "300" in declaration or "`v` (declared at kernel.cu:7)" in problem.detail
+    assert simulate(f"{declaration} = {initial};\n{use}").problems == ()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int v; if (t % 32 == 0) v = y[64]; y[t] = __shfl_sync(~0u, v, 0);",
+        "int v; if (t < n) v = y[64 + t]; __syncthreads(); if (t < n - 1) y[t] = v;",
+        "int v; for (int j = 0; j < n; j++) { if (j) y[t] += v; v = y[64 + j]; }",
+        "int v; for (int j = 0; j < n; j++) v = j == 0 || y[64 + j] > v ? y[64 + j] : v; y[t] = v;",
+        "unsigned v; for (int j = 0; j <= n; j++) v = v << 8 | y[64 + j]; y[t] = v;",
+        "int v[8]; for (int j = 0; j < n; j++) v[j] = t; y[t] = v[t % n];",
+        "union { int i; char c[4]; } u; for (int j = 0; j <= n; j++) u.c[j] = t; y[t] = u.i;",
+        "Padded p; p.d = t; p.c = n; ((Padded*)y)[t] = p;",
+        "Padded p[4]; for (int j = 0; j < n; j++) p[j].d = p[j].c = t; ((Padded*)y)[t] = p[t % n];",
+        "__half2 h; h.x = t; h.y = n; ((__half2*)y)[t] = h;",
+        "switch (n) { case 2: int v; v = t; y[t] = v; break; default: y[t] = 1; }",
+        "struct L { int m; }; L l; auto f = [&] { int v; v = n; return v; }; y[t] = l.m = f();",
+        "#define SHARED __shared__ int\nSHARED tile[64]; tile[t] = n; y[t] = tile[t]; n * t;",
+    ],
+)
+def test_a_variable_that_is_set_in_time_is_no_problem(body):
+    simulation = simulate(body)
+    assert simulation.problems == simulation.notes == ()
+
+
+def test_a_member_that_no_constructor_sets():
+    body = "Sum sum; for (int j = 0; j < n; j++) sum.total += y[64 + j];\ny[t] = sum.total;"
+    assert [problem.line for problem in simulate(body).unwritten_reads] == [8]
+
+
+def test_a_variable_in_a_header(tmp_path):
+    (tmp_path / "sum.cuh").write_text("__device__ int f(int x) {\n  int v;\n  return v & x;\n}")
+    (tmp_path / "k.cu").write_text('#include "sum.cuh"\n__global__ void k(int* y) { *y = f(*y); }')
+    (problem,) = Kernel(tmp_path / "k.cu", "k").simulate(1, 1, (np.ones(1, np.int32),)).problems
+    assert problem.line == 2 and "`v` (declared at sum.cuh:2)" in problem.detail
+
+
+def test_a_fault_names_the_unset_pointer_behind_it():
+    with pytest.raises(KernelFault, match=r"`p` .* read before it is set"):
+        simulate("int* p; y[t] = *p;")
