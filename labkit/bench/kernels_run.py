@@ -11,7 +11,9 @@ from typing import Any
 from unittest.mock import patch
 
 from labkit.bench.suite import RECORDED_DIR
-from labkit.cuda import Kernel, KernelRecord
+from labkit.cuda import Kernel, KernelRecord, Plan
+from labkit.cuda.gpu_backend import GpuBackend
+from labkit.cuda.record import ShippedKernel
 
 KERNELS_RUN = RECORDED_DIR / "kernels_run.txt"
 
@@ -24,26 +26,21 @@ def has_run(record: KernelRecord, sm: int, log: Path = KERNELS_RUN) -> bool:
 @contextmanager
 def logging_launches(log: Path, sm: int) -> Iterator[None]:
     """Afterwards, add a line to `log` for each record whose kernel the block launched."""
-    specialise, launch = KernelRecord.kernel, Kernel.launch
-    record_of: dict[Kernel, KernelRecord] = {}
-    launched: set[KernelRecord] = set()
-
-    def noted_specialise(record: KernelRecord, **defines: int | str) -> Kernel:
-        kernel = specialise(record, **defines)
-        record_of[kernel] = record
-        return kernel
+    launch, run = Kernel.launch, GpuBackend.run
+    launched: set[Kernel] = set()
 
     def noted_launch(kernel: Kernel, *args: Any, **options: Any) -> None:
         launch(kernel, *args, **options)
-        if kernel in record_of:
-            launched.add(record_of[kernel])
+        launched.add(kernel)
 
-    with (
-        patch.object(KernelRecord, "kernel", noted_specialise),
-        patch.object(Kernel, "launch", noted_launch),
-    ):
+    def noted_run(backend: GpuBackend, plan: Plan, **named: Any) -> None:
+        run(backend, plan, **named)
+        launched.update(each.kernel for each in plan.launches)
+
+    with patch.object(Kernel, "launch", noted_launch), patch.object(GpuBackend, "run", noted_run):
         yield
-    lines = "".join(f"{_line(record, sm)}\n" for record in launched)
+    records = {kernel.record for kernel in launched if isinstance(kernel, ShippedKernel)}
+    lines = "".join(f"{_line(record, sm)}\n" for record in records)
     with log.open("a", encoding="utf-8") as stream:
         stream.write(lines)  # at once, since several test processes share the file
 

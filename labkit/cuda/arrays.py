@@ -1,53 +1,39 @@
-"""Which device an array is on, and getting arrays there and back."""
+"""Moving arrays between the CPU and the GPU, and what else NumPy's and CuPy's differ in."""
 
-import math
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from labkit.cuda.border import gpu_backend
 from labkit.cuda.device import cupy
-from labkit.cuda.torch_tensors import (
-    is_torch,
-    is_torch_minifloat,
-    torch_bytes,
-    torch_to_cupy,
-    torch_to_numpy,
-)
-from labkit.errors import LabkitError
+from labkit.cuda.owners import array_of, on_gpu
+from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat, torch_bytes, torch_to_numpy
 
-_DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
-
-
-def on_gpu(array: object) -> bool:
-    """Whether this is a CuPy array, a CUDA torch tensor or the like. It does not import CuPy."""
-    # Its own answer would cost a CuPy array a call to the driver.
-    if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
-        return True
-    device = getattr(array, "__dlpack_device__", None)
-    return device is not None and device()[0] in _DLPACK_CUDA_DEVICES
+_SUBNORMAL_STEP = 2.0**-149  # of float32
+_SMALLEST_NORMAL = 2.0**-126
 
 
 def to_gpu(array: Any) -> Any:
     """A CuPy array: the same memory if it is on the GPU already, else a copy."""
-    cp = cupy()
-    if isinstance(array, cp.ndarray):
+    if isinstance(array, cupy().ndarray):
         return array
-    if on_gpu(array):
-        return torch_to_cupy(array) if is_torch(array) else cp.from_dlpack(array)
-    host = to_cpu(array)
-    result = gpu_empty(host.shape, host.dtype.newbyteorder("="))
-    result.set(np.asarray(host, dtype=result.dtype, order="C"))
-    return result
+    with gpu_backend(array) as backend:
+        return backend.take(array)
 
 
 def to_cpu(array: Any) -> np.ndarray:
     """A NumPy array: the same memory if it is on the CPU already, else a copy."""
-    if is_torch(array):
-        return torch_to_numpy(array)
-    return to_gpu(array).get() if on_gpu(array) else np.asarray(array)
+    if not on_gpu(array):
+        return torch_to_numpy(array) if is_torch(array) else np.asarray(array)
+    with gpu_backend(array) as backend:
+        backend.refuse_in_capture("Reading an array from the GPU", "Do that outside the capture.")
+        return torch_to_numpy(array) if is_torch(array) else backend.take(array).get()
+
+
+def gpu_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+    with gpu_backend() as backend:
+        return backend.empty(shape, dtype)
 
 
 def narrow_types_as_bytes(array: Any) -> Any:
@@ -68,19 +54,61 @@ def is_ml_dtype(dtype: np.dtype) -> bool:
     return dtype.type.__module__ == "ml_dtypes"
 
 
-def gpu_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
-    """An uninitialised CuPy array, or an error that says by how much it does not fit."""
+def is_cupy(array: Any) -> bool:
+    """Tells CuPy's arrays from NumPy's, quickly. For a user's object, ask `on_gpu`."""
+    return not isinstance(array, (np.ndarray, np.generic))
+
+
+def module_of(array: Any) -> Any:
+    """NumPy or CuPy, whichever the array belongs to."""
+    return cupy() if is_cupy(array) else np
+
+
+def overlap(first: Any, second: Any) -> bool:
+    """Whether the address ranges of two arrays or packed tensors on one device meet.
+
+    CuPy's own test misses two imports of the same memory.
+    """
+    first, second = array_of(first), array_of(second)
+    if not is_cupy(first):
+        return bool(np.may_share_memory(first, second))
+    (start, end), (other_start, other_end) = _address_range(first), _address_range(second)
+    return max(start, other_start) < min(end, other_end)
+
+
+def _address_range(array: Any) -> tuple[int, int]:
+    start = array.data.ptr
+    if array.flags.c_contiguous:
+        return start, start + array.nbytes
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    start += sum(reach for reach in reaches if reach < 0)
+    return start, start + sum(map(abs, reaches)) + array.itemsize
+
+
+# CuPy compiles its operations to flush float32 subnormals to zero, even in a conversion. These two
+# go by the bits, so that the GPU agrees with the CPU.
+
+
+def to_float32(array: Any) -> Any:
+    """The array itself, or its values rounded to float32."""
+    if array.dtype.name == "bfloat16":
+        return (array.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
+    with np.errstate(over="ignore"):
+        rounded = array.astype(np.float32, copy=False)
+    if array.dtype != np.float64 or not is_cupy(array):
+        return rounded
     cp = cupy()
-    try:
-        return cp.empty(shape, dtype)
-    except (MemoryError, OverflowError, cp.cuda.runtime.CUDARuntimeError) as error:
-        # With no memory pool, the failure comes straight from the CUDA runtime.
-        if getattr(error, "status", _OUT_OF_MEMORY) != _OUT_OF_MEMORY:
-            raise
-        needed = math.prod(shape) * np.dtype(dtype).itemsize
-        free, total = cp.cuda.runtime.memGetInfo()
-        raise LabkitError(
-            f"An array of shape {shape} and type {np.dtype(dtype)} takes {needed / 2**30:,.1f} "
-            f"GiB, but the GPU has {free / 2**30:,.1f} of {total / 2**30:,.1f} GiB free. "
-            "Work on fewer rows at a time, or delete other GPU arrays."
-        ) from error
+    steps = cp.rint(abs(array) / _SUBNORMAL_STEP).astype(np.uint32)
+    subnormal = steps | cp.signbit(array).astype(np.uint32) << np.uint32(31)
+    bits = cp.where(abs(array) < _SMALLEST_NORMAL, subnormal, rounded.view(np.uint32))
+    return bits.view(np.float32)
+
+
+def to_float64(array: Any) -> Any:
+    """The array itself, or its values as float64, in which nothing is flushed."""
+    if array.dtype.name not in ("float32", "bfloat16") or not is_cupy(array):
+        return array.astype(np.float64, copy=False)
+    cp, floats = cupy(), to_float32(array)
+    magnitude = floats.view(np.uint32) & np.uint32(0x7FFFFFFF)
+    subnormal = cp.where(cp.signbit(floats), -_SUBNORMAL_STEP, _SUBNORMAL_STEP) * magnitude
+    return cp.where(magnitude < 1 << 23, subnormal, floats.astype(np.float64))

@@ -39,7 +39,7 @@ def gpu_available() -> bool:
 
 
 def current_gpu() -> Gpu:
-    return _describe(cupy().cuda.runtime.getDevice())
+    return describe_gpu(cupy().cuda.runtime.getDevice())
 
 
 def enter_context() -> None:
@@ -63,7 +63,7 @@ def gpu_problem() -> str | None:
         devices = 0
     if problem := diagnose(runtime.driverGetVersion(), toolkit_major, devices):
         return problem
-    return too_old(_describe(runtime.getDevice()), nvrtc_architectures()[0])
+    return too_old(describe_gpu(runtime.getDevice()), nvrtc_architectures()[0])
 
 
 def too_old(gpu: Gpu, oldest_sm: int) -> str | None:
@@ -125,7 +125,7 @@ def _import_cupy() -> Any:
 
 
 @cache
-def _describe(device_id: int) -> Gpu:
+def describe_gpu(device_id: int) -> Gpu:
     properties = _import_cupy().cuda.runtime.getDeviceProperties(device_id)
     return Gpu(
         name=properties["name"].decode(),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit import sim
+from labkit.cuda.border import gpu_backend
 from labkit.cuda.compiler import Compiled, nvrtc_architectures, parse_arch
 from labkit.cuda.device import cupy, current_gpu, gpu_available
 from labkit.cuda.launch import Dimensions, LoadedKernel
@@ -61,7 +62,7 @@ class Kernel:
         shared_bytes: int = 0,
         early: bool = False,
     ) -> None:
-        """Queue the kernel on the current stream of the current GPU.
+        """Queue the kernel on the current stream of the library that owns its arrays.
 
         Numbers are converted to the parameters' types, and None is a null pointer. A GPU array is
         passed as the address of its first element. A NumPy array is copied to the GPU and back,
@@ -70,10 +71,8 @@ class Kernel:
         With `early` (sm_90 on), it may start before the stream's previous kernel has ended, and
         must run `griddepcontrol.wait` before it touches what that one writes.
         """
-        device_id = cupy().cuda.runtime.getDevice()
-        if device_id not in self._loaded:
-            self._loaded[device_id] = self._load()
-        self._loaded[device_id].launch(grid, block, args, shared_bytes, early)
+        with gpu_backend(*args) as backend:
+            self._on_current_gpu().launch(backend, grid, block, args, shared_bytes, early)
 
     def simulate(
         self,
@@ -93,6 +92,12 @@ class Kernel:
         if self._simulated is None:
             self._simulated = SimulatedKernel(self.name, self.source, self._compile)
         return self._simulated.run(grid, block, args, shared_bytes, budget)
+
+    def _on_current_gpu(self) -> LoadedKernel:
+        device_id = cupy().cuda.runtime.getDevice()
+        if device_id not in self._loaded:
+            self._loaded[device_id] = self._load()
+        return self._loaded[device_id]
 
     def _load(self) -> LoadedKernel:
         sm = default_sm()

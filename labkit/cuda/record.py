@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TypeVar
 
 from labkit.cuda.device import OLDEST_SM, Gpu
 from labkit.cuda.kernel import Kernel
@@ -50,14 +51,23 @@ class KernelRecord:
         return _specialise(self, tuple(defines.items()))
 
 
+class ShippedKernel(Kernel):
+    """A kernel of kernels/, which knows its record."""
+
+    def __init__(self, record: KernelRecord, defines: Mapping[str, int | str]) -> None:
+        super().__init__(KERNEL_DIR / record.file, record.entry, {**record.defines, **defines})
+        self.record = record
+
+
 @cache
 def _specialise(record: KernelRecord, defines: tuple[tuple[str, int | str], ...]) -> Kernel:
-    return Kernel(
-        KERNEL_DIR / record.file, record.entry, defines={**record.defines, **dict(defines)}
-    )
+    return ShippedKernel(record, dict(defines))
 
 
-def find_rung(ladder: Sequence[KernelRecord], name: str) -> KernelRecord:
+Rung = TypeVar("Rung", bound=KernelRecord)
+
+
+def find_rung(ladder: Sequence[Rung], name: str) -> Rung:
     for rung in ladder:
         if rung.name == name:
             return rung
@@ -65,7 +75,7 @@ def find_rung(ladder: Sequence[KernelRecord], name: str) -> KernelRecord:
     raise LabkitError(f"There is no kernel {name!r}. Choose from {names}, or None for the fastest.")
 
 
-def choose_rung(ladder: Sequence[KernelRecord], name: str | None, gpu: Gpu) -> KernelRecord:
+def choose_rung(ladder: Sequence[Rung], name: str | None, gpu: Gpu) -> Rung:
     """The rung called `name`, or for None the highest that the card supports."""
     usable = [rung for rung in ladder if rung.supports(gpu.sm)]
     if not usable:

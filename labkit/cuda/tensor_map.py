@@ -10,7 +10,9 @@ BOX_BYTES = 128  # the widest box that the 128-byte swizzle allows
 
 
 @lru_cache(maxsize=256)
-def tensor_map(address: int, rows: int, cols: int, element_bytes: int, box_rows: int) -> bytes:
+def encode_tensor_map(
+    address: int, rows: int, cols: int, element_bytes: int, box_rows: int
+) -> bytes:
     """A map of a dense row-major matrix, whose boxes are `box_rows` by 128 bytes, swizzled.
 
     The address and the length of a row must be multiples of 16 bytes. A map holds no reference to

@@ -1,13 +1,17 @@
-"""torch's tensors as NumPy or CuPy arrays. labkit never imports torch itself."""
+"""torch's tensors, streams and allocator, for NumPy and CuPy. labkit never imports torch."""
 
 import sys
+from functools import cache
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from labkit.cuda.device import cupy
+from labkit.cuda.streams import DEFAULT_STREAM, is_capturing
 from labkit.errors import LabkitError
+
+_NO_SYNC = -1  # DLPack's stream number for that
 
 
 def is_torch(thing: object) -> bool:
@@ -23,12 +27,12 @@ def is_torch_minifloat(thing: Any) -> bool:
 
 def torch_bytes(tensor: Any) -> Any:
     """A uint8 view of a tensor whose elements take one byte."""
-    return _exportable(tensor).view(sys.modules["torch"].uint8)
+    return _plain(tensor).view(sys.modules["torch"].uint8)
 
 
 def torch_to_numpy(tensor: Any) -> np.ndarray:
     """The same memory if it is on the CPU, else a copy. bfloat16 and FP8 become ml_dtypes'."""
-    host = _exportable(tensor).cpu()
+    host = _plain(tensor).cpu()
     name = str(host.dtype).removeprefix("torch.")
     if name.startswith(("bfloat16", "float8")):
         bits = getattr(sys.modules["torch"], f"int{8 * host.element_size()}")
@@ -40,26 +44,78 @@ def torch_to_numpy(tensor: Any) -> np.ndarray:
 
 
 def torch_to_cupy(tensor: Any) -> Any:
-    """The same memory. DLPack makes CuPy's current stream wait for torch's."""
-    cp, tensor = cupy(), _exportable(tensor)
+    """The same memory, which remembers that it is torch's. No stream waits for another."""
+    tensor = _plain(tensor)
+    dtype, storage = _cupy_type(tensor.dtype), tensor.untyped_storage()
+    memory = torch_memory_type()(storage.data_ptr(), storage.nbytes(), storage, tensor.get_device())
+    start = cupy().cuda.MemoryPointer(memory, tensor.storage_offset() * dtype.itemsize)
+    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    return torch_array_type()(tuple(tensor.shape), dtype, start, strides)
+
+
+def torch_stream(device_id: int) -> int:
+    """The handle of torch's current stream; the default stream if torch has not used the GPU."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return DEFAULT_STREAM
+    # As Triton does: the public call builds a Stream object, which takes longer than a launch.
+    return torch._C._cuda_getCurrentRawStream(device_id)
+
+
+def torch_allocate(nbytes: int) -> Any:
+    """A CuPy allocator that takes its memory from torch, on the current device and stream."""
+    torch = sys.modules["torch"]
     try:
-        array = cp.from_dlpack(tensor)
-    except TypeError as error:
+        block = torch.empty(nbytes, dtype=torch.uint8, device="cuda")
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(str(error)) from error
+    memory = torch_memory_type()(block.data_ptr(), nbytes, block, block.get_device())
+    return cupy().cuda.MemoryPointer(memory, 0)
+
+
+@cache
+def torch_memory_type() -> Any:
+    """Every view of an array shares its memory object, and so knows who owns it."""
+
+    class TorchMemory(cupy().cuda.UnownedMemory):  # type: ignore[misc]
+        lent_to_cupy = False  # whether the user has been given a CuPy array over it
+
+    return TorchMemory
+
+
+@cache
+def torch_array_type() -> Any:
+    class ndarray(cupy().ndarray):  # type: ignore[misc]
+        """A CuPy array that `torch.from_dlpack` can also take inside a graph capture."""
+
+        def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+            # CuPy would make the capture wait for a stream outside it, which CUDA forbids.
+            if stream is not None and is_capturing(stream):
+                stream = _NO_SYNC
+            return super().__dlpack__(stream=stream, **options)
+
+    return ndarray
+
+
+@cache
+def _cupy_type(torch_type: Any) -> np.dtype:
+    name = str(torch_type).removeprefix("torch.")
+    if name == "bfloat16":
+        return np.dtype(ml_dtypes.bfloat16)
+    if not hasattr(np, name):
         raise LabkitError(
-            f"CuPy has no {tensor.dtype}. Pass lk.pack(tensor) for FP8 codes, or convert the "
-            "tensor with .to(dtype)."
-        ) from error
-    # torch recycles a freed tensor at once, unless it knows that another stream has work on it.
-    # It cannot be told of a stream that the user made, which may be destroyed before the tensor.
-    if cp.cuda.get_current_stream().ptr == 0:
-        tensor.record_stream(sys.modules["torch"].cuda.default_stream(tensor.device))
-    return array
+            f"CuPy has no {torch_type}. Pass lk.pack(tensor) for FP8 and FP4 codes, or convert "
+            "the tensor with .to(dtype)."
+        )
+    return np.dtype(name)
 
 
-def _exportable(tensor: Any) -> Any:
-    """An export carries no gradient, and no conjugation or negation that torch has put off."""
+def _plain(tensor: Any) -> Any:
+    """With no gradient, and no conjugation or negation that torch has put off."""
     if tensor.layout != sys.modules["torch"].strided:
         raise LabkitError(
             f"The tensor is stored as {tensor.layout}, but must be dense. Call its .to_dense()."
         )
-    return tensor.detach().resolve_conj().resolve_neg()
+    if tensor.requires_grad or tensor.is_conj() or tensor.is_neg():
+        return tensor.detach().resolve_conj().resolve_neg()
+    return tensor

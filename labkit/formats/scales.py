@@ -80,7 +80,7 @@ class ScaleBlocks:
     @property
     def scale_shape(self) -> tuple[int, ...]:
         """The shape of the scales that users see."""
-        if self.height == 0:
+        if self.height == self.width == 0:
             return ()
         return (*self.shape[:-1], self.grid[1]) if self.height == 1 else self.grid
 

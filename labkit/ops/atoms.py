@@ -1,6 +1,5 @@
 """Tests a thread-value layout against the instruction that it claims to describe."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.cuda import KernelCall, current_gpu
+from labkit.cuda import Address, Backend, Launch, Plan, gpu_backend, to_cpu
 from labkit.errors import LabkitError
 from labkit.layout import CopyAtom, Layout, MmaAtom, atoms
 from labkit.layout.fragments import Fragments
@@ -17,9 +16,6 @@ from labkit.ops.atom_kernels import kernel_for, require_instruction
 from labkit.packed import pack
 
 INPUTS = ("random", "ones")
-
-# Launches or simulates a kernel. None stands for predicting what it would give.
-Run = Callable[[KernelCall], object] | None
 
 _FLOATS = {"f16": np.float16, "e4m3": ml_dtypes.float8_e4m3fn}
 _INTEGERS = {"s8": "int8", "s4": "int4", "b1": "uint1"}
@@ -73,26 +69,27 @@ def check_atom(
     dealt = tuple(_checked(atom, operand, layouts.get(operand)) for operand in operands)
 
     if not on_gpu:
-        return compare(atom, dealt, inputs, seed, None, "predicted")
-    gpu = current_gpu()
-    require_instruction(atom, gpu)
-    return compare(atom, dealt, inputs, seed, KernelCall.launch, f"measured now on {gpu.name}")
+        return compare(None, atom, dealt, inputs, seed, "predicted")
+    with gpu_backend() as backend:
+        return compare(backend, atom, dealt, inputs, seed, f"measured now on {backend.gpu.name}")
 
 
 def compare(
+    backend: Backend | None,
     atom: MmaAtom | CopyAtom,
     dealt: tuple[Fragments, ...],
     inputs: str,
     seed: int,
-    run: Run,
     origin: str,
 ) -> AtomCheck:
-    """The check itself, for layouts that are known to have the atom's sizes."""
+    """The check itself, for layouts of the atom's sizes. With no back end, it is predicted."""
+    if backend is not None:
+        require_instruction(atom, backend.gpu)
     rng = np.random.default_rng(seed)
     if isinstance(atom, MmaAtom):
-        expected, held = _multiply(atom, dealt[0], dealt[1], rng, inputs, run)
+        expected, held = _multiply(atom, dealt[0], dealt[1], rng, inputs, backend)
     else:
-        expected, held = _load(atom, rng, inputs, run)
+        expected, held = _load(atom, rng, inputs, backend)
 
     # Each thread stores its values where the output layout says that they belong.
     indices = dealt[-1].indices
@@ -115,16 +112,21 @@ def _checked(atom: MmaAtom | CopyAtom, operand: str, layout: Layout | None) -> F
 
 
 def _multiply(
-    atom: MmaAtom, a: Fragments, b: Fragments, rng: np.random.Generator, inputs: str, run: Run
+    atom: MmaAtom,
+    a: Fragments,
+    b: Fragments,
+    rng: np.random.Generator,
+    inputs: str,
+    backend: Backend | None,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The true product, and each [thread, value] of the accumulator after the instruction."""
     a_matrix, a_held = _deal(atom, a, rng, inputs)
     b_matrix, b_held = _deal(atom, b, rng, inputs)
     expected = _product(atom, a_matrix, b_matrix)
-    if run is not None:
+    if backend is not None:
         sum_type = np.float32 if atom.input_type in _FLOATS else np.int32
         registers = [_as_registers(atom, held) for held in (a_held, b_held)]
-        return expected, _run_once(run, atom, registers, atom.c[1].size, sum_type)
+        return expected, _run_once(backend, atom, registers, atom.c[1].size, sum_type)
 
     # The hardware reads the registers by the atom's layouts, whatever was meant.
     seen = [_gather(atom.fragments("a"), a_held), _gather(atom.fragments("b"), b_held)]
@@ -132,16 +134,16 @@ def _multiply(
 
 
 def _load(
-    atom: CopyAtom, rng: np.random.Generator, inputs: str, run: Run
+    atom: CopyAtom, rng: np.random.Generator, inputs: str, backend: Backend | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """A tile in which every element differs, and each [thread, value] after the instruction."""
     dst = atom.fragments("dst")
     tile = rng.permutation(dst.layout.size).astype(np.uint16).reshape(dst.shape)
     if inputs == "ones":
         tile[:] = 1
-    if run is not None:
+    if backend is not None:
         row_of_thread = atom.fragments("src").indices[:, 0].astype(np.int32)
-        return tile, _run_once(run, atom, [tile, row_of_thread], dst.values, np.uint16)
+        return tile, _run_once(backend, atom, [tile, row_of_thread], dst.values, np.uint16)
     return tile, tile.ravel(order="F")[dst.indices]
 
 
@@ -180,12 +182,15 @@ def _as_registers(atom: MmaAtom, held: NDArray[Any]) -> NDArray[np.uint32]:
 
 
 def _run_once(
-    run: Callable[[KernelCall], object],
+    backend: Backend,
     atom: MmaAtom | CopyAtom,
     operands: list[NDArray[Any]],
     values: int,
     dtype: type,
 ) -> NDArray[Any]:
-    held: NDArray[Any] = np.zeros((atom.threads, values), dtype)
-    run(KernelCall(kernel_for(atom), 1, atom.threads, (*operands, held)))
-    return held
+    held = backend.empty((atom.threads, values), dtype)
+    args = (Address("first"), Address("second"), Address("held"))
+    first, second = map(backend.take, operands)
+    plan = Plan.of(Launch(kernel_for(atom), 1, atom.threads, args))
+    backend.run(plan, first=first, second=second, held=held)
+    return to_cpu(held)

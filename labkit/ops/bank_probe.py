@@ -15,7 +15,7 @@ from labkit.analysis.banks import (
     instruction_name,
 )
 from labkit.analysis.phrases import counted
-from labkit.cuda import Gpu, KernelCall, KernelRecord, current_gpu
+from labkit.cuda import Address, Backend, Gpu, KernelRecord, Launch, Plan, gpu_backend, to_cpu
 from labkit.errors import LabkitError
 
 PROBE = KernelRecord(
@@ -78,24 +78,29 @@ def measure_banks(
         )
     if repeats not in range(FEWEST_REPEATS, 2 * REPEATS + 1, FEWEST_REPEATS):
         raise LabkitError(f"repeats is {repeats!r}, but must be a multiple of 8 up to 8192.")
-    gpu = current_gpu()
-    elapsed = np.zeros(len(listed), np.int64)
-    probe_call(listed, repeats, gpu, elapsed).launch()
+    with gpu_backend() as backend:
+        elapsed, gpu = probe_on(backend, listed, repeats), backend.gpu
 
     issued = repeats * PROBE.threads // WARP_LANES
     return BankMeasurement(listed, tuple((elapsed / issued).tolist()), f"measured now: {gpu.name}")
 
 
-def probe_call(
-    requests: Sequence[BankReport], repeats: int, gpu: Gpu, elapsed: np.ndarray
-) -> KernelCall:
-    """The launch that writes into `elapsed` the cycles that each request's repeats took in all."""
-    shared_bytes = max(shared_bytes_needed(request, gpu) for request in requests)
+def probe_on(backend: Backend, requests: Sequence[BankReport], repeats: int) -> np.ndarray:
+    """The cycles that each request's repeats took in all."""
+    shared_bytes = max(shared_bytes_needed(request, backend.gpu) for request in requests)
     addresses = np.array([_lane_addresses(request) for request in requests], np.int32)
     instructions = np.array([INSTRUCTIONS.index((r.op, r.width)) for r in requests], np.int32)
-    checksums = np.zeros(PROBE.threads, np.uint32)
-    arguments = (addresses, instructions, len(requests), repeats, 0, elapsed, checksums)
-    return KernelCall(PROBE.kernel(), 1, PROBE.threads, arguments, shared_bytes)
+    inputs = (Address("addresses"), Address("instructions"), len(requests), repeats, 0)
+    args = (*inputs, Address("elapsed"), Address("checksums"))
+    launch = Launch(PROBE.kernel(), 1, PROBE.threads, args, shared_bytes)
+    elapsed = backend.empty((len(requests),), np.int64)
+    backend.run(
+        Plan.of(launch, checksums=4 * PROBE.threads),
+        addresses=backend.take(addresses),
+        instructions=backend.take(instructions),
+        elapsed=elapsed,
+    )
+    return to_cpu(elapsed)
 
 
 def shared_bytes_needed(request: BankReport, gpu: Gpu) -> int:

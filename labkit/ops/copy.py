@@ -12,14 +12,19 @@ from labkit.analysis.copy_span import byte_span
 from labkit.analysis.copy_vectors import Vectors
 from labkit.arithmetic import ceil_div
 from labkit.cuda import (
+    Address,
+    Backend,
     Kernel,
-    KernelCall,
     KernelRecord,
+    Launch,
+    Plan,
+    gpu_backend,
     narrow_types_as_bytes,
     on_gpu,
     to_cpu,
     to_gpu,
 )
+from labkit.cuda.arrays import overlap
 from labkit.cuda.torch_tensors import is_torch
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, SwizzledLayout
@@ -70,17 +75,29 @@ def run_copy(
     """
     if on_gpu(src) != on_gpu(dst):
         raise LabkitError("One array is on the GPU and one is not. Put both on the same device.")
-    source, target = checked_storages(plan, src, dst, origins)
-    parts = parts_of(plan, tail)
-    if on_gpu(source):
-        _check_pointers(parts, source, target, origins)
-        with source.device:
-            launch(parts, source.data.ptr + origins[0], target.data.ptr + origins[1])
+    if on_gpu(src):
+        with gpu_backend(src, dst) as backend:
+            copy_on(backend, plan, src, dst, tail, origins)
         return
+    source, target = checked_storages(plan, src, dst, origins)
     if not target.flags.writeable:
         raise LabkitError("The destination is read-only. Pass a copy of it.")
-    for vectors in parts:
+    for vectors in parts_of(plan, tail):
         _move_on_cpu(vectors, source, target, origins)
+
+
+def copy_on(
+    backend: Backend, plan: CopyPlan, src: Any, dst: Any, tail: bool, origins: tuple[int, int]
+) -> Any:
+    """Run the kernel on a back end, and give `dst`."""
+    source, target = checked_storages(plan, src, dst, origins)
+    parts = parts_of(plan, tail)
+    if overlap(source, target):
+        raise LabkitError("The source and the destination overlap. Copy into another array.")
+    if on_gpu(source):  # the simulator reports a misaligned access itself, with its line
+        _check_alignment(parts, (source.data.ptr + origins[0], target.data.ptr + origins[1]))
+    backend.run(launches_for(parts, origins), src=source, dst=target)
+    return dst
 
 
 def checked_storages(plan: CopyPlan, src: Any, dst: Any, origins: tuple[int, int]) -> list[Any]:
@@ -98,16 +115,14 @@ def parts_of(plan: CopyPlan, tail: bool) -> tuple[Vectors, ...]:
     return plan.body_and_tail if tail and plan.body_and_tail else (plan.vectors,)
 
 
-def launch(parts: Sequence[Vectors], src_address: int, dst_address: int) -> None:
-    """Queue the kernels, unchecked: the caller vouches for both pointers."""
+def launches_for(parts: Sequence[Vectors], origins: Sequence[int]) -> Plan:
+    """From `src` to `dst`, in which offset 0 lies at the bytes `origins`. Nothing is checked."""
+    pointers = Address("src", origins[0]), Address("dst", origins[1])
+    launches = []
     for vectors in parts:
-        copy_call(vectors, src_address, dst_address).launch()
-
-
-def copy_call(vectors: Vectors, src: Any, dst: Any) -> KernelCall:
-    """The launch that moves these vectors. `src` and `dst` point at offset 0."""
-    blocks = ceil_div(vectors.count, THREADS * VECTORS_PER_THREAD)
-    return KernelCall(copy_kernel(vectors), blocks, THREADS, (src, dst, vectors.count))
+        blocks = ceil_div(vectors.count, THREADS * VECTORS_PER_THREAD)
+        launches.append(Launch(copy_kernel(vectors), blocks, THREADS, (*pointers, vectors.count)))
+    return Plan.of(*launches)
 
 
 def copy_kernel(vectors: Vectors) -> Kernel:
@@ -164,15 +179,11 @@ def _check_holds(side: str, layout: AnyLayout, element_bits: int, nbytes: int, o
         )
 
 
-def _check_pointers(parts: Sequence[Vectors], src: Any, dst: Any, origins: Sequence[int]) -> None:
+def _check_alignment(parts: Sequence[Vectors], addresses: Sequence[int]) -> None:
     """A misaligned vector would kill the CUDA context, so it must not get as far as a launch."""
-    if src.device != dst.device:
-        raise LabkitError("The arrays are on different GPUs. Put both on the same one.")
-    if max(src.data.ptr, dst.data.ptr) < min(src.data.ptr + src.size, dst.data.ptr + dst.size):
-        raise LabkitError("The source and the destination overlap. Copy into another array.")
     needed = max(1, parts[0].bits // 8)
-    for side, array, origin in zip(SIDES, (src, dst), origins, strict=True):
-        if (address := array.data.ptr + origin) % needed:
+    for side, address in zip(SIDES, addresses, strict=True):
+        if address % needed:
             raise LabkitError(
                 f"The {side} starts at {address:#x}, but {parts[0].bits}-bit vectors need a "
                 f"multiple of {needed}. Plan with align_bytes={address & -address}."

@@ -12,19 +12,22 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div
 from labkit.cuda import (
-    KernelCall,
+    Address,
+    Backend,
     KernelRecord,
+    Launch,
+    Plan,
     choose_rung,
-    cupy,
-    current_gpu,
     find_rung,
-    gpu_empty,
+    gpu_backend,
+    on_gpu,
 )
+from labkit.cuda.arrays import is_cupy, module_of
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, Rounding
 from labkit.formats.minifloats import E5M2
 from labkit.formats.rounding import arithmetic_rounding, round_to_codes
-from labkit.packed.arrays import as_array, is_cupy
+from labkit.packed.arrays import as_array
 
 SCALAR = KernelRecord(
     name="scalar",
@@ -72,17 +75,21 @@ def multiply_add(
 
 def sum_lanes(words: Any, rounding: str = "nearest_even", kernel: str | None = None) -> Any:
     """(lane 0 + lane 1) + (lane 2 + lane 3) of each word, as one uint8 code."""
-    return _apply("sum_lanes", (words,), rounding, kernel).astype(np.uint8)
+    return _apply("sum_lanes", (words,), rounding, kernel)
 
 
-def arithmetic_call(
-    rung: KernelRecord, operation: str, words: list[Any], rounding: Rounding, out: Any
-) -> KernelCall:
-    """The launch that applies an operation to one, two or three contiguous arrays of words."""
-    kernel = rung.kernel(OPERATION=operation, TOWARD_ZERO=int(rounding == "toward_zero"))
-    a, b, c = [*words, 0, 0][:3]
-    blocks = ceil_div(out.size, rung.threads)
-    return KernelCall(kernel, blocks, rung.threads, (a, b, c, out.size, out))
+def arithmetic_on(
+    backend: Backend, operation: str, words: list[Any], rounding: Rounding, kernel: str | None
+) -> Any:
+    """Apply an operation to one, two or three arrays of words, by a kernel."""
+    rung, count = choose_rung(KERNELS, kernel, backend.gpu), words[0].size
+    runs = dict(zip("abc", map(module_of(words[0]).ascontiguousarray, words), strict=False))
+    out = backend.empty(words[0].shape, np.uint32)
+    function = rung.kernel(OPERATION=operation, TOWARD_ZERO=int(rounding == "toward_zero"))
+    args = (*(Address(name) if name in runs else None for name in "abc"), count, Address("out"))
+    launch = Launch(function, ceil_div(count, rung.threads), rung.threads, args)
+    backend.run(Plan.of(launch), out=out, **runs)
+    return out.astype(np.uint8) if operation == "sum_lanes" else out
 
 
 def add_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:
@@ -130,13 +137,11 @@ def _rows_of_sums(rounding: Rounding) -> np.ndarray:
 
 
 def _apply(operation: str, operands: tuple[Any, ...], rounding: str, kernel: str | None) -> Any:
-    mode, words = arithmetic_rounding(rounding), _as_words(operands)
-    if is_cupy(words[0]):
-        rung = choose_rung(KERNELS, kernel, current_gpu())
-        runs = [cupy().ascontiguousarray(each) for each in words]
-        out = gpu_empty(words[0].shape, np.uint32)
-        arithmetic_call(rung, operation, runs, mode, out).launch()
-        return out
+    mode = arithmetic_rounding(rounding)
+    if on_gpu(operands[0]):
+        with gpu_backend(*operands) as backend:
+            return arithmetic_on(backend, operation, _as_words(operands), mode, kernel)
+    words = _as_words(operands)
     if kernel is not None:
         find_rung(KERNELS, kernel)
     return _apply_on_cpu(operation, words, mode).reshape(words[0].shape)

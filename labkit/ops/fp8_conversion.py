@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from labkit.arithmetic import ceil_div
-from labkit.cuda import KernelRecord, choose_rung, cupy, current_gpu, gpu_empty, to_gpu
+from labkit.cuda import Address, Backend, KernelRecord, Launch, Plan, choose_rung, gpu_backend
+from labkit.cuda.arrays import module_of, to_float32
 from labkit.errors import LabkitError
 from labkit.formats import float_type
 
@@ -26,10 +27,16 @@ def encode_in_hardware(values: Any, format: Any) -> Any:
     kind = float_type(format)
     if kind.name not in ("e4m3", "e5m2"):
         raise LabkitError(f"This instruction converts to e4m3 or e5m2, not {kind}. Use lk.encode.")
-    record = choose_rung(KERNELS, None, current_gpu())
-    floats = cupy().asarray(to_gpu(values), np.float32, order="C")
-    codes = gpu_empty(floats.shape, np.uint8)
-    if codes.size:
-        blocks = ceil_div(codes.size, record.threads)
-        record.kernel(FORMAT=kind.name).launch(blocks, record.threads, (floats, codes.size, codes))
+    with gpu_backend(values) as backend:
+        return encode_on(backend, values, kind.name)
+
+
+def encode_on(backend: Backend, values: Any, format: str) -> Any:
+    record = choose_rung(KERNELS, None, backend.gpu)
+    floats = to_float32(backend.take(values))
+    codes = backend.empty(floats.shape, np.uint8)
+    args = (Address("floats"), codes.size, Address("codes"))
+    blocks = ceil_div(codes.size, record.threads)
+    plan = Plan.of(Launch(record.kernel(FORMAT=format), blocks, record.threads, args))
+    backend.run(plan, floats=module_of(floats).ascontiguousarray(floats), codes=codes)
     return codes

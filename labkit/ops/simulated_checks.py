@@ -10,13 +10,13 @@ from labkit.analysis.copy_plan import CopyPlan
 from labkit.analysis.copy_span import byte_span, origin_on_a_line
 from labkit.analysis.phrases import counted
 from labkit.arithmetic import round_up
+from labkit.cuda.simulator_backend import SimulatedRun
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed, element_type
 from labkit.formats.minifloats import E5M2
 from labkit.ops import simulated
 from labkit.ops.atoms import AtomCheck
 from labkit.ops.gemm.simulated import simulate_gemm_b1, simulate_gemm_fp8
-from labkit.ops.simulated_run import SimulatedRun
 from labkit.packed import PackedTensor, pack
 from labkit.sim import Simulation
 

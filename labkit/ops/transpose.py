@@ -1,14 +1,28 @@
 """`transpose`: a contiguous transposed copy, by the ladder in kernels/transpose/."""
 
 import math
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from labkit.cuda import KernelCall, KernelRecord, find_rung, gpu_empty, on_gpu, to_cpu, to_gpu
+from labkit.arithmetic import ceil_div
+from labkit.cuda import (
+    Address,
+    Backend,
+    KernelRecord,
+    Launch,
+    Plan,
+    find_rung,
+    gpu_backend,
+    on_gpu,
+    to_cpu,
+)
 from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat, torch_bytes
 from labkit.errors import LabkitError
-from labkit.packed import PackedTensor
+from labkit.packed import PackedTensor, pack
+from labkit.packed.foreign import holds_pairs
 
 ELEMENT_BYTES = (1, 2, 4, 8, 16)
 
@@ -16,8 +30,58 @@ ELEMENT_BYTES = (1, 2, 4, 8, 16)
 NARROW_SIDE = 12
 
 
-def _scalar_rung(number: int, name: str, idea: str, *instructions: str) -> KernelRecord:
-    return KernelRecord(
+@dataclass(frozen=True)
+class Matrix:
+    """What a plan knows of the source. Strides count elements."""
+
+    rows: int
+    columns: int
+    row_stride: int
+    column_stride: int
+    element_bytes: int
+    align_bytes: int  # of the source's start and the target's
+
+    @property
+    def alignment(self) -> int:
+        """The most elements that every row of both arrays starts and ends on a multiple of."""
+        if self.column_stride != 1:
+            return 1
+        start = self.align_bytes // self.element_bytes
+        return math.gcd(start, self.row_stride, self.rows, self.columns)
+
+
+class TransposeRung(KernelRecord):
+    """A block for each square tile."""
+
+    def specialise(self, matrix: Matrix) -> dict[str, int]:
+        return {}
+
+    def blocks(self, matrix: Matrix, tile: int) -> int:
+        return ceil_div(matrix.rows, tile) * ceil_div(matrix.columns, tile)
+
+    @lru_cache(maxsize=256)  # noqa: B019 (records last as long as the process)
+    def plan(self, matrix: Matrix) -> Plan:
+        """From `source` to the contiguous `target`."""
+        defines = self.specialise(matrix)
+        kernel = self.kernel(ELEMENT_BYTES=matrix.element_bytes, **defines)
+        blocks = self.blocks(matrix, defines.get("TILE", self.tile[0]))
+        sizes = matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride
+        args = (Address("source"), Address("target"), *sizes)
+        return Plan.of(Launch(kernel, blocks, defines.get("THREADS", self.threads), args))
+
+
+class _Vectorized(TransposeRung):
+    def specialise(self, matrix: Matrix) -> dict[str, int]:
+        return vectorized_defines(matrix.element_bytes, matrix.alignment)
+
+
+class _Narrow(TransposeRung):
+    def blocks(self, matrix: Matrix, tile: int) -> int:
+        return ceil_div(max(matrix.rows, matrix.columns), tile)
+
+
+def _scalar_rung(number: int, name: str, idea: str, *instructions: str) -> TransposeRung:
+    return TransposeRung(
         name=name,
         file=f"transpose/{number:02}_{name}.cu",
         entry=f"transpose_{name}",
@@ -28,7 +92,7 @@ def _scalar_rung(number: int, name: str, idea: str, *instructions: str) -> Kerne
     )
 
 
-VECTORIZED = KernelRecord(
+VECTORIZED = _Vectorized(
     name="vectorized",
     file="transpose/05_vectorized.cu",
     entry="transpose_vectorized",
@@ -44,12 +108,13 @@ LADDER = (
     _scalar_rung(4, "swizzled", "an XOR clears them with no wasted memory", "STS", "LDS"),
     VECTORIZED,
 )
-NARROW = KernelRecord(
+NARROW = _Narrow(
     name="narrow",
     file="transpose/narrow.cu",
     entry="transpose_narrow",
     idea="no tile, for a matrix with only a few rows or columns",
     instructions=("LDG", "STG"),
+    tile=(256,),  # along the long side, one thread each
     defines={"ELEMENT_BYTES": 4},
 )
 KERNELS = (*LADDER, NARROW)
@@ -73,7 +138,9 @@ def transpose(x: Any, kernel: str | None = None) -> Any:
            [2, 5]])
     """
     rung = None if kernel is None else find_rung(LADDER, kernel)
-    if not hasattr(x, "shape"):
+    if holds_pairs(x):
+        x = pack(x)
+    elif not hasattr(x, "shape"):
         x = _as_matrix(x)
     if len(x.shape) != 2:
         raise LabkitError(
@@ -83,52 +150,38 @@ def transpose(x: Any, kernel: str | None = None) -> Any:
         return x.T.copy()  # as `.contiguous()`, but never a view of `x`
     if not on_gpu(x):
         return (to_cpu(x) if is_torch(x) else np.asanyarray(x)).T.copy()
-    if is_torch_minifloat(x):
-        codes = transpose(torch_bytes(x), kernel)
-        return PackedTensor.frombuffer(codes, x.dtype, codes.shape)
-    source = to_gpu(x)
-    with source.device:
-        target = gpu_empty(source.shape[::-1], source.dtype)
-        transpose_into(target, source, rung)
-    return target
+    with gpu_backend(x) as backend:
+        is_fp8 = is_torch_minifloat(x)
+        target = transpose_on(backend, backend.take(torch_bytes(x) if is_fp8 else x), rung)
+        return PackedTensor.frombuffer(target, x.dtype, target.shape) if is_fp8 else target
 
 
-def transpose_into(target: Any, source: Any, rung: KernelRecord | None = None) -> None:
-    """Queue the transpose of the CuPy array `source` into the contiguous `target`."""
+def transpose_on(
+    backend: Backend, source: Any, rung: TransposeRung | None = None, target: Any = None
+) -> Any:
+    """The transpose of one of the back end's arrays, in the contiguous `target` or a new one."""
+    if target is None:
+        target = backend.empty(source.shape[::-1], source.dtype)
     if source.size == 0:
-        return
-    size = source.itemsize
-    if size not in ELEMENT_BYTES or any(n % size for n in (source.data.ptr, *source.strides)):
+        return target
+    size, start = source.itemsize, backend.address(source)
+    if size not in ELEMENT_BYTES or any(n % size for n in (start, *source.strides)):
         raise LabkitError(
             f"The GPU moves aligned elements of 1, 2, 4, 8 or 16 bytes, but x has {size}-byte "
-            f"elements at {source.data.ptr:#x}, with byte strides {source.strides}. "
+            f"elements at {start:#x}, with byte strides {source.strides}. "
             "Copy it into a plain numeric array first."
         )
-    shorter_side = min(source.shape)
-    row_stride, column_stride = source.strides
+    (rows, columns), shorter_side = source.shape, min(source.shape)
+    row_stride, column_stride = (stride // size for stride in source.strides)
     if rung is None and (shorter_side == 1 or 0 < abs(row_stride) < abs(column_stride)):
         # The source already runs the target's way, so there is nothing to turn round.
         target[...] = source.T
-        return
+        return target
     rung = rung or (NARROW if shorter_side <= NARROW_SIDE else VECTORIZED)
-    transpose_call(target, source, rung, (target.data.ptr, source.data.ptr)).launch()
-
-
-def transpose_call(
-    target: Any, source: Any, rung: KernelRecord, addresses: tuple[int, int]
-) -> KernelCall:
-    """A rung's launch. `addresses` are where the kernel finds the two arrays."""
-    size, (rows, columns) = source.itemsize, source.shape
-    defines = vectorized_defines(size, _alignment(source, addresses)) if rung is VECTORIZED else {}
-    if rung is NARROW:
-        blocks = math.ceil(max(rows, columns) / rung.threads)
-    else:
-        tile = defines.get("TILE", rung.tile[0])
-        blocks = math.ceil(rows / tile) * math.ceil(columns / tile)
-    row_bytes, column_bytes = source.strides
-    arguments = (source, target, rows, columns, row_bytes // size, column_bytes // size)
-    kernel = rung.kernel(ELEMENT_BYTES=size, **defines)
-    return KernelCall(kernel, blocks, defines.get("THREADS", rung.threads), arguments)
+    align_bytes = math.gcd(start, backend.address(target), max(ELEMENT_BYTES))
+    matrix = Matrix(rows, columns, row_stride, column_stride, size, align_bytes)
+    backend.run(rung.plan(matrix), source=source, target=target)
+    return target
 
 
 def vectorized_defines(element_bytes: int, alignment: int) -> dict[str, int]:
@@ -143,15 +196,6 @@ def vectorized_defines(element_bytes: int, alignment: int) -> dict[str, int]:
     if vector == 1 and element_bytes in _UNALIGNED_THREADS:
         tile, threads = 64, _UNALIGNED_THREADS[element_bytes]
     return {"VECTOR": vector, "TILE": tile, "THREADS": threads}
-
-
-def _alignment(source: Any, addresses: tuple[int, int]) -> int:
-    """The most elements that every row of both arrays starts and ends on a multiple of."""
-    size = source.itemsize
-    if source.strides[1] != size:
-        return 1
-    in_bytes = math.gcd(*addresses, source.strides[0])
-    return math.gcd(in_bytes // size, *source.shape)
 
 
 def _as_matrix(x: Any) -> np.ndarray:

@@ -2,25 +2,41 @@
 
 from typing import Any
 
-from labkit.packed import cpu, gpu
-from labkit.packed.arrays import is_cupy
+from labkit.cuda import gpu_backend, on_gpu
+from labkit.packed import cpu
+from labkit.packed.kernel_routines import KernelRoutines
 from labkit.packed.placement import Placement
 from labkit.packed.strided import is_sparse, scatter, strided_view, write_run
 
-
-def routines_for(array: Any) -> Any:
-    """The module, `cpu` or `gpu`, whose functions work on this array."""
-    return gpu if is_cupy(array) else cpu
+Routines = Any  # the module `cpu`, or a `KernelRoutines`
 
 
-def write_codes(storage: Any, placement: Placement, codes: Any) -> None:
+class routines_for:
+    """A context that gives the routines for the device of `data`. A GPU call ends with it.
+
+    `others` are the call's other arrays, whose streams it must follow.
+    """
+
+    __slots__ = ("_border",)
+
+    def __init__(self, data: Any, *others: Any) -> None:
+        self._border = gpu_backend(data, *others) if on_gpu(data) else None
+
+    def __enter__(self) -> Routines:
+        return cpu if self._border is None else KernelRoutines(self._border.__enter__())
+
+    def __exit__(self, *error: object) -> None:
+        if self._border is not None:
+            self._border.__exit__(*error)
+
+
+def write_codes(routines: Routines, storage: Any, placement: Placement, codes: Any) -> None:
     """Store an array of codes, shaped like the placement. All other bits keep their values."""
     if placement.size == 0:
         return
     if is_sparse(placement):
         scatter(storage, placement, placement.offsets(), codes)
         return
-    routines = routines_for(storage)
     span = placement.span
     if placement.is_run:
         span_codes = codes.reshape(-1)

@@ -5,19 +5,9 @@ from typing import Any
 import numpy as np
 
 from labkit import cuda
-from labkit.cuda.arrays import is_ml_dtype
+from labkit.cuda.arrays import is_cupy, is_ml_dtype, to_float32
 from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat
 from labkit.errors import LabkitError
-
-
-def is_cupy(array: Any) -> bool:
-    """Tells CuPy's arrays from NumPy's, quickly. For a user's object, ask `cuda.on_gpu`."""
-    return not isinstance(array, (np.ndarray, np.generic))
-
-
-def module_of(array: Any) -> Any:
-    """NumPy or CuPy, whichever owns the array."""
-    return cuda.cupy() if is_cupy(array) else np
 
 
 def address_of(array: Any) -> int:
@@ -60,7 +50,7 @@ def as_numbers(thing: Any, what: str) -> Any:
     """An array of booleans, integers or IEEE floats, in either byte order."""
     array = as_array(thing, what)
     if is_ml_dtype(array.dtype):
-        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+        return array.astype(np.int8) if "int" in array.dtype.name else to_float32(array)
     if array.dtype.kind == "O":
         # NumPy keeps integers beyond 64 bits as objects, and tables often hand over objects too.
         array = as_array(array.tolist(), what)

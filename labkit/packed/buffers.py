@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from labkit.cuda.arrays import module_of
 from labkit.errors import LabkitError
 from labkit.formats import ElementType, bytes_needed
 from labkit.layout import Layout
-from labkit.packed.arrays import as_array, minifloat_bytes, module_of
+from labkit.packed.arrays import as_array, minifloat_bytes
 from labkit.packed.placement import Placement
 
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from labkit import formats
+from labkit.cuda.arrays import is_cupy, module_of
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, Rounding, float_type
 from labkit.packed.access import routines_for
-from labkit.packed.arrays import as_array, is_cupy, minifloat_bytes, module_of
-from labkit.packed.foreign import has_type
+from labkit.packed.arrays import as_array, minifloat_bytes
+from labkit.packed.foreign import has_type, holds_pairs
 from labkit.packed.placement import Placement
 from labkit.packed.tensor import PackedTensor, numbers_in
 
@@ -33,8 +34,9 @@ def encode(
     array([448.,  nan], dtype=float32)
     """
     kind, conversion = float_type(format), Conversion.checked(rounding, saturate, seed)
-    values = numbers_in(x, "x")
-    codes = routines_for(values).pack_floats(values, kind, conversion, element_bits=8)
+    with routines_for(x) as routines:
+        values = numbers_in(x, "x")
+        codes = routines.pack_floats(values, kind, conversion, element_bits=8)
     return codes.reshape(values.shape)
 
 
@@ -49,9 +51,12 @@ def decode(codes: Any, format: Any) -> Any:
     if isinstance(codes, bytes):
         codes = memoryview(codes)
     kind = float_type(format)
-    array: Any = minifloat_bytes(codes) if has_type(codes, kind) else as_array(codes, "codes")
-    if not is_cupy(array):
-        return formats.decode(array, kind)
-    storage = module_of(array).ascontiguousarray(formats.as_codes(array, kind)).reshape(-1)
-    one_a_byte = Placement.dense((storage.size,), 8)
-    return routines_for(storage).unpack_values(storage, one_a_byte, kind).reshape(array.shape)
+    if holds_pairs(codes):
+        raise LabkitError("This tensor has two codes a byte. Use lk.pack(tensor).unpack().")
+    with routines_for(codes) as routines:
+        array: Any = minifloat_bytes(codes) if has_type(codes, kind) else as_array(codes, "codes")
+        if not is_cupy(array):
+            return formats.decode(array, kind)
+        storage = module_of(array).ascontiguousarray(formats.as_codes(array, kind)).reshape(-1)
+        one_a_byte = Placement.dense((storage.size,), 8)
+        return routines.unpack_values(storage, one_a_byte, kind).reshape(array.shape)

@@ -2,15 +2,21 @@
 
 from typing import Any
 
+from labkit.cuda import to_cpu
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, ElementType, FloatType, Overflow
 from labkit.formats.element_type import OVERFLOW_RULES
 from labkit.formats.integers import PACK_BY_SIGN, SIGN_BIT
-from labkit.packed.access import routines_for
+from labkit.packed.access import Routines
 
 
 def encode_dense(
-    values: Any, dtype: ElementType, overflow: Overflow, by_sign: bool, conversion: Conversion
+    routines: Routines,
+    values: Any,
+    dtype: ElementType,
+    overflow: Overflow,
+    by_sign: bool,
+    conversion: Conversion,
 ) -> Any:
     """The dense bytes of an array of numbers, on the array's device."""
     if overflow not in OVERFLOW_RULES:
@@ -25,7 +31,7 @@ def encode_dense(
                 f"overflow={overflow!r} is for integer types. For {dtype}, choose saturate=True, "
                 "which clips, or saturate=False."
             )
-        return routines_for(values).pack_floats(values, dtype, conversion, dtype.bits)
+        return routines.pack_floats(values, dtype, conversion, dtype.bits)
     if conversion != Conversion():
         raise LabkitError(
             "rounding and saturate are for floating-point types. For integers, choose "
@@ -33,9 +39,11 @@ def encode_dense(
         )
     if overflow == "wrap" and not by_sign and dtype.bits == 1:
         _refuse_wrapping_signs(values)
-    return routines_for(values).pack_values(values, dtype, overflow)
+    return routines.pack_values(values, dtype, overflow)
 
 
 def _refuse_wrapping_signs(values: Any) -> None:
-    if values.size and values.min() == -1 and values.max() <= 1 and values.all():
+    if values.dtype.kind in "bu" or not values.size:
+        return
+    if to_cpu((values.min() == -1) & (values.max() <= 1) & values.all()):
         raise LabkitError(f"+1 and -1 both wrap to bit 1, so signs would be lost. {PACK_BY_SIGN}")

@@ -5,15 +5,13 @@ docs/packing.md specifies each of them.
 
 import math
 from abc import ABC, abstractmethod
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.formats import ElementType
-from labkit.packed.access import routines_for
-from labkit.packed.arrays import module_of
+from labkit.packed.access import Routines
 from labkit.packed.placement import Leaf, Placement
 
 Shape = tuple[int, ...]
@@ -31,7 +29,7 @@ class Order(ABC):
         """Storage and placement for bytes in this order: the same bytes, if a layout fits."""
 
     @abstractmethod
-    def write(self, storage: Any, placement: Placement) -> Any:
+    def write(self, routines: Routines, storage: Any, placement: Placement) -> Any:
         """A new array in this order, shaped and typed as its library has it."""
 
     def word_shape(self, dense: Placement) -> Shape | None:
@@ -48,8 +46,8 @@ class CuteOrder(Order):
     def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
         return buffer, dense
 
-    def write(self, storage: Any, placement: Placement) -> Any:
-        return routines_for(storage).repack(storage, placement)
+    def write(self, routines: Routines, storage: Any, placement: Placement) -> Any:
+        return routines.repack(storage, placement)
 
 
 class NumpyOrder(Order):
@@ -65,8 +63,8 @@ class NumpyOrder(Order):
     def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
         return _mirror_bytes(buffer, dense.element_bits), dense
 
-    def write(self, storage: Any, placement: Placement) -> Any:
-        stream = routines_for(storage).repack(storage, placement)
+    def write(self, routines: Routines, storage: Any, placement: Placement) -> Any:
+        stream = routines.repack(storage, placement)
         return _mirror_bytes(stream, placement.element_bits)
 
 
@@ -83,8 +81,8 @@ class AwqOrder(Order):
     def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
         return buffer, _interleave(dense, (Leaf(2, 4), Leaf(4, 1)))
 
-    def write(self, storage: Any, placement: Placement) -> Any:
-        repack = routines_for(storage).repack
+    def write(self, routines: Routines, storage: Any, placement: Placement) -> Any:
+        repack = routines.repack
         dense = Placement.dense(placement.shape, element_bits=4)
         stream = repack(repack(storage, placement), _interleave(dense, (Leaf(4, 2), Leaf(2, 1))))
         return stream.view(np.int32).reshape(self.word_shape(dense))
@@ -117,10 +115,8 @@ class GptqOrder(Order):
         by_column = buffer.reshape(word_rows, columns, 4).transpose(1, 0, 2).flatten()
         return by_column, dense.rearranged([(Leaf(rows, 1),), (Leaf(columns, rows),)])
 
-    def write(self, storage: Any, placement: Placement) -> Any:
-        by_column = routines_for(storage).repack(
-            storage, placement.rearranged(placement.axes[::-1])
-        )
+    def write(self, routines: Routines, storage: Any, placement: Placement) -> Any:
+        by_column = routines.repack(storage, placement.rearranged(placement.axes[::-1]))
         return by_column.view(np.int32).reshape(self.word_shape(placement)[::-1]).T.copy()
 
     def word_shape(self, dense: Placement) -> Shape:
@@ -149,12 +145,10 @@ def _interleave(dense: Placement, within_word: tuple[Leaf, Leaf]) -> Placement:
 
 
 def _mirror_bytes(stream: Any, element_bits: int) -> Any:
-    return module_of(stream).asarray(_mirror_table(element_bits))[stream]
-
-
-@cache
-def _mirror_table(element_bits: int) -> np.ndarray:
-    """For each byte, the byte with the same elements in the opposite order."""
-    starts = np.arange(0, 8, element_bits)
-    elements = (np.arange(256)[:, None] >> starts) & ((1 << element_bits) - 1)
-    return (elements << starts[::-1]).sum(axis=1).astype(np.uint8)
+    """New bytes with their elements in the opposite order: swap halves, quarters, then bits."""
+    mirrored = stream.copy()
+    for shift, low_mask in ((4, 0x0F), (2, 0x33), (1, 0x55)):
+        if shift >= element_bits:
+            low, by = np.uint8(low_mask), np.uint8(shift)
+            mirrored = (mirrored & low) << by | (mirrored >> by) & low
+    return mirrored

@@ -5,7 +5,9 @@ from typing import Any
 from labkit.cuda.arrays import is_ml_dtype
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, ElementType, Overflow, Rounding, element_type
+from labkit.packed.access import routines_for
 from labkit.packed.arrays import as_array, minifloat_bytes
+from labkit.packed.foreign import holds_pairs
 from labkit.packed.tensor import PackedTensor, encode_tensor
 
 
@@ -28,7 +30,7 @@ def pack(
     `by_sign=True` stores bit 1 for values above zero and bit 0 for the rest.
 
     Floating-point types round as `encode` does, by `saturate`, `rounding` and `seed`. Values that
-    have the type already keep their bits, and a torch float8 tensor shares its memory.
+    have the type already keep their bits, and a torch FP8 or FP4 tensor shares its memory.
 
     >>> pack([0.3, 17, 1000], "e4m3").unpack().tolist()
     [0.3125, 16.0, 448.0]
@@ -40,14 +42,17 @@ def pack(
     Traceback (most recent call last):
     labkit.errors.LabkitError: int4 holds -8..7, but values[1, 0] is 9. ...
     """
-    kind = _own_type(values) if dtype is None else element_type(dtype)
     conversion = Conversion.checked(rounding, saturate, seed)
-    return encode_tensor(values, kind, overflow, by_sign, conversion)
+    with routines_for(values) as routines:
+        kind = _own_type(values) if dtype is None else element_type(dtype)
+        return encode_tensor(routines, values, kind, overflow, by_sign, conversion)
 
 
 def _own_type(values: Any) -> ElementType:
     if isinstance(values, PackedTensor):
         return values.dtype
+    if holds_pairs(values):
+        return element_type("e2m1")
     if minifloat_bytes(values) is not None:
         return element_type(values.dtype)
     own = as_array(values, "values").dtype

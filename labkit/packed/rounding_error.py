@@ -7,9 +7,8 @@ import numpy as np
 
 from labkit.cuda import to_cpu
 from labkit.errors import LabkitError
-from labkit.packed.arrays import as_numbers
 from labkit.packed.scaling import Quantized
-from labkit.packed.tensor import PackedTensor
+from labkit.packed.tensor import PackedTensor, numbers_in
 
 _SAMPLE_SIZE = 4000
 
@@ -51,7 +50,7 @@ def rounding_errors(values: Any, rounded: PackedTensor | Quantized) -> RoundingE
         title, restored = f"{rounded.dtype}, no scale", rounded.unpack()
     else:
         raise LabkitError(f"Pass the result of pack or quantize, not a {type(rounded).__name__}.")
-    exact = to_cpu(as_numbers(values, "values")).astype(np.float64)
+    exact = to_cpu(numbers_in(values, "values")).astype(np.float64)
     if exact.shape != restored.shape:
         raise LabkitError(f"The values have shape {exact.shape}, but were packed {restored.shape}.")
 

@@ -1,18 +1,23 @@
 """Quantising: minifloat codes, and the scales that stretch them over the data's range."""
 
 import math
-from dataclasses import dataclass, field
+import weakref
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from labkit.cuda.arrays import module_of, to_float32
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, FloatType, Rounding, float_type
 from labkit.formats.minifloats import E8M0
 from labkit.formats.scales import SCALINGS, ScaleBlocks
-from labkit.packed import scaling_cpu, scaling_gpu
-from labkit.packed.arrays import is_cupy, module_of
+from labkit.packed.access import Routines, routines_for
+from labkit.packed.arrays import to_device
 from labkit.packed.tensor import PackedTensor, dense_tensor, numbers_in
+
+# The scales of `quantize` are plain arrays, so what each one covers is kept here, by its id.
+_BLOCK_OF_SCALES: dict[int, tuple[int, int]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,13 @@ class Quantized:
                 f'These "{self.scale}" scales go with values of shape {wanted[0]} and have shape '
                 f"{wanted[1]}, but got {self.values.shape} and {self.scales.shape}."
             )
+        # So that a GEMM which is given the two apart still reads them rightly.
+        block = self.values._scale_block = self.blocks.height, self.blocks.width
+        if isinstance(self.scales, PackedTensor):
+            self.scales._scale_block = block
+        elif self.scales.ndim:
+            _BLOCK_OF_SCALES[id(self.scales)] = block
+            weakref.finalize(self.scales, _BLOCK_OF_SCALES.pop, id(self.scales), None)
 
     @property
     def nbytes(self) -> int:
@@ -39,10 +51,43 @@ class Quantized:
 
     def dequantize(self) -> Any:
         """A new float32 array of each value times its scale, on the same device."""
-        values = self.values.unpack()
-        scales = _as_float32(self.scales, module_of(values)).reshape(self.blocks.grid)
-        _passes_for(values).apply_scales(values, self.blocks, scales)
+        with routines_for(self.values, self.scales) as routines:
+            values = self.values.unpack()
+            scales = to_device(_as_float32(self.scales), self.values.device)
+            routines.apply_scales(values, self.blocks, scales.reshape(self.blocks.grid))
         return values
+
+    def to(self, device: str) -> "Quantized":
+        """The same values and scales on `device`, "cpu" or "gpu"."""
+        values = self.values.to(device)
+        if isinstance(self.scales, PackedTensor):
+            return replace(self, values=values, scales=self.scales.to(device))
+        return replace(self, values=values, scales=to_device(self.scales, values.device))
+
+
+def blocks_from_quantize(values: PackedTensor, scales: Any, name: str) -> ScaleBlocks | None:
+    """What the array `scales` covers in the matrix `values`, if either came from `quantize`.
+
+    Views and copies of the values remember their blocks too. `name` is for the message.
+
+    >>> columns = quantize(np.ones((4, 4)), "e4m3", "block", block=(4, 1))
+    >>> blocks_from_quantize(columns.values, columns.scales * 2, "a_scale")
+    ScaleBlocks(shape=(4, 4), height=4, width=1)
+    """
+    is_packed = isinstance(scales, PackedTensor)
+    own = scales._scale_block if is_packed else _BLOCK_OF_SCALES.get(id(scales))
+    block, shape = own or values._scale_block, tuple(scales.shape)
+    if block is None or math.prod(shape) == 1:
+        return None
+    blocks = ScaleBlocks(values.shape, *block)
+    if shape == blocks.grid and values._scale_block in (None, block):
+        return blocks
+    if own is not None:
+        raise LabkitError(
+            f"{name} was made by quantize for other values: its shape {shape} and blocks do not "
+            f"fit this operand of shape {values.shape}. Pass the whole result of quantize."
+        )
+    return None
 
 
 def quantize(
@@ -82,15 +127,26 @@ def quantize(
             f'scale is "tensor", "row", "block" or "mx", but got {scale!r:.60}. '
             "For a scale of your own, use pack(values / scale, format)."
         )
-    numbers = numbers_in(values, "values")
-    blocks = ScaleBlocks.checked(numbers.shape, scaling, block)
+    with routines_for(values) as routines:
+        numbers = numbers_in(values, "values")
+        blocks = ScaleBlocks.checked(numbers.shape, scaling, block)
+        return quantize_with(routines, numbers, kind, scaling, blocks, conversion)
 
-    passes = _passes_for(numbers)
-    maxima = passes.block_maxima(numbers, kind, blocks)
+
+def quantize_with(
+    routines: Routines,
+    numbers: Any,
+    kind: FloatType,
+    scaling: str,
+    blocks: ScaleBlocks,
+    conversion: Conversion,
+) -> Quantized:
+    """What `quantize` does once it has checked its input."""
+    maxima = routines.block_maxima(numbers, kind, blocks)
     choose = _mx_scales if scaling == "mx" else _float32_scales
     scales = choose(maxima, kind).reshape(blocks.scale_shape)
-    divisors = _as_float32(scales, module_of(numbers)).reshape(blocks.grid)
-    storage = passes.pack_scaled(numbers, kind, blocks, divisors, conversion)
+    divisors = _as_float32(scales).reshape(blocks.grid)
+    storage = routines.pack_scaled(numbers, kind, blocks, divisors, conversion)
     return Quantized(dense_tensor(storage, kind, numbers.shape), scales, scaling, blocks)
 
 
@@ -110,10 +166,5 @@ def _mx_scales(maxima: Any, kind: FloatType) -> PackedTensor:
     return dense_tensor(codes.reshape(-1), E8M0, codes.shape)
 
 
-def _as_float32(scales: Any, array_module: Any) -> Any:
-    floats = scales.unpack() if isinstance(scales, PackedTensor) else scales
-    return array_module.asarray(floats, np.float32)
-
-
-def _passes_for(array: Any) -> Any:
-    return scaling_gpu if is_cupy(array) else scaling_cpu
+def _as_float32(scales: Any) -> Any:
+    return to_float32(numbers_in(scales, "scales"))

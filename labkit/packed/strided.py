@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from labkit.packed.arrays import module_of
+from labkit.cuda import to_gpu
+from labkit.cuda.arrays import is_cupy, module_of
 from labkit.packed.placement import Leaf, Placement
 
 # Unpacking gaps and all costs one byte an element; listing offsets costs tens of bytes.
@@ -32,17 +33,17 @@ def view_by_leaves(span: Any, leaves: Sequence[Leaf]) -> Any:
 
 def gather(storage: Any, placement: Placement, offsets: np.ndarray) -> Any:
     """The codes at some element offsets, in an array of their shape."""
-    xp = module_of(storage)
+    beside = to_gpu if is_cupy(storage) else np.asarray
     byte, shift = divmod(placement.bit_offset + offsets.reshape(-1) * placement.element_bits, 8)
     next_byte = np.minimum(byte + 1, storage.size - 1)
-    pairs = storage[xp.asarray(np.stack([byte, next_byte], axis=-1))].view("<u2").reshape(-1)
-    codes = (pairs >> xp.asarray(shift.astype(np.uint16))).astype(np.uint8)
+    pairs = storage[beside(np.stack([byte, next_byte], axis=-1))].view("<u2").reshape(-1)
+    codes = (pairs >> beside(shift.astype(np.uint16))).astype(np.uint8)
     return (codes & np.uint8((1 << placement.element_bits) - 1)).reshape(offsets.shape)
 
 
 def scatter(storage: Any, placement: Placement, offsets: np.ndarray, codes: Any) -> None:
     """Write codes at some element offsets. Of two writes to one element, the later stays."""
-    xp = module_of(storage)
+    beside = to_gpu if is_cupy(storage) else np.asarray
     distinct, from_the_end = np.unique(offsets.reshape(-1)[::-1], return_index=True)
     sources = offsets.size - 1 - from_the_end
     byte, shift = divmod(placement.bit_offset + distinct * placement.element_bits, 8)
@@ -51,7 +52,7 @@ def scatter(storage: Any, placement: Placement, offsets: np.ndarray, codes: Any)
     # bit of their bytes are in different bytes, so each such set is written in one go.
     for start in np.unique(shift).tolist():
         chosen = shift == start
-        where, new = xp.asarray(byte[chosen]), codes[xp.asarray(sources[chosen])]
+        where, new = beside(byte[chosen]), codes[beside(sources[chosen])]
         field = ((1 << placement.element_bits) - 1) << start
         storage[where] = merge_bits(storage[where], new << np.uint8(start), field & 0xFF)
         if field > 0xFF:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from labkit.cuda import to_cpu
+from labkit.cuda.arrays import is_cupy, module_of, to_float64
+from labkit.cuda.owners import Stored, lend_to_cupy
 from labkit.errors import LabkitError
 from labkit.formats import (
     Conversion,
@@ -16,19 +18,18 @@ from labkit.formats import (
     bytes_needed,
     element_type,
 )
+from labkit.formats.minifloats import E2M1
 from labkit.formats.shapes import as_shape
 from labkit.layout import Layout
 from labkit.packed import views
-from labkit.packed.access import routines_for, write_codes
+from labkit.packed.access import Routines, routines_for, write_codes
 from labkit.packed.arrays import (
     as_numbers,
-    is_cupy,
-    module_of,
     to_device,
 )
 from labkit.packed.buffers import as_storage, as_words, check_length, check_word_shape, place
 from labkit.packed.encoding import encode_dense
-from labkit.packed.foreign import adopt_codes
+from labkit.packed.foreign import adopt_codes, holds_pairs
 from labkit.packed.indexing import select
 from labkit.packed.orders import find_order
 from labkit.packed.placement import Placement
@@ -39,20 +40,33 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["PackedTensor",
     def method(self: "PackedTensor", other: Any) -> Any:
         if other is None or isinstance(other, str):
             return NotImplemented
-        if not isinstance(other, int | float):
-            other = to_device(numbers_in(other, "The other operand"), self.device)
-            try:
-                np.broadcast_shapes(self.shape, other.shape)
-            except ValueError as error:
-                raise LabkitError(
-                    f"Shapes {self.shape} and {other.shape} do not broadcast for comparison."
-                ) from error
-        return compare(self.unpack(), other)
+        with routines_for(self, other):
+            if not isinstance(other, int | float):
+                other = to_device(numbers_in(other, "The other operand"), self.device)
+                try:
+                    np.broadcast_shapes(self.shape, other.shape)
+                except ValueError as error:
+                    raise LabkitError(
+                        f"Shapes {self.shape} and {other.shape} do not broadcast for comparison."
+                    ) from error
+            return compare(*_comparable(self.unpack(), other))
 
     return method
 
 
-class PackedTensor:
+def _comparable(values: Any, other: Any) -> tuple[Any, ...]:
+    """The same numbers, in types that CuPy compares as NumPy does."""
+    if not is_cupy(values):
+        return values, other
+    if not isinstance(other, int | float):
+        return tuple(to_float64(x) if x.dtype == np.float32 else x for x in (values, other))
+    if values.dtype != np.float32:
+        return values, other
+    with np.errstate(over="ignore"):
+        return to_float64(values), float(np.float32(other))
+
+
+class PackedTensor(Stored):
     """A tensor whose elements take exactly `dtype.bits` bits each, in NumPy or CuPy storage.
 
     The element at a coordinate starts `bit_offset + layout(coordinate) * dtype.bits` bits into
@@ -67,22 +81,32 @@ class PackedTensor:
     [[1, -8], [5, 5], [7, -1]]
     """
 
-    __slots__ = ("_dtype", "_placement", "_storage")
+    # `_scale_block` is the height and width of the blocks that `quantize` scaled, if it made this.
+    __slots__ = ("_dtype", "_placement", "_scale_block")
 
     def __init__(self, storage: Any, dtype: Any, layout: Layout, bit_offset: int = 0) -> None:
         """A view of `storage`, with one axis for each top-level mode of `layout`."""
-        self._storage = as_storage(_words(storage))
+        with routines_for(storage):
+            self._storage = as_storage(_words(storage))
         self._dtype = element_type(dtype)
         self._placement = place(layout, self._dtype, bit_offset, self._storage.size)
+        self._scale_block: tuple[int, int] | None = None
 
     @classmethod
     def _over(cls, storage: Any, dtype: ElementType, placement: Placement) -> "PackedTensor":
         tensor = cls.__new__(cls)
         tensor._storage, tensor._dtype, tensor._placement = storage, dtype, placement
+        tensor._scale_block = None
         return tensor
 
     def _view(self, placement: Placement) -> "PackedTensor":
-        return self._over(self._storage, self._dtype, placement)
+        return self._moved(self._storage, placement)
+
+    def _moved(self, storage: Any, placement: Placement) -> "PackedTensor":
+        """Elements of this tensor, as they lie in `storage`."""
+        tensor = self._over(storage, self._dtype, placement)
+        tensor._scale_block = self._scale_block
+        return tensor
 
     @classmethod
     def frombuffer(cls, buffer: Any, dtype: Any, shape: Any, order: str = "cute") -> "PackedTensor":
@@ -94,18 +118,19 @@ class PackedTensor:
         >>> PackedTensor.frombuffer(word, "uint4", 8, order="awq").unpack().tolist()
         [0, 1, 2, 3, 4, 5, 6, 7]
         """
-        kind, sizes, words = element_type(dtype), as_shape(shape), _words(buffer)
-        arrangement = find_order(order, kind, sizes)
+        kind, sizes = element_type(dtype), as_shape(shape)
         dense = Placement.dense(sizes, kind.bits)
-        check_length(words, kind, sizes)
-        check_word_shape(words, arrangement.word_shape(dense), order)
-        storage, placement = arrangement.read(as_storage(words), dense)
+        with routines_for(buffer):
+            words, arrangement = _words(buffer), find_order(order, kind, sizes)
+            check_length(words, kind, sizes)
+            check_word_shape(words, arrangement.word_shape(dense), order)
+            storage, placement = arrangement.read(as_storage(words), dense)
         return cls._over(storage, kind, placement)
 
     @property
     def storage(self) -> Any:
         """The 1-D uint8 NumPy or CuPy array that holds the bits. A view shares all of it."""
-        return self._storage
+        return lend_to_cupy(self._storage)
 
     @property
     def dtype(self) -> ElementType:
@@ -149,8 +174,8 @@ class PackedTensor:
 
     def unpack(self) -> Any:
         """A new array of the values, on the same device: int8, uint8, bool or float32."""
-        routines = routines_for(self._storage)
-        values = routines.unpack_values(self._storage, self._placement, self._dtype)
+        with routines_for(self) as routines:
+            values = routines.unpack_values(self._storage, self._placement, self._dtype)
         return values.reshape(self.shape)
 
     def to_ml_dtypes(self) -> np.ndarray:
@@ -167,7 +192,9 @@ class PackedTensor:
 
         It is 1-D uint8 for "cute" and "numpy", and int32 words for "awq" and "gptq".
         """
-        return find_order(order, self._dtype, self.shape).write(self._storage, self._placement)
+        arrangement = find_order(order, self._dtype, self.shape)
+        with routines_for(self) as routines:
+            return arrangement.write(routines, self._storage, self._placement)
 
     def tobytes(self, order: str = "cute") -> bytes:
         """The packed bytes; by default dense, last axis fastest, low bits first, spare bits zero.
@@ -181,8 +208,14 @@ class PackedTensor:
 
     def copy(self) -> "PackedTensor":
         """A dense copy, last axis fastest, in storage of its own."""
-        storage = routines_for(self._storage).repack(self._storage, self._placement)
-        return dense_tensor(storage, self._dtype, self.shape)
+        with routines_for(self) as routines:
+            storage = routines.repack(self._storage, self._placement)
+        return self._moved(storage, Placement.dense(self.shape, self._dtype.bits))
+
+    __copy__ = copy  # as for NumPy's arrays
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "PackedTensor":
+        return self.copy()
 
     def contiguous(self) -> "PackedTensor":
         """This tensor if it is dense, last axis fastest and at bit offset 0; else such a copy."""
@@ -198,12 +231,15 @@ class PackedTensor:
         first_byte = self._placement.span.bit_offset // 8
         used = self._storage[first_byte : bytes_needed(self._placement.end_bit, 1)]
         moved = Placement(self._placement.axes, self._dtype.bits, self.bit_offset - 8 * first_byte)
-        return self._over(to_device(used, device), self._dtype, moved)
+        return self._moved(to_device(used, device), moved)
 
     @property
     def T(self) -> "PackedTensor":
         """A view with the axes reversed. No bit moves until `contiguous()`."""
-        return self._view(self._placement.rearranged(self._placement.axes[::-1]))
+        view = self._view(self._placement.rearranged(self._placement.axes[::-1]))
+        if self._scale_block is not None and self.ndim > 1:
+            view._scale_block = self._scale_block[::-1]
+        return view
 
     def reshape(self, *shape: Any) -> "PackedTensor":
         """The same elements under another shape, as in NumPy; a view where a layout fits."""
@@ -249,7 +285,7 @@ class PackedTensor:
         word_dtype = views.word_type(dtype)
         placement = views.recast(self._placement, 8 * word_dtype.itemsize)
         array = placement and views.word_array(self._storage, placement, word_dtype)
-        return self.copy().words(word_dtype) if array is None else array
+        return self.copy().words(word_dtype) if array is None else lend_to_cupy(array)
 
     def __getitem__(self, key: Any) -> Any:
         """A Python number for one element; a view where a layout fits; else a packed copy."""
@@ -257,22 +293,24 @@ class PackedTensor:
         if isinstance(chosen, Placement):
             view = self._view(chosen)
             return view if view.ndim else view.to("cpu").unpack().item()
-        codes = gather(self._storage, self._placement, chosen).reshape(-1)
-        storage = routines_for(codes).pack_codes(codes, self._dtype.bits)
-        return dense_tensor(storage, self._dtype, chosen.shape)
+        with routines_for(self) as routines:
+            codes = gather(self._storage, self._placement, chosen).reshape(-1)
+            storage = routines.pack_codes(codes, self._dtype.bits)
+        return self._moved(storage, Placement.dense(chosen.shape, self._dtype.bits))
 
     def __setitem__(self, key: Any, values: Any) -> None:
         """Check all the values, then write them. Bits of other elements keep their values."""
         if not is_cupy(self._storage) and not self._storage.flags.writeable:
             raise LabkitError("The storage is read-only, as `bytes` are. Assign to a .copy().")
         chosen = select(self._placement, _plain_key(key))
-        source = encode_tensor(values, self._dtype, "raise", False, Conversion()).to(self.device)
-        codes = routines_for(self._storage).unpack_codes(source._storage, source._placement)
-        codes = _broadcast(codes.reshape(source.shape), chosen.shape)
-        if isinstance(chosen, Placement):
-            write_codes(self._storage, chosen, codes)
-        else:
-            scatter(self._storage, self._placement, chosen, codes)
+        with routines_for(self, values) as routines:
+            source = _encoded(values, self._dtype).to(self.device)
+            codes = routines.unpack_codes(source._storage, source._placement)
+            codes = _broadcast(codes.reshape(source.shape), chosen.shape)
+            if isinstance(chosen, Placement):
+                write_codes(routines, self._storage, chosen, codes)
+            else:
+                scatter(self._storage, self._placement, chosen, codes)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -287,7 +325,7 @@ class PackedTensor:
             raise LabkitError(
                 f"{self.size} elements have no one truth value. Use .unpack().any() or .all()."
             )
-        return bool(self.unpack().item())
+        return bool(self.to("cpu").unpack().item())
 
     # Comparisons are by value, so int4's code 0b1111, which is -1, is less than its 0b0001.
     __eq__ = _comparison(operator.eq)
@@ -304,12 +342,13 @@ class PackedTensor:
 
     def __dlpack__(self, **options: Any) -> Any:
         """The packed bytes, for `torch.from_dlpack` and its kin; a copy only with `copy=True`."""
-        source = self
-        if options.get("copy") and is_cupy(self._storage):
-            source, options["copy"] = self.copy(), None  # CuPy copies only to the CPU
-        elif options.get("copy"):
-            source = self.contiguous()
-        return views.shared_bytes(source._storage, source._placement).__dlpack__(**options)
+        with routines_for(self):
+            source = self
+            if options.get("copy") and is_cupy(self._storage):
+                source, options["copy"] = self.copy(), None  # CuPy copies only to the CPU
+            elif options.get("copy"):
+                source = self.contiguous()
+            return views.shared_bytes(source._storage, source._placement).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._storage.__dlpack_device__()
@@ -324,17 +363,27 @@ class PackedTensor:
 
 
 def encode_tensor(
-    values: Any, kind: ElementType, overflow: Overflow, by_sign: bool, conversion: Conversion
+    routines: Routines,
+    values: Any,
+    kind: ElementType,
+    overflow: Overflow,
+    by_sign: bool,
+    conversion: Conversion,
 ) -> PackedTensor:
     """What `pack` does once it has read its options."""
     if isinstance(kind, FloatType) and overflow == "raise" and not by_sign:
         if isinstance(values, PackedTensor) and values.dtype == kind:
             return values.copy()
-        if adopted := adopt_codes(values, kind):
+        if adopted := adopt_codes(routines, values, kind):
             return PackedTensor._over(adopted[0], kind, adopted[1])
     numbers = numbers_in(values, "values")
-    storage = encode_dense(numbers, kind, overflow, by_sign, conversion)
+    storage = encode_dense(routines, numbers, kind, overflow, by_sign, conversion)
     return dense_tensor(storage, kind, numbers.shape)
+
+
+def _encoded(values: Any, kind: ElementType) -> PackedTensor:
+    with routines_for(values) as routines:
+        return encode_tensor(routines, values, kind, "raise", False, Conversion())
 
 
 def dense_tensor(storage: Any, dtype: ElementType, shape: tuple[int, ...]) -> PackedTensor:
@@ -344,13 +393,16 @@ def dense_tensor(storage: Any, dtype: ElementType, shape: tuple[int, ...]) -> Pa
 
 def numbers_in(values: Any, what: str) -> Any:
     """A packed tensor's values, or anything else as an array of numbers."""
+    if holds_pairs(values):
+        values = _encoded(values, E2M1)
     return values.unpack() if isinstance(values, PackedTensor) else as_numbers(values, what)
 
 
 def _words(buffer: Any) -> Any:
     if isinstance(buffer, PackedTensor):
         raise LabkitError("This is a PackedTensor already. Pass its .storage, or use .recast().")
-    return as_words(buffer)
+    words = as_words(buffer)
+    return lend_to_cupy(words) if words is buffer else words
 
 
 def _plain_key(key: Any) -> Any:

@@ -133,12 +133,13 @@ def shared_bytes(storage: Any, placement: Placement) -> Any:
     """A view of the tensor's bytes: in rows where rows are whole bytes, else in one dimension."""
     if placement.axes and placement.shape[-1] * placement.element_bits % 8 == 0:
         rows = recast(placement, new_bits=8)
-        view = rows and word_array(storage, rows, np.dtype(np.uint8))
-        if view is not None:
+        view = None if rows is None else word_array(storage, rows, np.dtype(np.uint8))
+        # torch has no negative strides, and aborts the process when it is given some.
+        if view is not None and min(view.strides) >= 0:
             return view
     if not placement.is_run or placement.bit_offset % 8:
         raise ExportError(
-            "This view's bits are not laid out in bytes of their own, so they cannot be shared. "
+            "This view's bits are not whole bytes in rising order, so they cannot be shared. "
             "Share its .contiguous(), or the whole .storage."
         )
     return storage[placement.bit_offset // 8 : bytes_needed(placement.end_bit, 1)]

@@ -3,7 +3,7 @@ import pytest
 
 from labkit import LabkitError
 from labkit.analysis import Access
-from labkit.cuda import cupy, to_cpu
+from labkit.cuda import cupy, gpu_backend, to_cpu
 from labkit.layout import Layout, Swizzle, SwizzledLayout
 from labkit.ops.transpose import (
     ELEMENT_BYTES,
@@ -11,7 +11,7 @@ from labkit.ops.transpose import (
     LADDER,
     VECTORIZED,
     transpose,
-    transpose_into,
+    transpose_on,
     vectorized_defines,
 )
 from labkit.packed import pack
@@ -92,7 +92,8 @@ def test_every_kernel_on_any_shape(cp, guarded, rung, dtype):
     for shape in SHAPES:
         x = random_matrix(shape, dtype)
         target = guarded(shape[::-1], dtype)
-        transpose_into(target, cp.asarray(x), rung)
+        with gpu_backend() as backend:
+            transpose_on(backend, cp.asarray(x), rung, target)
         assert is_transpose(target.get(), x), shape
 
 

@@ -2,11 +2,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from labkit.cuda import gpu_backend
 from labkit.errors import LabkitError
-from labkit.formats import FLOAT_TYPES, Conversion, bytes_needed, float_type
+from labkit.formats import FLOAT_TYPES, bytes_needed, float_type
 from labkit.ops.fp8_conversion import encode_in_hardware
 from labkit.packed import PackedTensor, decode, encode, pack
-from labkit.packed.gpu_floats import launch_pack_floats, launch_unpack_floats
+from labkit.packed.plans.floats import pack_floats_plan, unpack_floats_plan
 
 EVERY_FLOAT16 = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 each_format = pytest.mark.parametrize("kind", FLOAT_TYPES, ids=str)
@@ -104,8 +105,11 @@ def test_the_gpu_decodes_every_code(cp, kind):
 def test_ragged_and_unaligned_runs_stay_inside_their_arrays(cp, guarded, name, count):
     kind, values = float_type(name), np.linspace(-5, 5, count + 1, dtype=np.float32)
     storage, back = guarded(bytes_needed(count, kind.bits), np.uint8), guarded(count, np.float32)
-    launch_pack_floats(cp.array(values)[1:], kind, Conversion(), kind.bits, storage, 0)
-    launch_unpack_floats(storage, 0, kind, kind.bits, back)
+    with gpu_backend() as backend:
+        plan = pack_floats_plan(count, values.dtype, kind, kind.bits, "nearest_even", True)
+        assert not backend.raises_flag(plan, values=cp.array(values)[1:], storage=storage, seed=0)
+        plan = unpack_floats_plan(storage.size, 0, count, kind, kind.bits)
+        backend.run(plan, storage=storage, values=back)
     assert storage.get().tobytes() == pack(values[1:], kind).tobytes()
     assert (back.get() == pack(values[1:], kind).unpack()).all()
 

@@ -4,16 +4,21 @@ import numpy as np
 import pytest
 
 from labkit import LabkitError
-from labkit.cuda import count_opcodes
+from labkit.cuda import count_opcodes, gpu_backend
 from labkit.formats import bytes_needed, element_type
 from labkit.formats.integers import INTEGER_TYPES
 from labkit.layout import Layout
 from labkit.packed import PackedTensor, pack
-from labkit.packed.gpu_integers import pack_call, pack_kernel, unpack_call
-from labkit.packed.gpu_repack import launch_repack
 from labkit.packed.placement import Placement
+from labkit.packed.plans.integers import pack_kernel, pack_plan, unpack_plan
+from labkit.packed.plans.repack import repack_plan
 
 MORE_THAN_TWO_BLOCKS = 2 * 4096 + 37
+
+
+def run(plan, **arrays):
+    with gpu_backend() as backend:
+        backend.run(plan, **arrays)
 
 
 @pytest.fixture
@@ -57,13 +62,15 @@ def test_pack_and_unpack_at_any_length_and_alignment(
         values = random_values(kind, count)
         stored = reference_bytes(values, kind.bits)
         output, read = poisoned(len(stored), skew)
-        pack_call(exactly(values, skew), kind, "raise", output, flag.data.ptr).launch()
+        plan = pack_plan(count, values.dtype, kind, "raise", checked=True)
+        run(plan, values=exactly(values, skew), storage=output, flag=flag)
         assert read() == stored
 
         storage = exactly(np.frombuffer(stored, np.uint8), skew)
         for first in {0, min(3, count - 1)}:
             output, read = poisoned(count - first, skew)
-            unpack_call(storage, first * kind.bits, kind, output).launch()
+            plan = unpack_plan(storage.size, first * kind.bits, count - first, kind)
+            run(plan, storage=storage, values=output)
             assert read() == values[first:].tobytes()
     assert flag.item() == 0
 
@@ -158,7 +165,7 @@ def test_transposes_of_ragged_matrices(
         view = PackedTensor.frombuffer(exactly(stored, skew), f"uint{bits}", shape)[key].T
         output, read = poisoned(view.nbytes, skew % 2)
         placement = Placement.from_layout(view.layout, bits, view.bit_offset)
-        launch_repack(view.storage, placement, output)
+        run(repack_plan(view.storage.size, placement), storage=view, dense=output)
         assert read() == reference_bytes(values[key].T, bits)
 
 

@@ -26,7 +26,7 @@ from labkit.ops.gemm.simulated import (
 )
 from labkit.ops.simulated_run import portable
 from labkit.packed.codes import decode, encode
-from labkit.packed.gpu_floats import format_defines
+from labkit.packed.plans.floats import format_defines
 from labkit.sim import SIMULATED_SM, Pointer
 
 CASES = defaultdict(list)

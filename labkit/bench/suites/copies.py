@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,10 @@ from labkit.bench.ceilings import COPY, device_copy, random_bytes
 from labkit.bench.checks import require_right
 from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
-from labkit.cuda import cupy, gpu_empty, time_side_by_side
+from labkit.cuda import cupy, gpu_backend, gpu_empty, time_side_by_side
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
-from labkit.ops.copy import KERNELS, launch, parts_of
+from labkit.ops.copy import KERNELS, launches_for, parts_of
 
 PAYLOAD_BYTES = 2**29  # ten times the L2 cache of an H100
 MAX_FOOTPRINT_BYTES = 2**31
@@ -108,9 +107,13 @@ class _Tiling:
 
     def call(self, src: Any, dst: Any, tail: bool) -> Callable[[], None]:
         parts = [part.repeated(self.tiles, *self.pitches) for part in parts_of(self.plan, tail)]
-        return partial(
-            launch, parts, src.data.ptr + self.origins[0], dst.data.ptr + self.origins[1]
-        )
+        launches = launches_for(parts, self.origins)
+
+        def run() -> None:
+            with gpu_backend(src, dst) as backend:
+                backend.run(launches, src=src, dst=dst)
+
+        return run
 
     def is_copied(self, src: Any, dst: Any) -> bool:
         """Whether the first, the last and some random elements arrived, by the layouts alone."""

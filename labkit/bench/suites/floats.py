@@ -11,7 +11,8 @@ from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
 from labkit.bench.suites.packing import OURS
 from labkit.cuda import cupy
-from labkit.packed import gpu_floats, pack, quantize, scaling_gpu
+from labkit.packed import pack, quantize
+from labkit.packed.plans import floats, scales
 
 SHAPE = (16384, 16384)
 QUANTIZERS = (("e4m3", "tensor"), ("e4m3", "row"), ("e4m3", "block"), ("e2m1", "mx"))
@@ -55,5 +56,5 @@ SUITE = Suite(
         "copy moves as many bytes as are counted, in the same run."
     ),
     measure=measure,
-    kernels=gpu_floats.KERNELS + scaling_gpu.KERNELS,
+    kernels=floats.KERNELS + scales.KERNELS,
 )

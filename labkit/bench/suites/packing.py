@@ -11,7 +11,8 @@ from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
 from labkit.cuda import cupy
 from labkit.formats import bytes_needed, element_type
-from labkit.packed import PackedTensor, gpu_integers, gpu_repack, pack
+from labkit.packed import PackedTensor, pack
+from labkit.packed.plans import integers, repack
 
 ELEMENTS = 2**30
 DTYPES = ("uint1", "int4")
@@ -79,5 +80,5 @@ SUITE = Suite(
         "Transposes are `.T.contiguous()`. The device copy moves as many bytes, in the same run."
     ),
     measure=measure,
-    kernels=gpu_integers.KERNELS + gpu_repack.KERNELS,
+    kernels=integers.KERNELS + repack.KERNELS,
 )

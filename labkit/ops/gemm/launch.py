@@ -7,7 +7,7 @@ from typing import Any
 
 from labkit.arithmetic import ceil_div
 from labkit.cuda import KernelCall, KernelRecord, current_gpu
-from labkit.cuda.tensor_map import tensor_map
+from labkit.cuda.tensor_map import encode_tensor_map
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
 
 Defines = Mapping[str, int | str]
@@ -122,13 +122,15 @@ def launch_hopper(
     """
     m, n = a.rows, b.rows
     b_share = pipeline.tile_n // pipeline.cluster_size
-    a_map = tensor_map(a.address, m, a.row_bytes, 1, HOPPER_TILE_M)
-    b_map = tensor_map(b.address, n, b.row_bytes, 1, b_share)
+    a_map = encode_tensor_map(a.address, m, a.row_bytes, 1, HOPPER_TILE_M)
+    b_map = encode_tensor_map(b.address, n, b.row_bytes, 1, b_share)
     args, defines = (a_map, b_map, *args), {**defines, **pipeline.defines}
 
     if pipeline.strip_buffers:
         by_tma = out is not None and (out.data.ptr | n * out.itemsize) % CHUNK_BYTES == 0
-        c_map = tensor_map(out.data.ptr, m, n, out.itemsize, _STRIP_ROWS) if by_tma else _NO_MAP
+        c_map = (
+            encode_tensor_map(out.data.ptr, m, n, out.itemsize, _STRIP_ROWS) if by_tma else _NO_MAP
+        )
         args, defines = (*args, c_map), {**defines, "STORE_BY_TMA": by_tma}
 
     resident = current_gpu().multiprocessors // pipeline.cluster_size * pipeline.cluster_size

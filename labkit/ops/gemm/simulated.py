@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from labkit.cuda.simulator_backend import SimulatedRun, require_on_cpu
 from labkit.errors import LabkitError
 from labkit.formats.rounding import arithmetic_rounding
 from labkit.ops.gemm import b1, b1_ladder, b1_launch, e5m2, fp8_ladder, fp8_launch
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
 from labkit.ops.gemm.fp8_scales import read_both_scales
 from labkit.ops.gemm.operands import Problem, check_operands
-from labkit.ops.simulated_run import SimulatedRun, choose_portable, require_on_cpu
+from labkit.ops.simulated_run import choose_portable
 from labkit.packed import PackedTensor
 
 

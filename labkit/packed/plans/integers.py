@@ -1,12 +1,11 @@
-"""The launches of the integer kernels of kernels/packing/."""
+"""Packing and unpacking integers."""
 
-from functools import cache
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
 from labkit.arithmetic import ceil_div
-from labkit.cuda import Kernel, KernelCall, KernelRecord
+from labkit.cuda import Address, Kernel, KernelRecord, Launch, Plan
 from labkit.formats import IntegerType, Overflow
 from labkit.formats.integers import SIGN_BIT
 
@@ -32,32 +31,29 @@ _BLOCK_ELEMENTS = 16 * PACK.threads  # as in group.cuh
 _FLOAT_NAMES = {"float16": "float16", "float32": "float", "float64": "double"}
 
 
-def pack_call(
-    values: Any, dtype: IntegerType, overflow: Overflow, storage: Any, flag_address: int
-) -> KernelCall:
-    """Packs a contiguous array. A misfit sets the uint32 at `flag_address`."""
-    kernel = pack_kernel(values.dtype, dtype, overflow)
-    arguments = (values, values.size, storage, flag_address)
-    return KernelCall(kernel, ceil_div(values.size, _BLOCK_ELEMENTS), PACK.threads, arguments)
+@lru_cache(maxsize=256)
+def pack_plan(
+    count: int, source: np.dtype, dtype: IntegerType, overflow: Overflow, checked: bool
+) -> Plan:
+    """From contiguous `values` to `storage`. If `checked`, a misfit sets `flag`."""
+    flag = Address("flag") if checked else None
+    args = (Address("values"), count, Address("storage"), flag)
+    blocks = ceil_div(count, _BLOCK_ELEMENTS)
+    return Plan.of(Launch(pack_kernel(source, dtype, overflow), blocks, PACK.threads, args))
 
 
-def unpack_call(storage: Any, first_bit: int, dtype: IntegerType, values: Any) -> KernelCall:
-    """Unpacks a run that starts at `first_bit` into a contiguous array of bytes."""
-    arguments = (storage, storage.size, first_bit, values.size, values)
-    blocks = ceil_div(values.size, _BLOCK_ELEMENTS)
-    return KernelCall(_unpack_kernel(dtype), blocks, UNPACK.threads, arguments)
+@lru_cache(maxsize=256)
+def unpack_plan(storage_bytes: int, first_bit: int, count: int, dtype: IntegerType) -> Plan:
+    """From a run in `storage` to contiguous `values`, of a byte each."""
+    kernel = UNPACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed)
+    args = (Address("storage"), storage_bytes, first_bit, count, Address("values"))
+    return Plan.of(Launch(kernel, ceil_div(count, _BLOCK_ELEMENTS), UNPACK.threads, args))
 
 
-@cache
 def pack_kernel(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> Kernel:
     """The kernel that packs `source` values as `dtype`."""
     rule = "sign" if dtype is SIGN_BIT else overflow
     return PACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed, VALUE=cuda_type(source), RULE=rule)
-
-
-@cache
-def _unpack_kernel(dtype: IntegerType) -> Kernel:
-    return UNPACK.kernel(BITS=dtype.bits, IS_SIGNED=dtype.signed)
 
 
 def cuda_type(source: np.dtype) -> str:

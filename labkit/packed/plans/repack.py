@@ -1,11 +1,11 @@
-"""Launching the kernels that move packed bits from any layout to a dense one."""
+"""Moving packed bits from any layout to a dense one."""
 
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
 from labkit.arithmetic import ceil_div
-from labkit.cuda import KernelRecord
+from labkit.cuda import Address, KernelRecord, Launch, Plan
 from labkit.packed.placement import Leaf, Placement, merged_axis
 
 REPACK = KernelRecord(
@@ -30,12 +30,11 @@ KERNELS = (REPACK, TRANSPOSE)
 _MAX_LEAVES = 64  # as in 03_repack.cu
 
 
-def launch_repack(storage: Any, placement: Placement, dense: Any) -> None:
-    """Queue the copy of a placement's elements to dense bytes, by the kernel that suits it."""
-    if _is_transposed_matrix(placement):
-        _launch_transpose(storage, placement, dense)
-    elif placement.size:
-        _launch_runs(storage, placement, dense)
+@lru_cache(maxsize=256)
+def repack_plan(storage_bytes: int, placement: Placement) -> Plan:
+    """From a placement's elements in `storage` to `dense` bytes, by the kernel that suits it."""
+    launch = _transpose if _is_transposed_matrix(placement) else _copy_runs
+    return Plan.of(launch((Address("storage"), storage_bytes, placement.bit_offset), placement))
 
 
 def _is_transposed_matrix(placement: Placement) -> bool:
@@ -46,16 +45,16 @@ def _is_transposed_matrix(placement: Placement) -> bool:
     return min(leaves[0].size, leaves[1].size) * bits >= 32
 
 
-def _launch_transpose(storage: Any, placement: Placement, dense: Any) -> None:
+def _transpose(source: tuple[Address, int, int], placement: Placement) -> Launch:
     (rows, row_stride), (columns, _) = placement.leaves
     bits = placement.element_bits
     tile_side = TRANSPOSE.tile[0] // bits
     tiles = ceil_div(rows, tile_side) * ceil_div(columns, tile_side)
-    source = (storage, storage.size, placement.bit_offset, rows, columns, row_stride * bits)
-    TRANSPOSE.kernel(BITS=bits).launch(tiles, TRANSPOSE.threads // bits, (*source, dense))
+    args = (*source, rows, columns, row_stride * bits, Address("dense"))
+    return Launch(TRANSPOSE.kernel(BITS=bits), tiles, TRANSPOSE.threads // bits, args)
 
 
-def _launch_runs(storage: Any, placement: Placement, dense: Any) -> None:
+def _copy_runs(source: tuple[Address, int, int], placement: Placement) -> Launch:
     bits = placement.element_bits
     leaves = placement.leaves
     run_elements = 1
@@ -64,6 +63,5 @@ def _launch_runs(storage: Any, placement: Placement, dense: Any) -> None:
     run_layout = np.zeros((_MAX_LEAVES, 2), np.int64)
     run_layout[: len(leaves)] = [Leaf(leaf.size, leaf.stride * bits) for leaf in leaves]
     total_bits = placement.size * bits
-    source = (storage, storage.size, placement.bit_offset, run_elements * bits)
-    arguments = (*source, run_layout, len(leaves), dense, total_bits)
-    REPACK.kernel().launch(ceil_div(total_bits, 32 * REPACK.threads), REPACK.threads, arguments)
+    args = (*source, run_elements * bits, run_layout, len(leaves), Address("dense"), total_bits)
+    return Launch(REPACK.kernel(), ceil_div(total_bits, 32 * REPACK.threads), REPACK.threads, args)

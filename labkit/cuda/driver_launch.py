@@ -1,0 +1,126 @@
+"""A launch as the driver takes it: a function, its sizes, and its arguments as bytes."""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from labkit.cuda.device import cupy, enter_context
+from labkit.cuda.plan import Address, Launch, Scalar, Struct, TensorMap
+from labkit.cuda.tensor_map import encode_tensor_map
+from labkit.errors import LabkitError
+
+_write_pointer = struct.Struct("=Q").pack_into
+
+
+class ArgumentBuffer:
+    """A kernel's arguments side by side, and a table of pointers to them.
+
+    CuPy can build this for each launch, but takes several times as long as the launch itself.
+    """
+
+    def __init__(self, sizes_bytes: Sequence[int]) -> None:
+        self.lock = threading.Lock()  # held from the first write until the driver has the bytes
+        self.offsets = list(accumulate(sizes_bytes, initial=0))
+        self._memory = ctypes.create_string_buffer(self.offsets[-1])
+        self.bytes = memoryview(self._memory).cast("B")
+        start = ctypes.addressof(self._memory)
+        self._table = (ctypes.c_void_p * len(self.offsets))(*(start + at for at in self.offsets))
+        self.table_address = ctypes.addressof(self._table)
+
+    def write(self, offset: int, data: bytes) -> None:
+        self.bytes[offset : offset + len(data)] = data
+
+
+class PreparedLaunch:
+    """A plan's launch with its constants in place. A run fills in the rest, and queues it."""
+
+    def __init__(
+        self, function: Any, launch: Launch, sizes: tuple[int, ...], arguments: ArgumentBuffer
+    ) -> None:
+        self._function, self._sizes, self._arguments = function, sizes, arguments
+        self._cluster_blocks, self._early = launch.cluster_blocks, launch.early
+        self._pointers: list[tuple[int, str, int]] = []
+        self._scalars: list[tuple[int, Scalar]] = []
+        self._maps: list[tuple[int, Address, tuple[int, ...]]] = []
+
+    def place(self, offset: int, value: Any) -> None:
+        if isinstance(value, Struct):
+            for name, field in value.fields.items():
+                self.place(offset + value.offsets[name], field)
+        elif isinstance(value, Address):
+            self._pointers.append((offset, value.name, value.offset_bytes))
+        elif isinstance(value, Scalar):
+            self._scalars.append((offset, value))
+        elif isinstance(value, TensorMap):
+            if value.start is not None:
+                sizes = value.rows, value.columns, value.element_bytes, value.box_rows
+                self._maps.append((offset, value.start, sizes))
+        elif value is not None:
+            self._arguments.write(
+                offset, value.tobytes() if isinstance(value, np.generic) else value
+            )
+
+    def queue(self, named: Mapping[str, Any], stream: int) -> None:
+        """`named` has the address of each array, and the value of each scalar."""
+        arguments = self._arguments
+        with arguments.lock:
+            for offset, name, offset_bytes in self._pointers:
+                _write_pointer(arguments.bytes, offset, named[name] + offset_bytes)
+            for offset, scalar in self._scalars:
+                arguments.write(offset, scalar.dtype(named[scalar.name]).tobytes())
+            for offset, start, sizes in self._maps:
+                address = named[start.name] + start.offset_bytes
+                arguments.write(offset, encode_tensor_map(address, *sizes))
+            queue_launch(
+                self._function, self._sizes, self._cluster_blocks, self._early, arguments, stream
+            )
+
+
+def queue_launch(
+    function: Any,
+    sizes: tuple[int, ...],
+    cluster_blocks: int,
+    early: bool,
+    arguments: ArgumentBuffer,
+    stream: int,
+) -> None:
+    """`sizes` are the grid's three, the block's three, and the shared bytes."""
+    enter_context()
+    if cluster_blocks == 1 and not early:
+        cupy().cuda.driver.launchKernel(function.ptr, *sizes, stream, arguments.table_address, 0)
+        return
+    launch, config = _extended_launch(sizes, cluster_blocks, early, stream)
+    (status,) = launch(config, function.ptr, arguments.table_address, 0)
+    if status:
+        raise LabkitError(f"The driver refused an early or clustered launch: {status.name}.")
+
+
+@lru_cache(maxsize=256)
+def _extended_launch(
+    sizes: tuple[int, ...], cluster_blocks: int, early: bool, stream: int
+) -> tuple[Any, Any]:
+    """The driver's call and its configuration, for the options that CuPy does not offer."""
+    from cuda.bindings import driver
+
+    names, attributes = driver.CUlaunchAttributeID, []
+    if early:
+        attributes.append(driver.CUlaunchAttribute())
+        attributes[-1].id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attributes[-1].value.programmaticStreamSerializationAllowed = 1
+    if cluster_blocks > 1:
+        attributes.append(driver.CUlaunchAttribute())
+        attributes[-1].id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        cluster = attributes[-1].value.clusterDim
+        cluster.x, cluster.y, cluster.z = cluster_blocks, 1, 1
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = sizes[:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ = sizes[3:6]
+    config.sharedMemBytes, config.hStream = sizes[6], stream
+    config.attrs, config.numAttrs = attributes, len(attributes)
+    return driver.cuLaunchKernelEx, config

@@ -1,0 +1,73 @@
+"""Where a user's array is, and which library owns it."""
+
+import sys
+from typing import Any
+
+from labkit.cuda.device import cupy
+from labkit.cuda.torch_tensors import is_torch, torch_memory_type
+from labkit.errors import LabkitError
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
+
+
+class Stored:
+    """What keeps its data in one array, as a packed tensor does. It can stand for that array."""
+
+    __slots__ = ("_storage",)
+    _storage: Any
+
+
+def array_of(thing: Any) -> Any:
+    return thing._storage if isinstance(thing, Stored) else thing
+
+
+def gpu_of(thing: Any) -> int | None:
+    """The number of the GPU that holds an array or a packed tensor. It does not import CuPy."""
+    thing = array_of(thing)
+    # Their DLPack answers would take several microseconds.
+    if isinstance(thing, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        return thing.data.device_id  # type: ignore[union-attr]
+    if is_torch(thing):
+        return thing.get_device() if thing.is_cuda else None
+    ask = getattr(thing, "__dlpack_device__", None)
+    kind, number = (None, None) if ask is None else ask()
+    return number if kind in _DLPACK_CUDA_DEVICES else None
+
+
+def on_gpu(thing: Any) -> bool:
+    """Whether this is a CuPy array, a CUDA torch tensor or the like."""
+    return gpu_of(thing) is not None
+
+
+def owners_of(data: tuple[Any, ...]) -> tuple[int | None, bool, bool]:
+    """The data's GPU, and whether torch and CuPy may each have queued work on some of it."""
+    cupy_array, torch_memory = cupy().ndarray, torch_memory_type()
+    device_id, of_torch, of_cupy = None, False, False
+    for thing in data:
+        if thing is None or type(thing) is int:
+            continue
+        array = array_of(thing)
+        if isinstance(array, cupy_array):
+            memory = array.data.mem
+            number, is_torchs = memory.device_id, isinstance(memory, torch_memory)
+            of_torch |= is_torchs
+            of_cupy |= array is thing or not is_torchs or memory.lent_to_cupy
+        elif (number := gpu_of(array)) is not None:
+            of_torch |= is_torch(array)
+            of_cupy |= not is_torch(array)
+        else:
+            continue
+        if device_id not in (None, number):
+            raise LabkitError(
+                f"Some of the data is on GPU {device_id} and some on GPU {number}. "
+                "Put it all on one."
+            )
+        device_id = number
+    return device_id, of_torch, of_cupy
+
+
+def lend_to_cupy(array: Any) -> Any:
+    """Note that a user gets this array, so that later calls on its memory also wait for CuPy."""
+    if on_gpu(array) and isinstance(array.data.mem, torch_memory_type()):
+        array.data.mem.lent_to_cupy = True
+    return array

@@ -1,0 +1,124 @@
+"""The routines of cpu.py, done by the kernels in kernels/packing/ on a back end."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from labkit.cuda import Backend, Plan, to_cpu
+from labkit.cuda.arrays import module_of
+from labkit.formats import (
+    Conversion,
+    ElementType,
+    FloatType,
+    IntegerType,
+    Overflow,
+    bytes_needed,
+    element_type,
+)
+from labkit.formats.integers import SIGN_BIT
+from labkit.formats.scales import ScaleBlocks
+from labkit.packed.misfits import check_block
+from labkit.packed.placement import Placement
+from labkit.packed.plans.floats import pack_floats_plan, unpack_floats_plan
+from labkit.packed.plans.integers import pack_plan, unpack_plan
+from labkit.packed.plans.repack import repack_plan
+from labkit.packed.plans.scales import apply_scales_plan, block_maxima_plan, quantize_plan
+
+_SEARCH_BLOCK_ELEMENTS = 1 << 22
+
+
+@dataclass(slots=True)
+class KernelRoutines:
+    """Only the packing of values that could be refused waits for the GPU."""
+
+    backend: Backend
+
+    def pack_values(self, values: Any, dtype: IntegerType, overflow: Overflow) -> Any:
+        checked = _could_misfit(values.dtype, dtype, overflow)
+        plan = pack_plan(values.size, values.dtype, dtype, overflow, checked)
+        return self._pack(plan, values, dtype.bits, (dtype, overflow) if checked else None)
+
+    def pack_floats(
+        self, values: Any, dtype: FloatType, conversion: Conversion, element_bits: int
+    ) -> Any:
+        plan = pack_floats_plan(
+            values.size, values.dtype, dtype, element_bits, conversion.rounding, conversion.saturate
+        )
+        rule: Any = (dtype, "raise") if dtype.nan_code is None else None
+        return self._pack(plan, values, element_bits, rule, seed=conversion.seed)
+
+    def pack_codes(self, codes: Any, element_bits: int) -> Any:
+        kind = cast(IntegerType, element_type(f"uint{element_bits}"))
+        return self.pack_values(codes, kind, "wrap")
+
+    def unpack_codes(self, storage: Any, placement: Placement) -> Any:
+        return self.unpack_values(storage, placement, element_type(f"uint{placement.element_bits}"))
+
+    def unpack_values(self, storage: Any, placement: Placement, dtype: ElementType) -> Any:
+        count, first_bit = placement.size, placement.bit_offset
+        values = self.backend.empty((count,), dtype.value_dtype)
+        if not placement.is_run:
+            storage, first_bit = self.repack(storage, placement), 0
+        if isinstance(dtype, FloatType):
+            plan = unpack_floats_plan(storage.size, first_bit, count, dtype, placement.element_bits)
+        else:
+            plan = unpack_plan(storage.size, first_bit, count, cast(IntegerType, dtype))
+        self.backend.run(plan, storage=storage, values=values)
+        return values
+
+    def repack(self, storage: Any, placement: Placement) -> Any:
+        dense = self._new_storage(placement.size, placement.element_bits)
+        self.backend.run(repack_plan(storage.size, placement), storage=storage, dense=dense)
+        return dense
+
+    def block_maxima(self, values: Any, kind: FloatType, blocks: ScaleBlocks) -> Any:
+        maxima = self.backend.empty(blocks.grid, np.float32)
+        maxima.fill(0)
+        plan = block_maxima_plan(blocks, values.dtype, kind)
+        self.backend.run(plan, values=_contiguous(values), maxima=maxima)
+        return maxima
+
+    def pack_scaled(
+        self, values: Any, kind: FloatType, blocks: ScaleBlocks, scales: Any, conversion: Conversion
+    ) -> Any:
+        plan = quantize_plan(blocks, values.dtype, kind, conversion.rounding)
+        return self._pack(plan, values, kind.bits, None, scales=scales, seed=conversion.seed)
+
+    def apply_scales(self, values: Any, blocks: ScaleBlocks, scales: Any) -> None:
+        self.backend.run(apply_scales_plan(blocks), values=values, scales=_contiguous(scales))
+
+    def _new_storage(self, count: int, element_bits: int) -> Any:
+        return self.backend.empty((bytes_needed(count, element_bits),), np.uint8)
+
+    def _pack(
+        self,
+        plan: Plan,
+        values: Any,
+        element_bits: int,
+        rule: tuple[ElementType, Overflow] | None,
+        **others: Any,
+    ) -> Any:
+        """`rule` is what the plan checks the values against, if it does."""
+        run, storage = _contiguous(values), self._new_storage(values.size, element_bits)
+        if rule is None:
+            self.backend.run(plan, values=run, storage=storage, **others)
+        elif self.backend.raises_flag(plan, values=run, storage=storage, **others):
+            # The first misfit is found on the CPU, so that both devices give the same message.
+            flat = run.reshape(-1)
+            for start in range(0, flat.size, _SEARCH_BLOCK_ELEMENTS):
+                block = to_cpu(flat[start : start + _SEARCH_BLOCK_ELEMENTS])
+                check_block(block, *rule, start, values.shape)
+        return storage
+
+
+def _could_misfit(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> bool:
+    if source.kind == "f":
+        return True  # no rule takes NaN
+    if overflow != "raise" or dtype is SIGN_BIT:
+        return False
+    return source.kind != "b" or dtype.max < 1
+
+
+def _contiguous(array: Any) -> Any:
+    return array if array.flags.c_contiguous else module_of(array).ascontiguousarray(array)

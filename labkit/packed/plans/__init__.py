@@ -1,0 +1,1 @@
+"""The kernels of kernels/packing/, and the plans that launch them."""
