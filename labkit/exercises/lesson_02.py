@@ -21,6 +21,20 @@ def judge_sign_extend(attempt: Attempt) -> None:
             attempt.expect(attempt.call(code=code, bits=bits), wanted)
 
 
+SIGN_EXTEND = python_exercise(
+    sign_extend,
+    title="Sign-extend a nibble",
+    task="""The `int4` code `0b1110` means -2. Turn a code into its value, for a nibble and for
+        every other width from 2 to 8 bits.""",
+    hints=(
+        "The top bit counts `-2**(bits - 1)`. Read as unsigned, it counted `+2**(bits - 1)`.",
+        "For four bits, `(code ^ 8) - 8` does it. What is the 8 at another width?",
+    ),
+    judge=judge_sign_extend,
+    mistakes=[("(code ^ sign) - sign", "code - 2 * sign if code > sign else code")],
+)
+
+
 def row_start(row: int, columns: int, bits: int) -> tuple[int, int]:
     """(byte, bit in that byte) at which a row of a packed matrix starts."""
     return divmod(row * columns * bits, 8)
@@ -35,14 +49,18 @@ def judge_row_start(attempt: Attempt) -> None:
                 attempt.expect(got, divmod(matrix[row].bit_offset, 8))
 
 
-def judge_pack_nibbles(attempt: Attempt) -> None:
-    for n in (1, 2, 3, 16, 65, 201):
-        values = attempt.rng.integers(-8, 8, n, np.int8)
-        values[0] = -2
-        storage = np.zeros(ceil_div(n, 2), np.uint8)
-        case = f"n = {n} and values that start {values[:4].tolist()}"
-        attempt.simulate(case, grid=ceil_div(n, 64), block=64, args=(values.copy(), storage, n))
-        attempt.expect(storage, lk.pack(values, "int4").storage, "storage", in_hex=True)
+ROW_START = python_exercise(
+    row_start,
+    title="Find the start of a row",
+    task="""A packed matrix has `columns` elements of `bits` bits in each row, and no padding.
+        Where does a row start?""",
+    hints=(
+        "Count in bits first: element `i` starts at bit `i * bits`.",
+        "The row's first element is number `row * columns`. `divmod` splits bits into bytes.",
+    ),
+    judge=judge_row_start,
+    mistakes=[("divmod(row * columns * bits, 8)", "row * ((columns * bits + 7) // 8), 0")],
+)
 
 
 def judge_read_bits(attempt: Attempt) -> None:
@@ -56,55 +74,75 @@ def judge_read_bits(attempt: Attempt) -> None:
         attempt.expect(values, bits, "values")
 
 
-EXERCISES = (
-    python_exercise(
-        sign_extend,
-        title="Sign-extend a nibble",
-        task="""The `int4` code `0b1110` means -2. Turn a code into its value, for a nibble and for
-            every other width from 2 to 8 bits.""",
-        hints=(
-            "The top bit counts `-2**(bits - 1)`. Read as unsigned, it counted `+2**(bits - 1)`.",
-            "For four bits, `(code ^ 8) - 8` does it. What is the 8 at another width?",
-        ),
-        judge=judge_sign_extend,
-        mistakes=[("(code ^ sign) - sign", "code - 2 * sign if code > sign else code")],
+READ_BITS = cuda_exercise(
+    "read_bits",
+    title="Fix the kernel that reads 255",
+    task="""This kernel should unpack a `uint1` tensor into one byte for each element, but a
+        tensor of ones comes out as 255s. Repair it.""",
+    cell="""%%cuda
+#include "common/types.cuh"
+
+// One thread for each of the n elements of a packed uint1 tensor.
+__global__ void read_bits(const uint8_t* storage, uint8_t* values, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+#ifdef SOLUTION
+  values[i] = (storage[i / 8] >> (i % 8)) & 1;
+#else
+  values[i] = storage[i / 8];
+#endif
+}
+""",
+    hints=(
+        "`storage[i / 8]` is the right byte, but it holds eight elements.",
+        "Element `i` is bit `i % 8`, counted from the lowest. Shift it down, then mask.",
     ),
-    python_exercise(
-        row_start,
-        title="Find the start of a row",
-        task="""A packed matrix has `columns` elements of `bits` bits in each row, and no padding.
-            Where does a row start?""",
-        hints=(
-            "Count in bits first: element `i` starts at bit `i * bits`.",
-            "The row's first element is number `row * columns`. `divmod` splits bits into bytes.",
-        ),
-        judge=judge_row_start,
-        mistakes=[("divmod(row * columns * bits, 8)", "row * ((columns * bits + 7) // 8), 0")],
-    ),
-    cuda_exercise(
-        "read_bits",
-        title="Fix the kernel that reads 255",
-        task="""This kernel should unpack a `uint1` tensor into one byte for each element, but a
-            tensor of ones comes out as 255s. Repair it.""",
-        hints=(
-            "`storage[i / 8]` is the right byte, but it holds eight elements.",
-            "Element `i` is bit `i % 8`, counted from the lowest. Shift it down, then mask.",
-        ),
-        judge=judge_read_bits,
-        mistakes=[("(i % 8)", "(7 - i % 8)"), ("  if (i >= n) return;\n", "")],
-    ),
-    cuda_exercise(
-        "pack_nibbles",
-        title="Pack without a race",
-        task="""This kernel should pack `int4` values, two to a byte. It has two faults: threads
-            undo each other's writes, and a negative value spills into its neighbour. Repair both.
-            If `n` is odd, the last four bits must stay zero.""",
-        hints=(
-            "Two threads read, change and write the same byte. Give each thread a whole byte.",
-            "Thread `i` packs values `2 * i` and `2 * i + 1`, if they exist. The rest do nothing.",
-            "-2 is `0b11111110` as a byte. Keep only its low four bits.",
-        ),
-        judge=judge_pack_nibbles,
-        mistakes=[("values[2 * i] & 0xf", "values[2 * i]"), ("2 * i + 1 < n", "2 * i < n")],
-    ),
+    judge=judge_read_bits,
+    mistakes=[("(i % 8)", "(7 - i % 8)"), ("  if (i >= n) return;\n", "")],
 )
+
+
+def judge_pack_nibbles(attempt: Attempt) -> None:
+    for n in (1, 2, 3, 16, 65, 201):
+        values = attempt.rng.integers(-8, 8, n, np.int8)
+        values[0] = -2
+        storage = np.zeros(ceil_div(n, 2), np.uint8)
+        case = f"n = {n} and values that start {values[:4].tolist()}"
+        attempt.simulate(case, grid=ceil_div(n, 64), block=64, args=(values.copy(), storage, n))
+        attempt.expect(storage, lk.pack(values, "int4").storage, "storage", in_hex=True)
+
+
+PACK_NIBBLES = cuda_exercise(
+    "pack_nibbles",
+    title="Pack without a race",
+    task="""This kernel should pack `int4` values, two to a byte. It has two faults: threads
+        undo each other's writes, and a negative value spills into its neighbour. Repair both.
+        If `n` is odd, the last four bits must stay zero.""",
+    cell="""%%cuda
+#include "common/types.cuh"
+
+// At least n threads run. The storage starts as zeros.
+__global__ void pack_nibbles(const int8_t* values, uint8_t* storage, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+#ifdef SOLUTION
+  if (2 * i >= n) return;
+  const int low = values[2 * i] & 0xf;
+  const int high = 2 * i + 1 < n ? values[2 * i + 1] & 0xf : 0;
+  storage[i] = low | high << 4;
+#else
+  if (i >= n) return;
+  storage[i / 2] |= values[i] << (4 * (i % 2));
+#endif
+}
+""",
+    hints=(
+        "Two threads read, change and write the same byte. Give each thread a whole byte.",
+        "Thread `i` packs values `2 * i` and `2 * i + 1`, if they exist. The rest do nothing.",
+        "-2 is `0b11111110` as a byte. Keep only its low four bits.",
+    ),
+    judge=judge_pack_nibbles,
+    mistakes=[("values[2 * i] & 0xf", "values[2 * i]"), ("2 * i + 1 < n", "2 * i < n")],
+)
+
+
+EXERCISES = (SIGN_EXTEND, ROW_START, READ_BITS, PACK_NIBBLES)

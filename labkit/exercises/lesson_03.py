@@ -30,6 +30,21 @@ def judge_widest_vector(attempt: Attempt) -> None:
         attempt.expect(got, plan.vector_bits, drawn=plan)
 
 
+WIDEST_VECTOR = python_exercise(
+    widest_vector,
+    title="Predict the vector",
+    task="""Rows of `columns` elements lie `pitch` apart, and the first is `start` elements past
+        an aligned address. What is the widest vector, up to 128 bits, that copies them with no
+        tail? Work it out without `lk.plan_copy`.""",
+    hints=(
+        "The width must divide three things: the run, the pitch, and the pointer.",
+        "Turn all three into bits. Start at 128, and halve until it divides each.",
+    ),
+    judge=judge_widest_vector,
+    mistakes=[("(columns, pitch, start)", "(columns, pitch)"), (", pitch, start)", ", start)")],
+)
+
+
 def aligned_pitch(columns: int, element_bits: int) -> int:
     """The least pitch, in elements, at which every row starts on a multiple of 128 bits."""
     pitch = columns
@@ -45,6 +60,20 @@ def judge_aligned_pitch(attempt: Attempt) -> None:
         attempt.expect(got, math.ceil(columns / step) * step)
 
 
+ALIGNED_PITCH = python_exercise(
+    aligned_pitch,
+    title="Pad for alignment",
+    task="""How far must rows be padded so that a 128-bit vector can start each of them?
+        Elements may have any width, 6 bits included.""",
+    hints=(
+        "`pitch * element_bits` must be a multiple of 128.",
+        "128 // 6 elements do not fill a vector. The first count that ends on one is 64.",
+    ),
+    judge=judge_aligned_pitch,
+    mistakes=[("pitch * element_bits % 128", "pitch % (128 // element_bits)")],
+)
+
+
 def judge_widen_copy(attempt: Attempt) -> None:
     for n in (1, 3, 4, 6, 8, 127, 128, 1001):
         src, dst = attempt.rng.integers(1, 100, n).astype(np.float32), blank(n, np.float32)
@@ -52,6 +81,39 @@ def judge_widen_copy(attempt: Attempt) -> None:
         attempt.expect(dst, src, "dst")
         for op in ("load", "store"):
             attempt.expect_width(run, op, width_bytes=16, spare_bytes=4 * (n % 4))
+
+
+WIDEN_COPY = cuda_exercise(
+    "widen_copy",
+    title="Widen this copy",
+    task="""The copy is right, but moves 32 bits at a time. Make it move 128, for any `n`. Only
+        the last `n % 4` floats may go in narrower pieces.""",
+    cell="""%%cuda
+// At least n threads run. Both pointers are aligned to 16 bytes.
+__global__ void widen_copy(const float* src, float* dst, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+#ifdef SOLUTION
+  const int vectors = n / 4;
+  if (i < vectors) reinterpret_cast<float4*>(dst)[i] = reinterpret_cast<const float4*>(src)[i];
+
+  const int in_tail = 4 * vectors + i;
+  if (in_tail < n) dst[in_tail] = src[in_tail];
+#else
+  if (i < n) dst[i] = src[i];
+#endif
+}
+""",
+    hints=(
+        "`reinterpret_cast<const float4*>(src)[i]` is floats `4 * i` to `4 * i + 3`.",
+        "There are `n / 4` whole vectors. The first threads can also take one tail float each.",
+    ),
+    judge=judge_widen_copy,
+    mistakes=[
+        ("n / 4", "(n + 3) / 4"),
+        ("in_tail < n", "false"),
+        ("n / 4", "n % 4 ? 0 : n / 4"),
+    ],
+)
 
 
 def judge_double_matrix(attempt: Attempt) -> None:
@@ -65,58 +127,31 @@ def judge_double_matrix(attempt: Attempt) -> None:
             attempt.expect_sectors(run, most=2 * matrix.nbytes // 32)
 
 
-EXERCISES = (
-    python_exercise(
-        widest_vector,
-        title="Predict the vector",
-        task="""Rows of `columns` elements lie `pitch` apart, and the first is `start` elements past
-            an aligned address. What is the widest vector, up to 128 bits, that copies them with no
-            tail? Work it out without `lk.plan_copy`.""",
-        hints=(
-            "The width must divide three things: the run, the pitch, and the pointer.",
-            "Turn all three into bits. Start at 128, and halve until it divides each.",
-        ),
-        judge=judge_widest_vector,
-        mistakes=[("(columns, pitch, start)", "(columns, pitch)"), (", pitch, start)", ", start)")],
+DOUBLE_MATRIX = cuda_exercise(
+    "double_matrix",
+    title="Coalesce this kernel",
+    task="""This kernel doubles a matrix, and fetches eight times the sectors that it needs.
+        Make its requests coalesced.""",
+    cell="""%%cuda
+// The matrix is row-major. Blocks are 32 x 32 threads, in a square grid that covers either side.
+__global__ void double_matrix(float* matrix, int rows, int columns) {
+#ifdef SOLUTION
+  const int row = blockIdx.y * 32 + threadIdx.y;
+  const int column = blockIdx.x * 32 + threadIdx.x;
+#else
+  const int row = blockIdx.x * 32 + threadIdx.x;
+  const int column = blockIdx.y * 32 + threadIdx.y;
+#endif
+  if (row < rows && column < columns) matrix[row * columns + column] *= 2;
+}
+""",
+    hints=(
+        "A warp is 32 threads with the same `threadIdx.y`. Which elements does it touch?",
+        "Neighbours in memory are neighbouring columns, so let `threadIdx.x` pick those.",
     ),
-    python_exercise(
-        aligned_pitch,
-        title="Pad for alignment",
-        task="""How far must rows be padded so that a 128-bit vector can start each of them?
-            Elements may have any width, 6 bits included.""",
-        hints=(
-            "`pitch * element_bits` must be a multiple of 128.",
-            "128 // 6 elements do not fill a vector. The first count that ends on one is 64.",
-        ),
-        judge=judge_aligned_pitch,
-        mistakes=[("pitch * element_bits % 128", "pitch % (128 // element_bits)")],
-    ),
-    cuda_exercise(
-        "widen_copy",
-        title="Widen this copy",
-        task="""The copy is right, but moves 32 bits at a time. Make it move 128, for any `n`. Only
-            the last `n % 4` floats may go in narrower pieces.""",
-        hints=(
-            "`reinterpret_cast<const float4*>(src)[i]` is floats `4 * i` to `4 * i + 3`.",
-            "There are `n / 4` whole vectors. The first threads can also take one tail float each.",
-        ),
-        judge=judge_widen_copy,
-        mistakes=[
-            ("n / 4", "(n + 3) / 4"),
-            ("in_tail < n", "false"),
-            ("n / 4", "n % 4 ? 0 : n / 4"),
-        ],
-    ),
-    cuda_exercise(
-        "double_matrix",
-        title="Coalesce this kernel",
-        task="""This kernel doubles a matrix, and fetches eight times the sectors that it needs.
-            Make its requests coalesced.""",
-        hints=(
-            "A warp is 32 threads with the same `threadIdx.y`. Which elements does it touch?",
-            "Neighbours in memory are neighbouring columns, so let `threadIdx.x` pick those.",
-        ),
-        judge=judge_double_matrix,
-        mistakes=[("blockIdx.y * 32", "blockIdx.x * 32"), (" && column < columns", "")],
-    ),
+    judge=judge_double_matrix,
+    mistakes=[("blockIdx.y * 32", "blockIdx.x * 32"), (" && column < columns", "")],
 )
+
+
+EXERCISES = (WIDEST_VECTOR, ALIGNED_PITCH, WIDEN_COPY, DOUBLE_MATRIX)

@@ -26,6 +26,22 @@ def judge_count_wavefronts(attempt: Attempt) -> None:
         attempt.expect(attempt.call(addresses=addresses), report.wavefronts, drawn=report)
 
 
+COUNT_WAVEFRONTS = python_exercise(
+    count_wavefronts,
+    title="Count the wavefronts",
+    task="Write the bank model yourself, without `lk.bank_conflicts`.",
+    hints=(
+        "Byte `address` is in word `address // 4`, and that word in bank `word % 32`.",
+        "Lanes that want the same word share it, so drop repeats. Then find the busiest bank.",
+    ),
+    judge=judge_count_wavefronts,
+    mistakes=[
+        ("{address // 4 for address in addresses}", "[address // 4 for address in addresses]"),
+        ("address // 4", "address"),
+    ],
+)
+
+
 def least_padding(columns: int, vector: int) -> int:
     """In floats. `vector` is 1, 2 or 4 floats a lane, and divides `columns`."""
     vectors_in_a_row = columns // vector
@@ -45,6 +61,20 @@ def judge_least_padding(attempt: Attempt) -> None:
         attempt.expect(attempt.call(columns=columns, vector=vector), least, drawn=reads[0])
 
 
+LEAST_PADDING = python_exercise(
+    least_padding,
+    title="Pad as little as you can",
+    task="""A tile of floats is `columns` wide. Lane `i` reads the first `vector` floats of row
+        `i` in one access. What is the least padding of a row that leaves no conflict?""",
+    hints=(
+        "A wide access must be aligned, so the padding must be a whole number of vectors.",
+        "Count the pitch in vectors. As with single floats, it is free of conflicts if odd.",
+    ),
+    judge=judge_least_padding,
+    mistakes=[("else vector", "else 1"), ("0 if vectors_in_a_row % 2 == 1 else ", "")],
+)
+
+
 def judge_transpose_tile(attempt: Attempt) -> None:
     for rows, columns in [(1, 1), (2, 3), (32, 32), (33, 31), (40, 70)]:
         matrix = attempt.rng.integers(1, 100, (rows, columns)).astype(np.float32)
@@ -57,6 +87,36 @@ def judge_transpose_tile(attempt: Attempt) -> None:
         attempt.expect_sectors(run, most=2 * run.ideal_sectors)
 
 
+TRANSPOSE_TILE = cuda_exercise(
+    "transpose_tile",
+    title="Remove these conflicts",
+    task="""This transpose is right, but reads its tile in a conflict of up to 32 ways. Clear
+        it, and keep the accesses to global memory coalesced.""",
+    cell="""%%cuda
+// Each block of 32 x 32 threads transposes one tile. `in` is rows x columns.
+__global__ void transpose_tile(const float* in, float* out, int rows, int columns) {
+#ifdef SOLUTION
+  __shared__ float tile[32][33];
+#else
+  __shared__ float tile[32][32];
+#endif
+  const int x = threadIdx.x, y = threadIdx.y;
+  const int top = 32 * blockIdx.y, left = 32 * blockIdx.x;
+
+  if (top + y < rows && left + x < columns) tile[y][x] = in[(top + y) * columns + left + x];
+  __syncthreads();  // the tile is whole before anyone reads it
+  if (left + y < columns && top + x < rows) out[(left + y) * rows + top + x] = tile[x][y];
+}
+""",
+    hints=(
+        "In `tile[x][y]`, the lanes of a warp differ in `x`. How many words apart are they?",
+        "Make that distance odd. Only the declaration of the tile has to change.",
+    ),
+    judge=judge_transpose_tile,
+    mistakes=[("[32][33]", "[32][34]"), ("[32][33]", "[33][32]"), ("__syncthreads();", "")],
+)
+
+
 def judge_block_sum(attempt: Attempt) -> None:
     for n in (1, 2, 3, 33, 255, 256):
         values, total = attempt.rng.integers(1, 100, n, np.int32), blank(1, np.int32)
@@ -66,55 +126,40 @@ def judge_block_sum(attempt: Attempt) -> None:
         attempt.expect_no_conflicts(run)
 
 
-EXERCISES = (
-    python_exercise(
-        count_wavefronts,
-        title="Count the wavefronts",
-        task="Write the bank model yourself, without `lk.bank_conflicts`.",
-        hints=(
-            "Byte `address` is in word `address // 4`, and that word in bank `word % 32`.",
-            "Lanes that want the same word share it, so drop repeats. Then find the busiest bank.",
-        ),
-        judge=judge_count_wavefronts,
-        mistakes=[
-            ("{address // 4 for address in addresses}", "[address // 4 for address in addresses]"),
-            ("address // 4", "address"),
-        ],
+BLOCK_SUM = cuda_exercise(
+    "block_sum",
+    title="Sum without conflicts",
+    task="""Each round of this sum doubles the stride between lanes, and the conflicts grow with
+        it. Pair the values differently, so that there are none.""",
+    cell="""%%cuda
+// One block of 256 threads adds up n <= 256 values, halving their number in each round.
+__global__ void block_sum(const int* values, int* total, int n) {
+  __shared__ int sums[256];
+  const int t = threadIdx.x;
+  sums[t] = t < n ? values[t] : 0;
+
+#ifdef SOLUTION
+  for (int step = 128; step >= 1; step /= 2) {
+    __syncthreads();  // the last round's sums are written
+    if (t < step) sums[t] += sums[t + step];
+  }
+#else
+  for (int step = 1; step < 256; step *= 2) {
+    __syncthreads();  // the last round's sums are written
+    const int i = 2 * step * t;
+    if (i < 256) sums[i] += sums[i + step];
+  }
+#endif
+  if (t == 0) *total = sums[0];
+}
+""",
+    hints=(
+        "Any pairing gives the same total. Neighbouring lanes should touch neighbouring words.",
+        "Add the upper half to the lower half: first 128 apart, then 64, and so on.",
     ),
-    python_exercise(
-        least_padding,
-        title="Pad as little as you can",
-        task="""A tile of floats is `columns` wide. Lane `i` reads the first `vector` floats of row
-            `i` in one access. What is the least padding of a row that leaves no conflict?""",
-        hints=(
-            "A wide access must be aligned, so the padding must be a whole number of vectors.",
-            "Count the pitch in vectors. As with single floats, it is free of conflicts if odd.",
-        ),
-        judge=judge_least_padding,
-        mistakes=[("else vector", "else 1"), ("0 if vectors_in_a_row % 2 == 1 else ", "")],
-    ),
-    cuda_exercise(
-        "transpose_tile",
-        title="Remove these conflicts",
-        task="""This transpose is right, but reads its tile in a conflict of up to 32 ways. Clear
-            it, and keep the accesses to global memory coalesced.""",
-        hints=(
-            "In `tile[x][y]`, the lanes of a warp differ in `x`. How many words apart are they?",
-            "Make that distance odd. Only the declaration of the tile has to change.",
-        ),
-        judge=judge_transpose_tile,
-        mistakes=[("[32][33]", "[32][34]"), ("[32][33]", "[33][32]"), ("__syncthreads();", "")],
-    ),
-    cuda_exercise(
-        "block_sum",
-        title="Sum without conflicts",
-        task="""Each round of this sum doubles the stride between lanes, and the conflicts grow with
-            it. Pair the values differently, so that there are none.""",
-        hints=(
-            "Any pairing gives the same total. Neighbouring lanes should touch neighbouring words.",
-            "Add the upper half to the lower half: first 128 apart, then 64, and so on.",
-        ),
-        judge=judge_block_sum,
-        mistakes=[("step >= 1", "step > 1"), ("__syncthreads();", "")],
-    ),
+    judge=judge_block_sum,
+    mistakes=[("step >= 1", "step > 1"), ("__syncthreads();", "")],
 )
+
+
+EXERCISES = (COUNT_WAVEFRONTS, LEAST_PADDING, TRANSPOSE_TILE, BLOCK_SUM)

@@ -25,6 +25,19 @@ def judge_swizzled(attempt: Attempt) -> None:
             attempt.expect(got, swizzle(offset), drawn=swizzle)
 
 
+SWIZZLED = python_exercise(
+    swizzled,
+    title="Apply a swizzle",
+    task="Write `Swizzle<B,M,S>` with shifts, a mask and an XOR, without `lk.Swizzle`.",
+    hints=(
+        "The field that changes is `bits` wide, and starts at bit `base`. Make its mask.",
+        "Shift the offset down by `shift`, keep what lands in that field, and XOR it in.",
+    ),
+    judge=judge_swizzled,
+    mistakes=[("offset ^ (", "offset | ("), (" << base", "")],
+)
+
+
 def ldmatrix_swizzle(columns: int, element_bits: int) -> lk.Swizzle:
     """On element offsets. A row's size is a power of two, from 32 bytes up."""
     vector = 128 // element_bits
@@ -53,6 +66,22 @@ def judge_ldmatrix_swizzle(attempt: Attempt) -> None:
             )
 
 
+LDMATRIX_SWIZZLE = python_exercise(
+    ldmatrix_swizzle,
+    title="Derive this swizzle",
+    task="""A row-major tile is read with `ldmatrix`, 8 rows of 16 bytes at a time. Derive a
+        swizzle that leaves no conflict, without `lk.find_swizzle`. Start with halves in rows of
+        16, 32, 64 and 128; then other element widths.""",
+    hints=(
+        "M keeps 16 bytes together. The three bits above those choose among the banks.",
+        "The 8 rows vary in the three bits above a row's own. Which does the bank not see?",
+        "For 32 halves that gives `<2,3,3>`, for 64 `<3,3,3>`, and for 128 `<3,3,4>`.",
+    ),
+    judge=judge_ldmatrix_swizzle,
+    mistakes=[("max(vector_number_bits, 3)", "3"), (", base,", ", 3,"), (", base,", ", 4,")],
+)
+
+
 def judge_gather_columns(attempt: Attempt) -> None:
     for rows in (1, 2, 8, 13, 32):
         vectors = attempt.rng.integers(0, 100, (rows, 8, 4), np.uint32)
@@ -65,43 +94,42 @@ def judge_gather_columns(attempt: Attempt) -> None:
             attempt.overspend(f"uses more than {_TILE_BYTES:,} bytes of shared memory.", run)
 
 
-EXERCISES = (
-    python_exercise(
-        swizzled,
-        title="Apply a swizzle",
-        task="Write `Swizzle<B,M,S>` with shifts, a mask and an XOR, without `lk.Swizzle`.",
-        hints=(
-            "The field that changes is `bits` wide, and starts at bit `base`. Make its mask.",
-            "Shift the offset down by `shift`, keep what lands in that field, and XOR it in.",
-        ),
-        judge=judge_swizzled,
-        mistakes=[("offset ^ (", "offset | ("), (" << base", "")],
+GATHER_COLUMNS = cuda_exercise(
+    "gather_columns",
+    title="Swizzle a kernel's tile",
+    task="""The tile is written by rows and read by columns, 16 bytes a lane. Change `slot` to
+        clear the conflicts, with no more shared memory. `swizzle<B, M, S>(offset)` is in
+        [swizzle.cuh](../kernels/common/swizzle.cuh).""",
+    cell="""%%cuda
+#include "common/swizzle.cuh"
+
+// Where the tile keeps a vector. A row is 8 vectors of 16 bytes.
+__device__ int slot(int row, int column) {
+#ifdef SOLUTION
+  return swizzle<3, 0, 3>(8 * row + column);
+#else
+  return 8 * row + column;
+#endif
+}
+
+// One block of 256 threads. `in` has rows <= 32 rows of 8 vectors, and `out` is its transpose.
+__global__ void gather_columns(const uint4* in, uint4* out, int rows) {
+  __shared__ uint4 tile[32 * 8];
+  const int t = threadIdx.x;
+  if (t / 8 < rows) tile[slot(t / 8, t % 8)] = in[t];
+  __syncthreads();  // the tile is whole before anyone reads it
+
+  const int row = t % 32, column = t / 32;
+  if (row < rows) out[column * rows + row] = tile[slot(row, column)];
+}
+""",
+    hints=(
+        "These offsets count whole vectors, so no low bits have to stay. What is M then?",
+        "A group of 8 lanes varies in bits 3 to 5 of the offset. The bank sees bits 0 to 2.",
     ),
-    python_exercise(
-        ldmatrix_swizzle,
-        title="Derive this swizzle",
-        task="""A row-major tile is read with `ldmatrix`, 8 rows of 16 bytes at a time. Derive a
-            swizzle that leaves no conflict, without `lk.find_swizzle`. Start with halves in rows of
-            16, 32, 64 and 128; then other element widths.""",
-        hints=(
-            "M keeps 16 bytes together. The three bits above those choose among the banks.",
-            "The 8 rows vary in the three bits above a row's own. Which does the bank not see?",
-            "For 32 halves that gives `<2,3,3>`, for 64 `<3,3,3>`, and for 128 `<3,3,4>`.",
-        ),
-        judge=judge_ldmatrix_swizzle,
-        mistakes=[("max(vector_number_bits, 3)", "3"), (", base,", ", 3,"), (", base,", ", 4,")],
-    ),
-    cuda_exercise(
-        "gather_columns",
-        title="Swizzle a kernel's tile",
-        task="""The tile is written by rows and read by columns, 16 bytes a lane. Change `slot` to
-            clear the conflicts, with no more shared memory. `swizzle<B, M, S>(offset)` is in
-            [swizzle.cuh](../kernels/common/swizzle.cuh).""",
-        hints=(
-            "These offsets count whole vectors, so no low bits have to stay. What is M then?",
-            "A group of 8 lanes varies in bits 3 to 5 of the offset. The bank sees bits 0 to 2.",
-        ),
-        judge=judge_gather_columns,
-        mistakes=[("<3, 0, 3>", "<3, 3, 3>"), ("<3, 0, 3>", "<2, 0, 3>")],
-    ),
+    judge=judge_gather_columns,
+    mistakes=[("<3, 0, 3>", "<3, 3, 3>"), ("<3, 0, 3>", "<2, 0, 3>")],
 )
+
+
+EXERCISES = (SWIZZLED, LDMATRIX_SWIZZLE, GATHER_COLUMNS)

@@ -31,6 +31,20 @@ def judge_holder_of(attempt: Attempt) -> None:
         attempt.expect(attempt.call(row=row, column=column), (thread, value), drawn=fragments)
 
 
+HOLDER_OF = python_exercise(
+    holder_of,
+    title="Who holds this result?",
+    task="Read the picture of C, and write its rule with `//` and `%`.",
+    picture=lambda: lk.atom(_ATOM_OF_BITS[16]).fragments("c"),
+    hints=(
+        "Four threads share a row, two columns each. Rows 8 to 15 repeat rows 0 to 7.",
+        "The value's low bit is the column's. Its high bit says which half of the rows.",
+    ),
+    judge=judge_holder_of,
+    mistakes=[("2 * (row // 8) + column % 2", "row // 8 + 2 * (column % 2)")],
+)
+
+
 def layout_of_b(element_bits: int) -> lk.Layout:
     """From (thread, value) to `row + 8 * column`. B has 8 rows of 256 bits."""
     in_a_word = 32 // element_bits
@@ -42,6 +56,22 @@ def judge_layout_of_b(attempt: Attempt) -> None:
     for element_bits, name in _ATOM_OF_BITS.items():
         indices = lk.atom(name).fragments("b").layout.offsets().reshape(-1, 32).T
         attempt.expect_layout(attempt.layout(element_bits=element_bits), indices)
+
+
+LAYOUT_OF_B = python_exercise(
+    layout_of_b,
+    title="Repair this fragment layout",
+    task="""The old layout of B was `(32,(32,2)):(32,(1,1024))`. Write the right one, for
+        elements of 16, 8 and 1 bits. Thread `t` holds two 32-bit words of row `t // 4`: word
+        `t % 4`, then word `t % 4 + 4`.""",
+    hints=(
+        "The thread mode is `(4,8)`: which word, then which row. A row down is a stride of 1.",
+        "A column across is a stride of 8, so a word across is 8 times the elements in a word.",
+        "For 16 bits it is `((4,8),(2,2)):((16,1),(8,64))`.",
+    ),
+    judge=judge_layout_of_b,
+    mistakes=[("(next_word, 1), (8, 4 * next_word)", "(2 * next_word, 1), (8, next_word)")],
+)
 
 
 def judge_and_tile(attempt: Attempt) -> None:
@@ -60,6 +90,45 @@ def judge_and_tile(attempt: Attempt) -> None:
     attempt.expect_instruction("mma.sync")
 
 
+AND_TILE = cuda_exercise(
+    "and_tile",
+    title="Feed the MMA",
+    task="""This kernel passes a test on matrices of ones, and fails on real data. Repair how it
+        loads its fragments. [mma.cuh](../kernels/common/mma.cuh) says who holds what.""",
+    cell="""%%cuda
+#include "common/mma.cuh"
+
+// One warp. A is 16 rows of 8 words, B is 8 rows of 8 words, and C = popcount(A AND B) is 16 x 8.
+__global__ void and_tile(const uint32_t (*A)[8], const uint32_t (*B)[8], int (*C)[8]) {
+  const int group = lane_group(), member = lane_member();
+#ifdef SOLUTION
+  const uint32_t a[4] = {A[group][member], A[group + 8][member],
+                         A[group][member + 4], A[group + 8][member + 4]};
+  const uint32_t b[2] = {B[group][member], B[group][member + 4]};
+#else
+  const uint32_t a[4] = {A[group][member], A[group][member + 4],
+                         A[group + 8][member], A[group + 8][member + 4]};
+  const uint32_t b[2] = {B[group][2 * member], B[group][2 * member + 1]};
+#endif
+  int c[4] = {};
+  mma_and_popc(c, a, b);
+  for (int i = 0; i < 4; ++i) C[group + 8 * (i / 2)][2 * member + i % 2] = c[i];
+}
+""",
+    hints=(
+        "Two registers of A have changed places. `a[1]` is eight rows below `a[0]`.",
+        "`b[0]` must hold the same words of K as `a[0]`, and `b[1]` the same as `a[2]`.",
+    ),
+    judge=judge_and_tile,
+    mistakes=[
+        (
+            "B[group][member], B[group][member + 4]",
+            "B[group][2 * member], B[group][2 * member + 1]",
+        )
+    ],
+)
+
+
 def judge_load_fragment(attempt: Attempt) -> None:
     tiles = {"word w of row r holding 10 * r + w": 10 * np.arange(16)[:, None] + np.arange(8)}
     tiles["random words"] = attempt.rng.integers(0, 1000, (16, 8))
@@ -72,63 +141,45 @@ def judge_load_fragment(attempt: Attempt) -> None:
     attempt.expect_instruction("ldmatrix")
 
 
-EXERCISES = (
-    python_exercise(
-        holder_of,
-        title="Who holds this result?",
-        task="Read the picture of C, and write its rule with `//` and `%`.",
-        picture=lambda: lk.atom(_ATOM_OF_BITS[16]).fragments("c"),
-        hints=(
-            "Four threads share a row, two columns each. Rows 8 to 15 repeat rows 0 to 7.",
-            "The value's low bit is the column's. Its high bit says which half of the rows.",
-        ),
-        judge=judge_holder_of,
-        mistakes=[("2 * (row // 8) + column % 2", "row // 8 + 2 * (column % 2)")],
+LOAD_FRAGMENT = cuda_exercise(
+    "load_fragment",
+    title="Point ldmatrix at its rows",
+    task="""One `ldmatrix` can fill all four registers of A, if each lane points at the right 16
+        bytes. Correct `row` and `half`.""",
+    cell="""%%cuda
+#include "common/mma.cuh"
+#include "common/swizzle.cuh"
+
+// Where the tile keeps the first or second 16 bytes of a row.
+__device__ int slot(int row, int half) { return swizzle<1, 0, 3>(2 * row + half); }
+
+// One warp. A is 16 rows of 32 bytes. Each lane reports the four registers of its fragment.
+__global__ void load_fragment(const uint4* A, uint4* registers) {
+  __shared__ uint4 tile[16 * 2];
+  const int lane = lane_id();
+  tile[slot(lane / 2, lane % 2)] = A[lane];
+  __syncwarp();  // the tile is whole before anyone reads it
+
+#ifdef SOLUTION
+  const int row = lane % 16, half = lane / 16;
+#else
+  const int row = lane / 2, half = lane % 2;
+#endif
+  uint4 a;
+  load_matrices(a.x, a.y, a.z, a.w, &tile[slot(row, half)]);
+  registers[lane] = a;
+}
+""",
+    hints=(
+        "Lanes 0 to 7 name the eight rows that fill `a[0]`, lanes 8 to 15 those of `a[1]`.",
+        "`a[0]` and `a[1]` are the first halves of rows 0 to 15; the others are the second.",
     ),
-    python_exercise(
-        layout_of_b,
-        title="Repair this fragment layout",
-        task="""The old layout of B was `(32,(32,2)):(32,(1,1024))`. Write the right one, for
-            elements of 16, 8 and 1 bits. Thread `t` holds two 32-bit words of row `t // 4`: word
-            `t % 4`, then word `t % 4 + 4`.""",
-        hints=(
-            "The thread mode is `(4,8)`: which word, then which row. A row down is a stride of 1.",
-            "A column across is a stride of 8, so a word across is 8 times the elements in a word.",
-            "For 16 bits it is `((4,8),(2,2)):((16,1),(8,64))`.",
-        ),
-        judge=judge_layout_of_b,
-        mistakes=[("(next_word, 1), (8, 4 * next_word)", "(2 * next_word, 1), (8, next_word)")],
-    ),
-    cuda_exercise(
-        "and_tile",
-        title="Feed the MMA",
-        task="""This kernel passes a test on matrices of ones, and fails on real data. Repair how it
-            loads its fragments. [mma.cuh](../kernels/common/mma.cuh) says who holds what.""",
-        hints=(
-            "Two registers of A have changed places. `a[1]` is eight rows below `a[0]`.",
-            "`b[0]` must hold the same words of K as `a[0]`, and `b[1]` the same as `a[2]`.",
-        ),
-        judge=judge_and_tile,
-        mistakes=[
-            (
-                "B[group][member], B[group][member + 4]",
-                "B[group][2 * member], B[group][2 * member + 1]",
-            )
-        ],
-    ),
-    cuda_exercise(
-        "load_fragment",
-        title="Point ldmatrix at its rows",
-        task="""One `ldmatrix` can fill all four registers of A, if each lane points at the right 16
-            bytes. Correct `row` and `half`.""",
-        hints=(
-            "Lanes 0 to 7 name the eight rows that fill `a[0]`, lanes 8 to 15 those of `a[1]`.",
-            "`a[0]` and `a[1]` are the first halves of rows 0 to 15; the others are the second.",
-        ),
-        judge=judge_load_fragment,
-        mistakes=[
-            ("lane % 16, half = lane / 16", "lane % 8 + 8 * (lane / 16), half = lane / 8 % 2"),
-            ("swizzle<1, 0, 3>", ""),
-        ],
-    ),
+    judge=judge_load_fragment,
+    mistakes=[
+        ("lane % 16, half = lane / 16", "lane % 8 + 8 * (lane / 16), half = lane / 8 % 2"),
+        ("swizzle<1, 0, 3>", ""),
+    ],
 )
+
+
+EXERCISES = (HOLDER_OF, LAYOUT_OF_B, AND_TILE, LOAD_FRAGMENT)

@@ -22,6 +22,20 @@ def judge_dot_from_and(attempt: Attempt) -> None:
         attempt.expect(got, (2 * a - 1) @ (2 * b - 1))
 
 
+DOT_FROM_AND = python_exercise(
+    dot_from_and,
+    title="A dot product from one AND",
+    task="""You know how many ones each of two rows has, and in how many places `both` have
+        one. Find their dot product as rows of +1 and -1.""",
+    hints=(
+        "First count the places that differ: the ones add up to `differ + 2 * both`.",
+        "A place that agrees adds 1, and one that differs takes 1 away. There are `k` in all.",
+    ),
+    judge=judge_dot_from_and,
+    mistakes=[("2 * both", "both"), ("k - 2", "(k + 31) // 32 * 32 - 2")],
+)
+
+
 def judge_hamming(attempt: Attempt) -> None:
     for k in (1, 5, 32, 33, 100, 1024, 2048, 2500):
         count, words = 4, ceil_div(k, 32)
@@ -36,6 +50,48 @@ def judge_hamming(attempt: Attempt) -> None:
             attempt.expect_sectors(run, most=count * (2 * words // 8 + 1))
 
 
+HAMMING = cuda_exercise(
+    "hamming",
+    title="Hamming distances, a warp to a row",
+    task="""Count the bits in which each row differs from the query, with coalesced loads. The
+        last word's bits beyond `k` hold rubbish, and must not count.""",
+    cell="""%%cuda
+#include "common/packed.cuh"
+
+// A block of one warp for each row. A row has k bits, and starts on a new word.
+__global__ void hamming(const uint32_t* query, const uint32_t* rows, int* distances, int k) {
+  const int words = ceil_div(k, 32), lane = threadIdx.x;
+  const uint32_t* row = rows + blockIdx.x * words;
+
+  int differ = 0;
+#ifdef SOLUTION
+  for (int word = lane; word < words; word += WARP_SIZE) {
+    differ += __popc((query[word] ^ row[word]) & low_bits(k - 32 * word));
+  }
+#else
+  // Count this lane's share of the bits that differ.
+#endif
+
+  // Add up the lanes' counts.
+  for (int distance = 16; distance >= 1; distance /= 2) {
+    differ += __shfl_xor_sync(ALL_LANES, differ, distance);
+  }
+  if (lane == 0) distances[blockIdx.x] = differ;
+}
+""",
+    hints=(
+        "`__popc(x ^ y)` counts the bits that differ in one word.",
+        "Lane `l` takes words `l`, `l + 32`, and so on, so that neighbours read neighbours.",
+        "`low_bits(k - 32 * word)` masks the bits that count. From 32 up it gives all ones.",
+    ),
+    judge=judge_hamming,
+    mistakes=[
+        (" & low_bits(k - 32 * word)", ""),
+        ("lane; word < words; word += WARP_SIZE", "0; lane == 0 && word < words; ++word"),
+    ],
+)
+
+
 def judge_xor_by_and(attempt: Attempt) -> None:
     for steps in (1, 2, 5):
         a, b = np.split(attempt.rng.integers(0, 2**32, (24, 8 * steps), np.uint32), [16])
@@ -45,45 +101,40 @@ def judge_xor_by_and(attempt: Attempt) -> None:
         attempt.expect_instruction("and.popc", instead_of="xor.popc")
 
 
-EXERCISES = (
-    python_exercise(
-        dot_from_and,
-        title="A dot product from one AND",
-        task="""You know how many ones each of two rows has, and in how many places `both` have
-            one. Find their dot product as rows of +1 and -1.""",
-        hints=(
-            "First count the places that differ: the ones add up to `differ + 2 * both`.",
-            "A place that agrees adds 1, and one that differs takes 1 away. There are `k` in all.",
-        ),
-        judge=judge_dot_from_and,
-        mistakes=[("2 * both", "both"), ("k - 2", "(k + 31) // 32 * 32 - 2")],
+XOR_BY_AND = cuda_exercise(
+    "xor_by_and",
+    title="XOR without the XOR instruction",
+    task="""This kernel is right, but uses the instruction that an H100 lacks. Get the same
+        counts from `mma_and_popc`.""",
+    cell="""%%cuda
+#include "common/mma.cuh"
+
+// One warp. A and B hold each lane's fragments, for each step of 256 bits along K.
+__global__ void xor_by_and(const uint32_t (*A)[32][4], const uint32_t (*B)[32][2], int (*C)[4],
+                           int steps) {
+  int c[4] = {};
+  for (int step = 0; step < steps; ++step) {
+    const auto& a = A[step][lane_id()];
+    const auto& b = B[step][lane_id()];
+#ifdef SOLUTION
+    const uint32_t not_a[4] = {~a[0], ~a[1], ~a[2], ~a[3]};
+    const uint32_t not_b[2] = {~b[0], ~b[1]};
+    mma_and_popc(c, a, not_b);
+    mma_and_popc(c, not_a, b);
+#else
+    mma_xor_popc(c, a, b);
+#endif
+  }
+  for (int i = 0; i < 4; ++i) C[lane_id()][i] = c[i];
+}
+""",
+    hints=(
+        "Two bits differ if the first is 1 and the second 0, or the other way round.",
+        "`~` inverts a whole register. Two MMAs can add into the same `c`.",
     ),
-    cuda_exercise(
-        "hamming",
-        title="Hamming distances, a warp to a row",
-        task="""Count the bits in which each row differs from the query, with coalesced loads. The
-            last word's bits beyond `k` hold rubbish, and must not count.""",
-        hints=(
-            "`__popc(x ^ y)` counts the bits that differ in one word.",
-            "Lane `l` takes words `l`, `l + 32`, and so on, so that neighbours read neighbours.",
-            "`low_bits(k - 32 * word)` masks the bits that count. From 32 up it gives all ones.",
-        ),
-        judge=judge_hamming,
-        mistakes=[
-            (" & low_bits(k - 32 * word)", ""),
-            ("lane; word < words; word += WARP_SIZE", "0; lane == 0 && word < words; ++word"),
-        ],
-    ),
-    cuda_exercise(
-        "xor_by_and",
-        title="XOR without the XOR instruction",
-        task="""This kernel is right, but uses the instruction that an H100 lacks. Get the same
-            counts from `mma_and_popc`.""",
-        hints=(
-            "Two bits differ if the first is 1 and the second 0, or the other way round.",
-            "`~` inverts a whole register. Two MMAs can add into the same `c`.",
-        ),
-        judge=judge_xor_by_and,
-        mistakes=[("    mma_and_popc(c, not_a, b);\n", ""), ("~", "!")],
-    ),
+    judge=judge_xor_by_and,
+    mistakes=[("    mma_and_popc(c, not_a, b);\n", ""), ("~", "!")],
 )
+
+
+EXERCISES = (DOT_FROM_AND, HAMMING, XOR_BY_AND)

@@ -26,6 +26,20 @@ def judge_decode_e4m3(attempt: Attempt) -> None:
         attempt.expect(attempt.call(code=code), wanted, drawn=fields)
 
 
+DECODE_E4M3 = python_exercise(
+    decode_e4m3,
+    title="Decode E4M3",
+    task="Turn a code into its value, without `lk.decode`. All 256 codes are checked.",
+    hints=(
+        "From the top: one sign bit, four exponent bits with a bias of 7, three mantissa bits.",
+        "An exponent field of 0 has no leading 1, and the same power of two as a field of 1.",
+        "There is no infinity. Only the codes with all seven low bits set are NaN.",
+    ),
+    judge=judge_decode_e4m3,
+    mistakes=[("2.0**-6", "2.0**-7"), (" and mantissa == 7", "")],
+)
+
+
 def stalls_at(mantissa_bits: int) -> int:
     """Where a running sum of ones stops growing, when rounded to nearest-even."""
     return 2 ** (mantissa_bits + 1)
@@ -40,6 +54,19 @@ def judge_stalls_at(attempt: Attempt) -> None:
     attempt.expect(attempt.call(mantissa_bits=10), np.ones(4096, np.float16).cumsum()[-1])
 
 
+STALLS_AT = python_exercise(
+    stalls_at,
+    title="Predict the stall",
+    task="A sum of ones stalls at 16 in E4M3. Where does it stall with other mantissas?",
+    hints=(
+        "From `2**e` to `2**(e + 1)`, values are `2**(e - mantissa_bits)` apart.",
+        "Once they are 2 apart, adding 1 is a tie, and the power of two has the even code.",
+    ),
+    judge=judge_stalls_at,
+    mistakes=[("(mantissa_bits + 1)", "mantissa_bits")],
+)
+
+
 def judge_round_to_e5m2(attempt: Attempt) -> None:
     def try_on(case: str, halves: np.ndarray) -> None:
         n, codes = len(halves), blank(len(halves), np.uint8)
@@ -50,6 +77,36 @@ def judge_round_to_e5m2(attempt: Attempt) -> None:
         try_on(f"the half {float(value):g} ({value.view(np.uint16):#06x})", np.array([value]))
     every_half = np.arange(2**16, dtype=np.uint16).view(np.float16)
     try_on("every finite half, in order of its bits", every_half[np.isfinite(every_half)])
+
+
+ROUND_TO_E5M2 = cuda_exercise(
+    "round_to_e5m2",
+    title="Round a half to E5M2",
+    task="""E5M2 is a half's top byte, so this kernel rounds toward zero. Make it round to
+        nearest-even, with integer operations. What is too large becomes infinity.""",
+    cell="""%%cuda
+#include "common/types.cuh"
+
+// One thread for each of n finite halves, given as their bits.
+__global__ void round_to_e5m2(const uint16_t* halves, uint8_t* codes, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+  const uint32_t bits = halves[i];
+#ifdef SOLUTION
+  const uint32_t is_odd = (bits >> 8) & 1;
+  codes[i] = (bits + 0x7f + is_odd) >> 8;
+#else
+  codes[i] = bits >> 8;
+#endif
+}
+""",
+    hints=(
+        "Add something before the shift, so that a low byte above `0x80` carries.",
+        "A low byte of exactly `0x80` is a tie. It should carry only if the code is odd.",
+    ),
+    judge=judge_round_to_e5m2,
+    mistakes=[("0x7f + is_odd", "0x80"), ("0x7f + is_odd", "0x7f")],
+)
 
 
 def judge_relu_fp8(attempt: Attempt) -> None:
@@ -64,52 +121,37 @@ def judge_relu_fp8(attempt: Attempt) -> None:
             attempt.expect_width(run, op, width_bytes=4)
 
 
-EXERCISES = (
-    python_exercise(
-        decode_e4m3,
-        title="Decode E4M3",
-        task="Turn a code into its value, without `lk.decode`. All 256 codes are checked.",
-        hints=(
-            "From the top: one sign bit, four exponent bits with a bias of 7, three mantissa bits.",
-            "An exponent field of 0 has no leading 1, and the same power of two as a field of 1.",
-            "There is no infinity. Only the codes with all seven low bits set are NaN.",
-        ),
-        judge=judge_decode_e4m3,
-        mistakes=[("2.0**-6", "2.0**-7"), (" and mantissa == 7", "")],
+RELU_FP8 = cuda_exercise(
+    "relu_fp8",
+    title="Four at a time",
+    task="""This kernel sets each code whose sign bit is 1 to zero, a byte at a time. Make it
+        load and store whole words. Can you treat all four lanes at once?""",
+    cell="""%%cuda
+#include "common/types.cuh"
+
+// One thread for each of n words. A word holds four FP8 codes.
+__global__ void relu_fp8(uint32_t* words, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+#ifdef SOLUTION
+  const uint32_t word = words[i];
+  const uint32_t signs = (word >> 7) & 0x01010101;
+  words[i] = word & ~(signs * 0xff);
+#else
+  uint8_t* codes = reinterpret_cast<uint8_t*>(words + i);
+  for (int lane = 0; lane < 4; ++lane) {
+    if (codes[lane] & 0x80) codes[lane] = 0;
+  }
+#endif
+}
+""",
+    hints=(
+        "`(word >> 7) & 0x01010101` has a 1 in each byte that is negative.",
+        "Multiply that by `0xff`, and each 1 fills its own byte. That is a mask.",
     ),
-    python_exercise(
-        stalls_at,
-        title="Predict the stall",
-        task="A sum of ones stalls at 16 in E4M3. Where does it stall with other mantissas?",
-        hints=(
-            "From `2**e` to `2**(e + 1)`, values are `2**(e - mantissa_bits)` apart.",
-            "Once they are 2 apart, adding 1 is a tie, and the power of two has the even code.",
-        ),
-        judge=judge_stalls_at,
-        mistakes=[("(mantissa_bits + 1)", "mantissa_bits")],
-    ),
-    cuda_exercise(
-        "round_to_e5m2",
-        title="Round a half to E5M2",
-        task="""E5M2 is a half's top byte, so this kernel rounds toward zero. Make it round to
-            nearest-even, with integer operations. What is too large becomes infinity.""",
-        hints=(
-            "Add something before the shift, so that a low byte above `0x80` carries.",
-            "A low byte of exactly `0x80` is a tie. It should carry only if the code is odd.",
-        ),
-        judge=judge_round_to_e5m2,
-        mistakes=[("0x7f + is_odd", "0x80"), ("0x7f + is_odd", "0x7f")],
-    ),
-    cuda_exercise(
-        "relu_fp8",
-        title="Four at a time",
-        task="""This kernel sets each code whose sign bit is 1 to zero, a byte at a time. Make it
-            load and store whole words. Can you treat all four lanes at once?""",
-        hints=(
-            "`(word >> 7) & 0x01010101` has a 1 in each byte that is negative.",
-            "Multiply that by `0xff`, and each 1 fills its own byte. That is a mask.",
-        ),
-        judge=judge_relu_fp8,
-        mistakes=[("signs * 0xff", "signs << 7"), ("0x01010101", "1")],
-    ),
+    judge=judge_relu_fp8,
+    mistakes=[("signs * 0xff", "signs << 7"), ("0x01010101", "1")],
 )
+
+
+EXERCISES = (DECODE_E4M3, STALLS_AT, ROUND_TO_E5M2, RELU_FP8)

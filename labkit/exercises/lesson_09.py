@@ -26,6 +26,19 @@ def judge_stuck_at(attempt: Attempt) -> None:
         attempt.expect(attempt.call(product=product), fast_dot(np.full(k, product), np.ones(k)))
 
 
+STUCK_AT = python_exercise(
+    stuck_at,
+    title="Predict where the sum sticks",
+    task="Ones stick at 16,384. Where does the fast sum stick if each product is 0.25, or 8?",
+    hints=(
+        "Each term is cut to a multiple of 2^(E - 13), where E is the sum's exponent.",
+        "A product is lost once that step is twice its size. So only the ratio matters.",
+    ),
+    judge=judge_stuck_at,
+    mistakes=[("2**14", "2**13"), ("product * ", "")],
+)
+
+
 def tensor_core_sum(products: np.ndarray) -> float:
     """One instruction's sum of up to 32 products, none of them zero, starting from 0."""
 
@@ -48,6 +61,21 @@ def judge_tensor_core_sum(attempt: Attempt) -> None:
         attempt.expect(attempt.call(products=a * b), fast_dot(a, b))
 
 
+TENSOR_CORE_SUM = python_exercise(
+    tensor_core_sum,
+    title="Model the accumulator",
+    task="""Write the three steps from "The smallest case". Your model is compared with
+        labkit's, bit for bit.""",
+    hints=(
+        "The exponent of `x` is `np.floor(np.log2(abs(x)))`.",
+        "`np.trunc(x / step) * step` cuts toward zero. `np.floor` is wrong for negative terms.",
+        "The total can outgrow its largest term, so cut it again, by its own exponent.",
+    ),
+    judge=judge_tensor_core_sum,
+    mistakes=[("np.trunc", "np.floor"), ("cut(total, abs(total))", "total")],
+)
+
+
 def judge_scaled_tile(attempt: Attempt) -> None:
     for steps in (1, 4, 5, 8, 14):
         # Small whole numbers and powers of two: every order of summing gives the same floats.
@@ -61,42 +89,45 @@ def judge_scaled_tile(attempt: Attempt) -> None:
     attempt.expect_instruction("mma.sync")
 
 
-EXERCISES = (
-    python_exercise(
-        stuck_at,
-        title="Predict where the sum sticks",
-        task="Ones stick at 16,384. Where does the fast sum stick if each product is 0.25, or 8?",
-        hints=(
-            "Each term is cut to a multiple of 2^(E - 13), where E is the sum's exponent.",
-            "A product is lost once that step is twice its size. So only the ratio matters.",
-        ),
-        judge=judge_stuck_at,
-        mistakes=[("2**14", "2**13"), ("product * ", "")],
+SCALED_TILE = cuda_exercise(
+    "scaled_tile",
+    title="Promote, and scale each block",
+    task="""This kernel keeps one sum in the tensor cores, so it can apply only one scale. Make
+        it restart the sum for each block of 128 values, and add each piece, times its own
+        scale, in float32.""",
+    cell="""%%cuda
+#define A_FORMAT e4m3
+#define B_FORMAT e4m3
+#include "common/mma.cuh"
+
+// One warp. A and B hold each lane's fragments, for each step of 32 values along K.
+// Each block of four steps has one scale. The last block may be shorter.
+__global__ void scaled_tile(const uint32_t (*A)[32][4], const uint32_t (*B)[32][2],
+                            const float* scales, float (*C)[4], int steps) {
+  const int lane = lane_id();
+  float total[4] = {};
+#ifdef SOLUTION
+  for (int first = 0; first < steps; first += 4) {
+    float piece[4] = {};
+    for (int step = first; step < min(first + 4, steps); ++step) {
+      mma_fp8(piece, A[step][lane], B[step][lane]);
+    }
+    for (int i = 0; i < 4; ++i) total[i] += scales[first / 4] * piece[i];
+  }
+  for (int i = 0; i < 4; ++i) C[lane][i] = total[i];
+#else
+  for (int step = 0; step < steps; ++step) mma_fp8(total, A[step][lane], B[step][lane]);
+  for (int i = 0; i < 4; ++i) C[lane][i] = scales[0] * total[i];
+#endif
+}
+""",
+    hints=(
+        "Keep two sets of four floats: the MMA adds into one, and the other holds the total.",
+        "After four steps, or the last, add `scale * piece` to the total, and zero the piece.",
     ),
-    python_exercise(
-        tensor_core_sum,
-        title="Model the accumulator",
-        task="""Write the three steps from "The smallest case". Your model is compared with
-            labkit's, bit for bit.""",
-        hints=(
-            "The exponent of `x` is `np.floor(np.log2(abs(x)))`.",
-            "`np.trunc(x / step) * step` cuts toward zero. `np.floor` is wrong for negative terms.",
-            "The total can outgrow its largest term, so cut it again, by its own exponent.",
-        ),
-        judge=judge_tensor_core_sum,
-        mistakes=[("np.trunc", "np.floor"), ("cut(total, abs(total))", "total")],
-    ),
-    cuda_exercise(
-        "scaled_tile",
-        title="Promote, and scale each block",
-        task="""This kernel keeps one sum in the tensor cores, so it can apply only one scale. Make
-            it restart the sum for each block of 128 values, and add each piece, times its own
-            scale, in float32.""",
-        hints=(
-            "Keep two sets of four floats: the MMA adds into one, and the other holds the total.",
-            "After four steps, or the last, add `scale * piece` to the total, and zero the piece.",
-        ),
-        judge=judge_scaled_tile,
-        mistakes=[("min(first + 4, steps)", "first + 4"), ("total[i] +=", "total[i] =")],
-    ),
+    judge=judge_scaled_tile,
+    mistakes=[("min(first + 4, steps)", "first + 4"), ("total[i] +=", "total[i] =")],
 )
+
+
+EXERCISES = (STUCK_AT, TENSOR_CORE_SUM, SCALED_TILE)

@@ -35,6 +35,43 @@ def judge_ragged_distances(attempt: Attempt) -> None:
         attempt.expect(out, distances, "out")
 
 
+RAGGED_DISTANCES = cuda_exercise(
+    "ragged_distances",
+    title="Take any K",
+    task="""Step 1 needs rows of whole words. This kernel uses `load_32_bits` from
+        `common/packed.cuh`, which reads from any bit. It is still wrong unless K is a multiple
+        of 32. Repair it.""",
+    cell="""%%cuda
+#include "common/packed.cuh"
+
+// One thread for each result. Rows of k bits follow each other with no gap, as lk.pack lays them.
+__global__ void ragged_distances(const uint8_t* a, const uint8_t* b, int* out, int m, int n,
+                                 int k) {
+  const int row = blockIdx.y, col = blockIdx.x * WARP_SIZE + threadIdx.x;
+  if (col >= n) return;
+
+  int distance = 0;
+  for (int bit = 0; bit < k; bit += 32) {
+    const uint32_t a_word = load_32_bits(a, ceil_div(m * k, 8), row * k + bit);
+    const uint32_t b_word = load_32_bits(b, ceil_div(n * k, 8), col * k + bit);
+#ifdef SOLUTION
+    distance += __popc((a_word ^ b_word) & low_bits(k - bit));
+#else
+    distance += __popc(a_word ^ b_word);
+#endif
+  }
+  out[row * n + col] = distance;
+}
+""",
+    hints=(
+        "The last word of a row runs on into the next row.",
+        "`low_bits(count)`, from the same header, is a mask. How many bits are left at `bit`?",
+    ),
+    judge=judge_ragged_distances,
+    mistakes=[("low_bits(k - bit)", "low_bits(k % 32)"), ("low_bits(k - bit)", "low_bits(k)")],
+)
+
+
 def judge_fused_tiled(attempt: Attempt) -> None:
     for case, a, b, distances in _problems(attempt):
         (m, n), k = distances.shape, a.shape[1]
@@ -44,6 +81,53 @@ def judge_fused_tiled(attempt: Attempt) -> None:
         run = attempt.simulate(case, (ceil_div(n, 32), ceil_div(m, 8)), (32, 8), args)
         attempt.expect(out, wanted, "out", in_hex=True)
         attempt.expect_no_conflicts(run)
+
+
+FUSED_TILED = cuda_exercise(
+    "fused_tiled",
+    title="Share the rows of B",
+    task="""In step 2, each lane reads its own row of B from global memory. Here a block loads
+        those rows once, side by side, into shared memory. Make it safe for long rows, and free
+        of bank conflicts.""",
+    cell="""%%cuda
+#include "common/types.cuh"
+
+// Step 2, with 32 rows of B staged in shared memory. A block is 32 x 8 threads.
+__global__ void fused_tiled(const uint32_t* a, const uint32_t* b, uint32_t* out, int m, int n,
+                            int words, int threshold) {
+#ifdef SOLUTION
+  __shared__ uint32_t tile[32][33];
+#else
+  __shared__ uint32_t tile[32][32];
+#endif
+  const int lane = threadIdx.x, first_col = blockIdx.x * 32, row = blockIdx.y * 8 + threadIdx.y;
+
+  int distance = 0;
+  for (int first = 0; first < words; first += 32) {
+    for (int i = threadIdx.y; i < 32; i += 8) {
+      const bool inside = first_col + i < n && first + lane < words;
+      tile[i][lane] = inside ? b[(first_col + i) * words + first + lane] : 0;
+    }
+    __syncthreads();  // the tile is whole before anyone reads it
+    for (int word = first; row < m && word < min(first + 32, words); ++word) {
+      distance += __popc(a[row * words + word] ^ tile[lane][word - first]);
+    }
+#ifdef SOLUTION
+    __syncthreads();  // everyone has read it before it is overwritten
+#endif
+  }
+
+  const uint32_t bits = __ballot_sync(ALL_LANES, first_col + lane < n && distance >= threshold);
+  if (lane == 0 && row < m) out[row * gridDim.x + blockIdx.x] = bits;
+}
+""",
+    hints=(
+        "With more than 32 words, one warp can refill the tile while another still reads it.",
+        "The lanes read a column of the tile. Pad its rows by a word, or swizzle it.",
+    ),
+    judge=judge_fused_tiled,
+    mistakes=[("[32][33]", "[32][34]"), ("__syncthreads();  // everyone", "// everyone")],
+)
 
 
 def judge_fused_and(attempt: Attempt) -> None:
@@ -58,6 +142,67 @@ def judge_fused_and(attempt: Attempt) -> None:
     attempt.expect_instruction("b1.s32.and.popc")
 
 
+FUSED_AND = cuda_exercise(
+    "fused_and",
+    title="Use the instruction that Hopper has",
+    task="""An H100 only imitates the XOR instruction, so this kernel counts with AND. Change
+        its ending, so that it gives the same bits as step 3.""",
+    cell="""%%cuda
+#include "common/mma.cuh"
+
+__device__ uint32_t word_at(const uint32_t* matrix, int rows, int words, int row, int word) {
+  return row < rows && word < words ? matrix[row * words + word] : 0;
+}
+
+// Step 3, with the AND instruction. a_ones and b_ones hold each row's count of ones.
+__global__ void fused_and(const uint32_t* a, const uint32_t* b, const int* a_ones,
+                          const int* b_ones, uint32_t* out, int m, int n, int words,
+                          int threshold) {
+  const int top = blockIdx.y * MMA_M + lane_group(), first_col = blockIdx.x * 32;
+  int both[4][4] = {};
+  for (int first = 0; first < words; first += 8) {
+    const int word = first + lane_member();
+    const uint32_t a_fragment[4] = {
+        word_at(a, m, words, top, word), word_at(a, m, words, top + 8, word),
+        word_at(a, m, words, top, word + 4), word_at(a, m, words, top + 8, word + 4)};
+    for (int j = 0; j < 4; ++j) {
+      const int col = first_col + j * MMA_N + lane_group();
+      const uint32_t b_fragment[2] = {word_at(b, n, words, col, word),
+                                      word_at(b, n, words, col, word + 4)};
+      mma_and_popc(both[j], a_fragment, b_fragment);
+    }
+  }
+
+  for (int half = 0; half < 2; ++half) {
+    const int row = top + 8 * half;
+    uint32_t bits = 0;
+    for (int j = 0; j < 4; ++j) {
+      for (int i = 0; i < 2; ++i) {
+        const int bit = j * MMA_N + 2 * lane_member() + i, col = first_col + bit;
+        if (row >= m || col >= n) continue;
+#ifdef SOLUTION
+        const int distance = a_ones[row] + b_ones[col] - 2 * both[j][2 * half + i];
+#else
+        const int distance = both[j][2 * half + i];
+#endif
+        if (distance >= threshold) bits |= 1u << bit;
+      }
+    }
+    bits |= __shfl_xor_sync(ALL_LANES, bits, 1);
+    bits |= __shfl_xor_sync(ALL_LANES, bits, 2);
+    if (lane_member() == 0 && row < m) out[row * gridDim.x + blockIdx.x] = bits;
+  }
+}
+""",
+    hints=(
+        "`both` counts the places where both rows have a 1. That is not yet a distance.",
+        "The ones of two rows add up to `distance + 2 * both`.",
+    ),
+    judge=judge_fused_and,
+    mistakes=[("- 2 * both", "- both"), ("b_ones[col]", "b_ones[bit]")],
+)
+
+
 def judge_nearest_row(attempt: Attempt) -> None:
     for case, a, b, distances in _problems(attempt, (*_SHAPES[:3], (40, 101, 64))):
         nearest = blank(len(a), np.int32)
@@ -66,55 +211,40 @@ def judge_nearest_row(attempt: Attempt) -> None:
         attempt.expect(nearest, distances.argmin(axis=1), "nearest")
 
 
-EXERCISES = (
-    cuda_exercise(
-        "ragged_distances",
-        title="Take any K",
-        task="""Step 1 needs rows of whole words. This kernel uses `load_32_bits` from
-            `common/packed.cuh`, which reads from any bit. It is still wrong unless K is a multiple
-            of 32. Repair it.""",
-        hints=(
-            "The last word of a row runs on into the next row.",
-            "`low_bits(count)`, from the same header, is a mask. How many bits are left at `bit`?",
-        ),
-        judge=judge_ragged_distances,
-        mistakes=[("low_bits(k - bit)", "low_bits(k % 32)"), ("low_bits(k - bit)", "low_bits(k)")],
+NEAREST_ROW = cuda_exercise(
+    "nearest_row",
+    title="Fuse the search",
+    task="""For each row of A, write only the number of the nearest row of B; in a tie, the
+        first. Each lane already finds the best of its own rows, but only lane 0 is heard.""",
+    cell="""%%cuda
+#include "common/types.cuh"
+
+// One warp for each row of A. B has at most 65,536 rows, of fewer than 32,768 bits.
+__global__ void nearest_row(const uint32_t* a, const uint32_t* b, int* nearest, int n,
+                            int words) {
+  const int row = blockIdx.x, lane = threadIdx.x;
+
+  int best = 0x7fffffff;  // a distance in the upper half, and its row of B in the lower
+  for (int col = lane; col < n; col += WARP_SIZE) {
+    int distance = 0;
+    for (int word = 0; word < words; ++word) {
+      distance += __popc(a[row * words + word] ^ b[col * words + word]);
+    }
+    best = min(best, distance << 16 | col);
+  }
+#ifdef SOLUTION
+  for (int gap = 16; gap > 0; gap /= 2) best = min(best, __shfl_xor_sync(ALL_LANES, best, gap));
+#endif
+  if (lane == 0) nearest[row] = best & 0xffff;
+}
+""",
+    hints=(
+        "`__shfl_xor_sync(ALL_LANES, best, gap)` gives the `best` of lane `lane ^ gap`.",
+        "Take the minimum with gaps of 16, 8, 4, 2 and 1. The packed key settles ties.",
     ),
-    cuda_exercise(
-        "fused_tiled",
-        title="Share the rows of B",
-        task="""In step 2, each lane reads its own row of B from global memory. Here a block loads
-            those rows once, side by side, into shared memory. Make it safe for long rows, and free
-            of bank conflicts.""",
-        hints=(
-            "With more than 32 words, one warp can refill the tile while another still reads it.",
-            "The lanes read a column of the tile. Pad its rows by a word, or swizzle it.",
-        ),
-        judge=judge_fused_tiled,
-        mistakes=[("[32][33]", "[32][34]"), ("__syncthreads();  // everyone", "// everyone")],
-    ),
-    cuda_exercise(
-        "fused_and",
-        title="Use the instruction that Hopper has",
-        task="""An H100 only imitates the XOR instruction, so this kernel counts with AND. Change
-            its ending, so that it gives the same bits as step 3.""",
-        hints=(
-            "`both` counts the places where both rows have a 1. That is not yet a distance.",
-            "The ones of two rows add up to `distance + 2 * both`.",
-        ),
-        judge=judge_fused_and,
-        mistakes=[("- 2 * both", "- both"), ("b_ones[col]", "b_ones[bit]")],
-    ),
-    cuda_exercise(
-        "nearest_row",
-        title="Fuse the search",
-        task="""For each row of A, write only the number of the nearest row of B; in a tie, the
-            first. Each lane already finds the best of its own rows, but only lane 0 is heard.""",
-        hints=(
-            "`__shfl_xor_sync(ALL_LANES, best, gap)` gives the `best` of lane `lane ^ gap`.",
-            "Take the minimum with gaps of 16, 8, 4, 2 and 1. The packed key settles ties.",
-        ),
-        judge=judge_nearest_row,
-        mistakes=[("gap = 16", "gap = 8"), ("gap > 0", "gap > 1")],
-    ),
+    judge=judge_nearest_row,
+    mistakes=[("gap = 16", "gap = 8"), ("gap > 0", "gap > 1")],
 )
+
+
+EXERCISES = (RAGGED_DISTANCES, FUSED_TILED, FUSED_AND, NEAREST_ROW)
