@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 
+from labkit.cell_history import HISTORY
 from labkit.cuda import Kernel, nvrtc_available
 from labkit.cuda.compiler import NVRTC_FIX
 from labkit.errors import CompileError, LabkitError
@@ -51,6 +52,11 @@ def kernels_in_cell(options: str, body: str) -> dict[str, Kernel]:
     return {name: Kernel(source, name, defines=defines) for name in names}
 
 
+def cell_of(kernel: Kernel) -> str:
+    """The text of the cell that `kernels_in_cell` made it from, but for the options."""
+    return kernel.source.text.removeprefix("// ")
+
+
 def in_cell_terms(error: object) -> str:
     """A message of the compiler or the simulator, with places in the cell called by line."""
     message = str(error).replace("kernel.cu did not compile", "The cell did not compile")
@@ -79,13 +85,14 @@ def cuda(options: str, body: str) -> None:
 
 
 def register_magic() -> None:
-    """Add `%%cuda` to the running notebook, if there is one."""
+    """Add `%%cuda` to the running notebook, if there is one, and follow its cells."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None:
         from IPython.core.magic import no_var_expand
 
         # Otherwise IPython would paste Python's variables into a macro's braces.
         shell.register_magic_function(no_var_expand(cuda), "cell")
+        HISTORY.follow(shell)
 
 
 def _compile(kernel: Kernel) -> None:

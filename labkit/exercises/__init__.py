@@ -4,6 +4,7 @@ Each lesson has a module here, lesson_NN.py, with a tuple `EXERCISES`.
 """
 
 import importlib
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -11,10 +12,12 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
+from labkit.cell_history import HISTORY
 from labkit.cuda import Kernel
 from labkit.errors import LabkitError
 from labkit.exercises.exercise import Exercise
 from labkit.exercises.verdict import Verdict
+from labkit.magic import cell_of
 
 __all__ = ["Exercise", "Verdict", "by_lesson", "check", "task"]
 
@@ -52,4 +55,16 @@ def check(name: str, answer: Callable[..., Any] | Kernel | None = None) -> Verdi
     exercise = task(name)
     if answer is None:
         answer = getattr(sys.modules["__main__"], name, None)
+        if _is_left_over(answer):
+            return exercise.not_found("The cell that defined it has been changed or deleted. ")
     return exercise.check(answer)
+
+
+def _is_left_over(answer: Any) -> bool:
+    """Whether it comes from a cell that no longer defines it."""
+    if isinstance(answer, Kernel):
+        return HISTORY.has_lost(cell_of(answer))
+    try:
+        return HISTORY.has_lost(inspect.getsource(answer))
+    except (OSError, TypeError):  # it has no source, so no cell made it
+        return False

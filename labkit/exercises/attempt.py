@@ -1,9 +1,13 @@
 """`Attempt`: the tools with which an exercise's judge tries an answer."""
 
 import copy
+import inspect
 import reprlib
+import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,6 +25,9 @@ _SEED = 0
 _POISON_BYTE = 0xA5
 _BUDGET_INSTRUCTIONS = 20_000  # a thread; an endless loop should not keep a learner waiting
 
+# A thread may move this many times the bytes of the solution's busiest, and a few vectors more.
+_BUSIEST_FACTOR, _BUSIEST_SPARE_BYTES = 4, 64
+
 
 class Stop(Exception):
     """Ends a check early, with its verdict."""
@@ -36,17 +43,29 @@ def blank(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     return array
 
 
+def busiest_thread_bytes(run: Simulation) -> int:
+    """The most bytes that any one thread moved, in global and shared memory together."""
+    warps = max((int(site.warps.max()) + 1 for site in run.trace), default=1)
+    moved = np.zeros((warps, 32), np.int64)  # by warp and lane
+    for site in run.trace:
+        np.add.at(moved, site.warps, site.width * (site.addresses >= 0))
+    return int(moved.max())
+
+
 class Attempt:
     """A judge runs cases from the smallest up, so the first to fail is the smallest counterexample.
 
     A wrong result ends the check. Too high a cost is told only if every result is right.
     """
 
-    def __init__(self, name: str, answer: Any) -> None:
+    def __init__(self, name: str, answer: Any, without: Sequence[Callable[..., Any]] = ()) -> None:
         self.rng = np.random.default_rng(_SEED)
         self.cases = 0
         self.overspent: Verdict | None = None
+        self.runs: list[tuple[str, Simulation]] = []  # each with its case
         self._name = name
+        self._without = without
+        self._advice = ""  # for a wrong result in this case
         self._answer = answer
         self._case = name
 
@@ -54,12 +73,16 @@ class Attempt:
         """Start a case: what a Python answer returns. It gets copies, which it may change."""
         listed = ", ".join(f"{name}={_brief(value)}" for name, value in arguments.items())
         self._start(f"{self._name}({listed})")
+        copies = copy.deepcopy(list(arguments.values()))
         try:
-            result = self._answer(*copy.deepcopy(list(arguments.values())))
+            with _calls_among(self._without) as borrowed:
+                result = self._answer(*copies)
         except (Exception, SystemExit) as error:
             _, *frames = traceback.extract_tb(error.__traceback__)  # the first is this one
             place = f"\nat line {frames[0].lineno}: {frames[0].line}" if frames else ""
             self.fail(f"raises {type(error).__name__}: {error}{place}")
+        if borrowed:
+            self.fail(f"calls `{borrowed[0]}`, but the task is to do without it.")
         if result is ...:
             message = "Replace the `...` with your answer, and run the cell again."
             raise Stop(Verdict("unattempted", message))
@@ -81,6 +104,7 @@ class Attempt:
     ) -> Simulation:
         """Start a case, described as in "n = 33". A fault or a race in the kernel fails it."""
         self._start(f"With {case}, {self._name}")
+        has_blank = any(isinstance(arg, np.ndarray) and _is_blank(arg) for arg in args)
         try:
             run = self._answer.simulate(grid, block, args, budget=_BUDGET_INSTRUCTIONS)
         except CompileError as error:
@@ -89,6 +113,9 @@ class Attempt:
             self.fail(f"stops. {in_cell_terms(error)}")
         if run.problems:
             self.fail(f"is not safe. {in_cell_terms(run.problems[0])}", run)
+        if has_blank and run.sites(space="global", op="atomic"):
+            self._advice = " The output starts as rubbish: set it before an atomic updates it."
+        self.runs.append((self._case, run))
         return run
 
     def expect(
@@ -119,12 +146,12 @@ class Attempt:
         index = tuple(np.argwhere(wrong)[0].tolist())
         place = f"{what or 'result'}{list(index)} = " if index else ""
         yours, right = spell(numbers[index], in_hex), spell(wanted[index], in_hex)
-        if numbers.itemsize > 1 and set(numbers[index].tobytes()) == {_POISON_BYTE}:
+        if numbers.itemsize > 1 and _is_blank(numbers[index]):
             yours = "nothing (it is never written)"
         pictures: list[object] = [] if drawn is None else [drawn]
         if wanted.ndim or not pictures:
             pictures.insert(0, draw_difference(numbers, wanted, wrong, in_hex))
-        self.fail(f"gives {place}{yours}, but should give {right}.", *pictures)
+        self.fail(f"gives {place}{yours}, but should give {right}.{self._advice}", *pictures)
 
     def expect_layout(self, got: Layout | SwizzledLayout, wanted: Any) -> None:
         """Fail unless `got` has these offsets: an array with an axis for each of its modes."""
@@ -156,10 +183,23 @@ class Attempt:
             costs = f"{run.shared_wavefronts} wavefronts, where {run.ideal_wavefronts} would do"
             self.overspend(f"takes {costs}.", run, run.request(space="shared"))
 
-    def expect_sectors(self, run: Simulation, most: int) -> None:
-        if run.global_sectors > most:
-            costs = f"{run.global_sectors} sectors of global memory, where {most} would do"
-            self.overspend(f"touches {costs}.", run, run.request(space="global"))
+    def expect_sectors(self, run: Simulation, most: int, op: str | None = None) -> None:
+        """Of all global accesses, or of only each "load" or "store"."""
+        sectors = sum(site.cost for site in run.sites(space="global", op=op))
+        if sectors > most:
+            costs = f"{sectors} sectors of global memory, where {most} would do"
+            verb = f"{op}s" if op else "touches"
+            self.overspend(f"{verb} {costs}.", run, run.request(space="global", op=op))
+
+    def expect_shared_work(self, busiest_bytes_of_solution: Sequence[int]) -> None:
+        """In no case so far may one thread do what the solution shares among many."""
+        for (case, run), enough in zip(self.runs, busiest_bytes_of_solution, strict=True):
+            busiest = busiest_thread_bytes(run)
+            if busiest > _BUSIEST_FACTOR * enough + _BUSIEST_SPARE_BYTES:
+                self._case = case
+                costs = f"one thread move {busiest:,} bytes, where {enough:,} would do"
+                self.overspend(f"has {costs}. Share the work among the threads.", run)
+                return
 
     def expect_width(
         self, run: Simulation, op: str, width_bytes: int, spare_bytes: int = 0
@@ -180,11 +220,36 @@ class Attempt:
             self.overspend(f"does not use {opcode}, but the task asks for it.")
 
     def _start(self, case: str) -> None:
-        self._case = case
+        self._case, self._advice = case, ""
         self.cases += 1
 
     def _verdict(self, status: Status, complaint: str, drawn: Sequence[object]) -> Verdict:
         return Verdict(status, f"{self._case} {complaint}", tuple(map(show, drawn)))
+
+
+@contextmanager
+def _calls_among(functions: Sequence[Callable[..., Any]]) -> Iterator[list[str]]:
+    """Lists those of the functions that get called, under whatever name."""
+    codes = {inspect.unwrap(function).__code__ for function in functions}
+    called: list[str] = []
+
+    def note(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and frame.f_code in codes:
+            called.append(frame.f_code.co_qualname.removesuffix(".__call__"))
+
+    if not codes:
+        yield called
+        return
+    before = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        yield called
+    finally:
+        sys.setprofile(before)
+
+
+def _is_blank(values: np.ndarray | np.generic) -> bool:
+    return set(values.tobytes()) == {_POISON_BYTE}
 
 
 def _as_numbers(value: Any) -> np.ndarray | None:

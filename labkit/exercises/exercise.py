@@ -3,21 +3,22 @@
 import ast
 import inspect
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any, Literal
 
 from labkit.cuda import Kernel, nvrtc_available
 from labkit.cuda.compiler import NVRTC_FIX
-from labkit.exercises.attempt import Attempt, Stop
+from labkit.exercises.attempt import Attempt, Stop, busiest_thread_bytes
 from labkit.exercises.verdict import Verdict
+from labkit.magic import cell_of, kernels_in_cell
 from labkit.viz import show
 
 Judge = Callable[[Attempt], None]
 Edit = tuple[str, str]  # (old, new), in the solution's text
 
-_KERNEL_DIR = Path(__file__).parent / "kernels"
 _CHOICE = re.compile(r"#ifdef SOLUTION\n(.*?)(?:#else\n(.*?))?#endif\n", re.DOTALL)
 
 
@@ -35,6 +36,7 @@ class Exercise:
     judge: Judge
     mistakes: Sequence[Edit]
     picture: Callable[[], object] | None = None  # gives what is drawn under the task
+    without: Sequence[Callable[..., Any]] = ()  # calls that would do the learner's work for them
 
     def check(self, answer: Any) -> Verdict:
         """Judge a function or a `Kernel`. A wrong answer raises nothing."""
@@ -42,21 +44,37 @@ class Exercise:
         if is_cuda and not nvrtc_available():
             return Verdict("unavailable", f"This exercise needs NVRTC. {NVRTC_FIX}")
         if not (isinstance(answer, Kernel) if is_cuda else callable(answer)):
-            cell = "%%cuda cell that defines the kernel" if is_cuda else "cell that defines"
-            return Verdict("unattempted", f"First run the {cell} {self.name}.")
+            return self.not_found()
 
-        attempt = Attempt(self.name, answer)
-        try:
-            self.judge(attempt)
-        except Stop as stop:
-            verdict = stop.verdict
-        else:
-            passed = Verdict("passed", f"{self.name} is right in all {attempt.cases} cases.")
-            verdict = passed if attempt.overspent is None else attempt.overspent
-        if is_cuda and not verdict and _code(answer.source.text) == _code(self.stub):
+        verdict = self._judged(Attempt(self.name, answer, self.without))
+        if is_cuda and not verdict and _code(cell_of(answer)) == _code(self.stub):
             message = f"This is what the kernel does as given.\n{verdict.message}"
             return Verdict("unattempted", message, verdict.pictures[:1])
         return verdict
+
+    def not_found(self, cause: str = "") -> Verdict:
+        cell = "a cell that defines the function"
+        if self.language == "cuda":
+            cell = "a cell that starts with `%%cuda` and defines the `__global__` function"
+        return Verdict("unattempted", f"{self.name} was not found. {cause}Run {cell} {self.name}.")
+
+    def _judged(self, attempt: Attempt) -> Verdict:
+        try:
+            self.judge(attempt)
+        except Stop as stop:
+            return stop.verdict
+        if attempt.overspent is None and self.language == "cuda":
+            attempt.expect_shared_work(self._busiest_bytes_of_solution)
+        if attempt.overspent is not None:
+            return attempt.overspent
+        return Verdict("passed", f"{self.name} is right in all {attempt.cases} cases.")
+
+    @cached_property
+    def _busiest_bytes_of_solution(self) -> list[int]:
+        kernels = kernels_in_cell("", self.solution.partition("\n")[2])
+        attempt = Attempt(self.name, kernels[self.name])
+        self.judge(attempt)
+        return [busiest_thread_bytes(run) for _, run in attempt.runs]
 
     def __repr__(self) -> str:
         return f"<Exercise {self.name}: {self.title}>"
@@ -76,16 +94,18 @@ class Exercise:
 
 def python_exercise(solution: Callable[..., Any], **fields: Any) -> Exercise:
     """The learner writes `solution` again, from its signature and its docstring."""
-    source = inspect.getsource(solution)
+    source = textwrap.dedent(inspect.getsource(solution))
     function: Any = ast.parse(source).body[0]
-    head = source.splitlines(keepends=True)[: function.body[0].end_lineno]
-    stub = "".join(head) + "    return ...\n"
-    return Exercise(solution.__name__, "python", stub, source, **fields)
+    docstring = ""
+    if ast.get_docstring(function) is not None:
+        docstring = f"    {ast.get_source_segment(source, function.body[0])}\n"
+    function.body = [ast.Return(ast.Constant(...))]
+    head, ending = ast.unparse(function).rsplit("\n", 1)
+    return Exercise(solution.__name__, "python", f"{head}\n{docstring}{ending}\n", source, **fields)
 
 
-def cuda_exercise(name: str, **fields: Any) -> Exercise:
-    """The kernel is in kernels/NAME.cu, where `#ifdef SOLUTION` and `#else` mark what differs."""
-    cell = "%%cuda\n" + (_KERNEL_DIR / f"{name}.cu").read_text(encoding="utf-8")
+def cuda_exercise(name: str, cell: str, **fields: Any) -> Exercise:
+    """In the `%%cuda` cell, `#ifdef SOLUTION` and `#else` mark what differs from the stub."""
     return Exercise(name, "cuda", _CHOICE.sub(r"\2", cell), _CHOICE.sub(r"\1", cell), **fields)
 
 

@@ -40,6 +40,7 @@ WIDEST_VECTOR = python_exercise(
         "The width must divide three things: the run, the pitch, and the pointer.",
         "Turn all three into bits. Start at 128, and halve until it divides each.",
     ),
+    without=(lk.plan_copy,),
     judge=judge_widest_vector,
     mistakes=[("(columns, pitch, start)", "(columns, pitch)"), (", pitch, start)", ", start)")],
 )

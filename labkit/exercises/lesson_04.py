@@ -34,6 +34,7 @@ COUNT_WAVEFRONTS = python_exercise(
         "Byte `address` is in word `address // 4`, and that word in bank `word % 32`.",
         "Lanes that want the same word share it, so drop repeats. Then find the busiest bank.",
     ),
+    without=(lk.bank_conflicts,),
     judge=judge_count_wavefronts,
     mistakes=[
         ("{address // 4 for address in addresses}", "[address // 4 for address in addresses]"),
@@ -119,7 +120,8 @@ __global__ void transpose_tile(const float* in, float* out, int rows, int column
 
 def judge_block_sum(attempt: Attempt) -> None:
     for n in (1, 2, 3, 33, 255, 256):
-        values, total = attempt.rng.integers(1, 100, n, np.int32), blank(1, np.int32)
+        low, high = (1, 100) if n < 256 else (-(10**6), 10**6)
+        values, total = attempt.rng.integers(low, high, n, np.int32), np.zeros(1, np.int32)
         case = f"n = {n} and values that start {values[:4].tolist()}"
         run = attempt.simulate(case, 1, 256, (values.copy(), total, n))
         attempt.expect(total[0], values.sum())
@@ -130,7 +132,8 @@ BLOCK_SUM = cuda_exercise(
     "block_sum",
     title="Sum without conflicts",
     task="""Each round of this sum doubles the stride between lanes, and the conflicts grow with
-        it. Pair the values differently, so that there are none.""",
+        it. Pair the values differently, so that there are none. Keep the sums in shared memory.
+        `total` starts as zero.""",
     cell="""%%cuda
 // One block of 256 threads adds up n <= 256 values, halving their number in each round.
 __global__ void block_sum(const int* values, int* total, int n) {

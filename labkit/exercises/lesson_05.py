@@ -33,6 +33,7 @@ SWIZZLED = python_exercise(
         "The field that changes is `bits` wide, and starts at bit `base`. Make its mask.",
         "Shift the offset down by `shift`, keep what lands in that field, and XOR it in.",
     ),
+    without=(lk.Swizzle.__call__,),
     judge=judge_swizzled,
     mistakes=[("offset ^ (", "offset | ("), (" << base", "")],
 )
@@ -52,18 +53,21 @@ def judge_ldmatrix_swizzle(attempt: Attempt) -> None:
         swizzle = attempt.call(columns=columns, element_bits=element_bits)
         if not isinstance(swizzle, lk.Swizzle):
             attempt.fail(f"gives a {type(swizzle).__name__}, but should give an lk.Swizzle.")
-        tile = lk.Layout((8, columns), (columns, 1))
+        tile, vector = lk.Layout((8, columns), (columns, 1)), 128 // element_bits
+        layout = lk.SwizzledLayout(swizzle, tile)
         try:
-            layout = lk.SwizzledLayout(swizzle, tile)
             report = lk.Access.ldmatrix(tile, element_bits).conflicts(layout, element_bits)
-        except lk.LabkitError as error:
-            attempt.fail(f"gives {swizzle}, which ldmatrix cannot read through. {error}")
+        except lk.LabkitError:
+            attempt.fail(
+                f"gives {swizzle}, which ldmatrix cannot read through: it splits the 16 bytes that "
+                f"a lane points at. Those are {vector} elements, so the lowest "
+                f"{vector.bit_length() - 1} bits of an offset must take no part in the swizzle."
+            )
         if layout.offsets().max() >= lk.size(tile):
             attempt.fail(f"gives {swizzle}, which moves elements out of a tile of 8 rows.")
+        # Told at once: an answer for halves alone would else hear only about other widths.
         if not report.conflict_free:
-            attempt.overspend(
-                f"gives {swizzle}, which leaves a {report.ways}-way conflict.", report
-            )
+            attempt.fail(f"gives {swizzle}, which leaves a {report.ways}-way conflict.", report)
 
 
 LDMATRIX_SWIZZLE = python_exercise(
@@ -77,6 +81,7 @@ LDMATRIX_SWIZZLE = python_exercise(
         "The 8 rows vary in the three bits above a row's own. Which does the bank not see?",
         "For 32 halves that gives `<2,3,3>`, for 64 `<3,3,3>`, and for 128 `<3,3,4>`.",
     ),
+    without=(lk.find_swizzle,),
     judge=judge_ldmatrix_swizzle,
     mistakes=[("max(vector_number_bits, 3)", "3"), (", base,", ", 3,"), (", base,", ", 4,")],
 )

@@ -43,18 +43,19 @@ def judge_hamming(attempt: Attempt) -> None:
         rows = attempt.rng.integers(0, 2**32, (count, words), np.uint32)
         rows[0] = ~query
         differing = np.unpackbits((rows ^ query).view(np.uint8), axis=1, bitorder="little")
-        distances = blank(count, np.int32)
+        distances = np.zeros(count, np.int32)
         run = attempt.simulate(f"k = {k}", count, 32, (query, rows, distances, k))
         attempt.expect(distances, differing[:, :k].sum(axis=1), "distances")
-        if words % 8 == 0:  # each block reads whole sectors of two rows, and writes to one sector
-            attempt.expect_sectors(run, most=count * (2 * words // 8 + 1))
+        if words % 8 == 0:  # each block reads whole sectors of two rows
+            attempt.expect_sectors(run, most=count * (2 * words // 8 + 1), op="load")
 
 
 HAMMING = cuda_exercise(
     "hamming",
     title="Hamming distances, a warp to a row",
     task="""Count the bits in which each row differs from the query, with coalesced loads. The
-        last word's bits beyond `k` hold rubbish, and must not count.""",
+        last word's bits beyond `k` hold rubbish, and must not count. `distances` starts as
+        zeros.""",
     cell="""%%cuda
 #include "common/packed.cuh"
 

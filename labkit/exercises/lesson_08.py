@@ -35,6 +35,7 @@ DECODE_E4M3 = python_exercise(
         "An exponent field of 0 has no leading 1, and the same power of two as a field of 1.",
         "There is no infinity. Only the codes with all seven low bits set are NaN.",
     ),
+    without=(lk.decode,),
     judge=judge_decode_e4m3,
     mistakes=[("2.0**-6", "2.0**-7"), (" and mantissa == 7", "")],
 )

@@ -64,13 +64,14 @@ def judge_tensor_core_sum(attempt: Attempt) -> None:
 TENSOR_CORE_SUM = python_exercise(
     tensor_core_sum,
     title="Model the accumulator",
-    task="""Write the three steps from "The smallest case". Your model is compared with
-        labkit's, bit for bit.""",
+    task="""Write the three steps from "The smallest case", without `lk.gemm_fp8`. Your model
+        is compared with labkit's, bit for bit.""",
     hints=(
         "The exponent of `x` is `np.floor(np.log2(abs(x)))`.",
         "`np.trunc(x / step) * step` cuts toward zero. `np.floor` is wrong for negative terms.",
         "The total can outgrow its largest term, so cut it again, by its own exponent.",
     ),
+    without=(lk.gemm_fp8,),
     judge=judge_tensor_core_sum,
     mistakes=[("np.trunc", "np.floor"), ("cut(total, abs(total))", "total")],
 )

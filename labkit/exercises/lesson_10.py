@@ -26,6 +26,11 @@ def _words(bits: np.ndarray) -> np.ndarray:
     return np.packbits(filled, axis=1, bitorder="little").view(np.uint32)
 
 
+def _threshold(attempt: Attempt, distances: np.ndarray) -> int:
+    """One of the distances, so that it follows from no other argument, and `>` is not `>=`."""
+    return int(attempt.rng.choice(distances.ravel()))
+
+
 def judge_ragged_distances(attempt: Attempt) -> None:
     shapes = ((2, 2, 3), (2, 3, 31), (2, 3, 32), (3, 2, 33), (5, 37, 100))
     for case, a, b, distances in _problems(attempt, shapes):
@@ -75,12 +80,14 @@ __global__ void ragged_distances(const uint8_t* a, const uint8_t* b, int* out, i
 def judge_fused_tiled(attempt: Attempt) -> None:
     for case, a, b, distances in _problems(attempt):
         (m, n), k = distances.shape, a.shape[1]
-        wanted = _words(distances >= k // 2)
+        threshold = _threshold(attempt, distances)
+        wanted = _words(distances >= threshold)
         out = blank(wanted.shape, np.uint32)
-        args = (_words(a), _words(b), out, m, n, k // 32, k // 2)
+        args = (_words(a), _words(b), out, m, n, k // 32, threshold)
         run = attempt.simulate(case, (ceil_div(n, 32), ceil_div(m, 8)), (32, 8), args)
         attempt.expect(out, wanted, "out", in_hex=True)
         attempt.expect_no_conflicts(run)
+        attempt.expect_sectors(run, most=2 * run.ideal_sectors)
 
 
 FUSED_TILED = cuda_exercise(
@@ -133,10 +140,11 @@ __global__ void fused_tiled(const uint32_t* a, const uint32_t* b, uint32_t* out,
 def judge_fused_and(attempt: Attempt) -> None:
     for case, a, b, distances in _problems(attempt):
         (m, n), k = distances.shape, a.shape[1]
-        wanted = _words(distances >= k // 2)
+        threshold = _threshold(attempt, distances)
+        wanted = _words(distances >= threshold)
         out = blank(wanted.shape, np.uint32)
         ones = [bits.sum(axis=1, dtype=np.int32) for bits in (a, b)]
-        args = (_words(a), _words(b), *ones, out, m, n, k // 32, k // 2)
+        args = (_words(a), _words(b), *ones, out, m, n, k // 32, threshold)
         attempt.simulate(case, (ceil_div(n, 32), ceil_div(m, 16)), 32, args)
         attempt.expect(out, wanted, "out", in_hex=True)
     attempt.expect_instruction("b1.s32.and.popc")
@@ -204,7 +212,7 @@ __global__ void fused_and(const uint32_t* a, const uint32_t* b, const int* a_one
 
 
 def judge_nearest_row(attempt: Attempt) -> None:
-    for case, a, b, distances in _problems(attempt, (*_SHAPES[:3], (40, 101, 64))):
+    for case, a, b, distances in _problems(attempt, (*_SHAPES[:3], (40, 101, 64), (12, 1100, 32))):
         nearest = blank(len(a), np.int32)
         args = (_words(a), _words(b), nearest, len(b), a.shape[1] // 32)
         attempt.simulate(case, len(a), 32, args)
