@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,10 +62,7 @@ class LoadedKernel:
         self._arguments = ArgumentBuffer([p.size_bytes for p in self._parameters])
         # `Parameter.convert` decides what fits, but is skipped for the commonest argument, a
         # Python int that it would leave as it is.
-        self._plain_limits = [
-            1 << 8 * parameter.size_bytes if parameter.kind == "integer" else 0
-            for parameter in signature.parameters
-        ]
+        self._plain_limits = [parameter.plain_limit for parameter in self._parameters]
 
         module = cp.cuda.function.Module()
         module.load(cubin)
@@ -166,8 +164,22 @@ class LoadedKernel:
         if isinstance(raw, np.ndarray):
             if id(value) not in copies:
                 copies[id(value)] = (position, raw, backend.take(raw))
-            return copies[id(value)][-1]
-        return backend.take(raw) if on_gpu(raw) else value
+            array = copies[id(value)][-1]
+        elif on_gpu(raw):
+            array = backend.take(raw)
+        else:
+            return value
+        try:
+            own_type = array.dtype if raw is value else value.dtype
+            self._parameters[position].check_array(_type_name(own_type))
+        except LabkitError as error:
+            raise self._refusal(position, error) from None
+        return array
+
+
+@lru_cache(maxsize=64)  # NumPy takes microseconds to spell one
+def _type_name(dtype: Any) -> str:
+    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
 
 
 def _takes_an_address(parameter: Parameter) -> bool:

@@ -71,3 +71,26 @@ def test_a_freed_tensor_is_not_recycled_while_a_kernel_waits_to_read_it(torch):
         del x
         torch.full(shape, 2.0, device="cuda")  # would take x's memory, and run first
     assert np.array_equal(result.get(), np.ones(shape))
+
+
+def test_fp4_holds_two_values_an_element(torch, device):
+    raw = torch.tensor([[0x21, 0xF7], [0x54, 0x0A]], dtype=torch.uint8, device=device)
+    pairs, values = raw.view(torch.float4_e2m1fn_x2), [[0.5, 1, 6, -6], [2, 3, -1, 0]]
+    assert lk.pack(pairs).unpack().tolist() == values
+    assert lk.pack(pairs, "e4m3").unpack().tolist() == values
+    assert lk.pack(pairs.T).unpack().tolist() == [[0.5, 1, 2, 3], [6, -6, -1, 0]]
+    assert lk.transpose(pairs).unpack().tolist() == np.transpose(values).tolist()
+    assert lk.quantize(pairs, "e2m1").dequantize().tolist() == values
+    shared = lk.pack(pairs, "e2m1")
+    raw.zero_()
+    assert not shared.unpack().any()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+def test_a_parameter_is_read_as_its_values(torch, device, dtype):
+    values = [[1.0, -2.0], [0.5, 4.0]]
+    weight = torch.nn.Parameter(torch.tensor(values, dtype=getattr(torch, dtype), device=device))
+    assert lk.pack(weight, "e4m3").unpack().tolist() == values
+    assert lk.quantize(weight, "e4m3", "mx").dequantize().tolist() == values
+    assert to_cpu(lk.transpose(weight)).astype(float).T.tolist() == values
+    assert to_cpu(lk.pack(weight, "e4m3") == weight).all()

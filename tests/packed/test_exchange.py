@@ -1,5 +1,7 @@
 """ml_dtypes, DLPack and torch."""
 
+import copy
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -43,6 +45,21 @@ def test_dlpack_refuses_with_a_buffer_error_and_copies_on_request():
         np.from_dlpack(tensor.T)
     assert np.from_dlpack(tensor.T, copy=True).tolist() == [[0x31], [0x42]]
     assert not np.shares_memory(np.from_dlpack(tensor, copy=True), tensor.storage)
+
+
+def test_a_reversed_view_is_exported_only_as_a_copy():
+    tensor = pack([[1, 2], [3, 4]], "uint4")[::-1]
+    with pytest.raises(BufferError, match="rising order"):
+        np.from_dlpack(tensor)
+    assert np.from_dlpack(tensor, copy=True).tolist() == [[0x43], [0x21]]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_pythons_copies_have_storage_of_their_own(duplicate):
+    tensor = pack([[1, 2], [3, 4]], "uint4").T
+    other = duplicate(tensor)
+    other[0, 0] = 9
+    assert (tensor[0, 0], other.unpack().tolist()) == (1, [[9, 3], [2, 4]])
 
 
 @pytest.mark.gpu

@@ -5,7 +5,8 @@ import pytest
 
 from labkit.errors import LabkitError
 from labkit.formats import float_type
-from labkit.packed import decode, encode, quantize
+from labkit.packed import decode, encode, pack, quantize
+from labkit.packed.scaling import blocks_from_quantize
 
 FORMATS = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"]
 # The keywords, and for a 130 x 301 matrix the block's sides and the scales' shape.
@@ -106,6 +107,22 @@ def test_mxfp4_takes_four_and_a_quarter_bits_a_value():
 def test_refusals(keywords, message):
     with pytest.raises(LabkitError, match=message):
         quantize(np.ones((2, 3, 4)), **{"format": "e4m3", **keywords})
+
+
+def test_values_and_scales_each_remember_their_blocks():
+    quantized = quantize(np.ones((6, 12)), "e4m3", "block", block=(2, 3))
+    values, scales = quantized.values, quantized.scales
+
+    def block(values, scales):
+        blocks = blocks_from_quantize(values, scales, "a_scale")
+        return blocks and (blocks.height, blocks.width)
+
+    assert block(pack(values.unpack(), "e4m3"), scales) == (2, 3)
+    assert block(values.copy()[2:], scales[1:] * 2) == (2, 3)
+    assert block(values.T, scales.T) == (3, 2)
+    assert block(values, np.ones(6)) is None
+    with pytest.raises(LabkitError, match="a_scale was made by quantize for other values"):
+        block(values.T, scales)
 
 
 def test_scales_of_the_wrong_shape_are_refused_with_the_right_one():
