@@ -11,22 +11,14 @@ import numpy as np
 
 from labkit.analysis.phrases import counted
 from labkit.errors import LabkitError
-from labkit.ops.checkpoint import (
-    FLOAT_DTYPES,
-    StoredTensor,
-    bands,
-    block_shape,
-    open_checkpoint,
-    scales_of,
-)
+from labkit.ops import checkpoint
+from labkit.ops.checkpoint import Weight, open_checkpoint, sort_out
 from labkit.ops.weight_recipes import USUAL_RECIPES, Recipe
 from labkit.paths import typed_path
 from labkit.progress import stage, track
 
 # In root mean squares from zero. One normally distributed value in 500 million lies beyond.
 OUTLIER_RMS = 6
-
-_SCALE_NAME = re.compile(r"(^|[._])scales?(_inv|_2|_weight|_input)?$")
 
 
 @dataclass(frozen=True)
@@ -70,6 +62,7 @@ class WeightReport:
     source: str
     layers: tuple[Layer, ...] = field(repr=False)
     skipped: dict[str, str] = field(repr=False)
+    not_read: tuple[str, ...] = field(default=(), repr=False)  # notes on whole layers and files
 
     @property
     def size(self) -> int:
@@ -105,6 +98,7 @@ class WeightReport:
     def notes(self) -> list[str]:
         """What was left out, and what else a reader of the figures must know."""
         notes = [f"Tensors left out: {_tally(self.skipped)}."] if self.skipped else []
+        notes += self.not_read
         if fp8 := [layer for layer in self.layers if layer.dtype.startswith("F8_")]:
             notes.append(f"Already FP8: {counted(len(fp8), 'layer')}, whose error comes on top.")
         if unscaled := sum(layer.scales is None for layer in fp8):
@@ -131,34 +125,42 @@ def compare_formats(
     only: str = "",
     progress: Callable[[str], object] | None = None,
 ) -> WeightReport:
-    """Round each floating-point matrix of a .safetensors file, or a folder of shards, each way.
+    """Round each floating-point matrix of a model each way.
 
+    `path` is a .safetensors file, a folder of shards, or their index.
     `only` keeps the tensors whose names contain it. `progress`, such as `print`, is called with a
     line of text before each layer; a lab's progress bar follows the layers without it. The file is
     read in bands of rows, and is never changed.
     """
     recipes = _checked(recipes)
-    tensors = open_checkpoint(path)
+    model = open_checkpoint(path)
+    tensors = model.tensors
     source = typed_path(path).absolute().name
     names = sorted((name for name in tensors if only in name), key=_numbers_in_order)
     if not names:
         example = f" Its names are like {next(iter(tensors))!r:.200}." if tensors else ""
         wanted = f" whose name contains {only!r:.200}" if only else ""
         raise LabkitError(f"{source} holds no tensor{wanted}.{example}")
-    skipped = {name: why for name in names if (why := _why_skip(tensors[name], tensors))}
-    weights = [tensors[name] for name in names if name not in skipped]
-    if not weights:
-        raise LabkitError(
-            f"{source} has no floating-point matrix to compare, only: {_tally(skipped)}. "
-            "If it is quantised to integers already, use the model that it was made from."
-        )
+    contents = sort_out(model, names)
+    notes = (*_packed_note(contents.packed), *model.notes)
+    if not contents.weights:
+        only_these = _tally(contents.skipped)
+        found = f"{source} has no floating-point matrix to compare, only: {only_these}."
+        way_out = "If it is quantised already, use the model that it was made from."
+        raise LabkitError(" ".join([found, *notes, way_out]))
     layers = []
-    for number, weight in enumerate(track(weights, "comparing layers"), start=1):
+    for number, weight in enumerate(track(contents.weights, "comparing layers"), start=1):
         if progress:
-            progress(f"{number} of {len(weights)}: {weight.name!r}")
-        with stage(weight.name):
-            layers.append(_compare_layer(weight, scales_of(weight, tensors), recipes))
-    return WeightReport(source, tuple(layers), skipped)
+            progress(f"{number} of {len(contents.weights)}: {weight.tensor.name!r}")
+        with stage(weight.tensor.name):
+            layers.append(_compare_layer(weight, recipes))
+    return WeightReport(source, tuple(layers), contents.skipped, notes)
+
+
+def _packed_note(packed: dict[str, str]) -> list[str]:
+    counts = Counter(packed.values()).items()
+    kinds = ", ".join(f"{counted(count, 'layer')} ({packer})" for packer, count in counts)
+    return [f"Already packed, and in none of the figures: {kinds}."] if packed else []
 
 
 def _checked(recipes: Sequence[Recipe] | Recipe) -> list[Recipe]:
@@ -170,33 +172,18 @@ def _checked(recipes: Sequence[Recipe] | Recipe) -> list[Recipe]:
     return list(dict.fromkeys(listed))
 
 
-def _why_skip(tensor: StoredTensor, tensors: dict[str, StoredTensor]) -> str | None:
-    if _SCALE_NAME.search(tensor.name):
-        return "scales"
-    if tensor.dtype not in FLOAT_DTYPES:
-        return f"of type {tensor.dtype}"
-    if tensor.size == 0:
-        return "empty"
-    if len(tensor.shape) < 2:
-        return "with under two axes"
-    if (scales := scales_of(tensor, tensors)) and not block_shape(tensor, scales):
-        return "with scales of an unknown shape or type"
-    return None
-
-
-def _compare_layer(
-    weight: StoredTensor, scales: StoredTensor | None, recipes: list[Recipe]
-) -> Layer:
+def _compare_layer(weight: Weight, recipes: list[Recipe]) -> Layer:
+    tensor, scales = weight.tensor, weight.scales
     # A first pass, since a tensor's scale and its outliers depend on all of it.
     squares, largest, nonfinite = 0.0, 0.0, 0
-    for band, left_out in _finite_bands(weight, scales):
+    for band, left_out in _finite_bands(weight):
         squares += _sum_of_squares(band)
         largest = max(largest, float(np.abs(band).max()))
         nonfinite += left_out
-    rms = _norm_ratio(squares, weight.size - nonfinite)
+    rms = _norm_ratio(squares, tensor.size - nonfinite)
 
     outliers, lost, zeroed = 0, dict.fromkeys(recipes, 0.0), dict.fromkeys(recipes, 0)
-    for band, _ in _finite_bands(weight, scales):
+    for band, _ in _finite_bands(weight):
         outliers += int(np.count_nonzero(np.abs(band) > np.float64(OUTLIER_RMS * rms)))
         nonzero = np.count_nonzero(band)
         for recipe in recipes:
@@ -204,21 +191,21 @@ def _compare_layer(
             lost[recipe] += _sum_of_squares(rounded - band)
             zeroed[recipe] += int(nonzero - np.count_nonzero(rounded))
 
-    rows = math.prod(weight.shape[: weight.row_axes])
+    rows = math.prod(tensor.shape[: tensor.row_axes])
     outcomes = {
         str(recipe): Outcome(
-            nbytes=recipe.nbytes(rows, weight.size // rows),
+            nbytes=recipe.nbytes(rows, tensor.size // rows),
             error=_norm_ratio(lost[recipe], squares),
             became_zero=zeroed[recipe],
         )
         for recipe in recipes
     }
     return Layer(
-        name=weight.name,
-        dtype=weight.dtype,
-        shape=weight.shape,
+        name=tensor.name,
+        dtype=tensor.dtype,
+        shape=tensor.shape,
         scales=scales.name if scales else None,
-        stored_bytes=weight.nbytes + (scales.nbytes if scales else 0),
+        stored_bytes=tensor.nbytes + (scales.nbytes if scales else 0),
         rms=rms,
         largest=largest,
         outliers=outliers,
@@ -227,11 +214,9 @@ def _compare_layer(
     )
 
 
-def _finite_bands(
-    weight: StoredTensor, scales: StoredTensor | None
-) -> Iterator[tuple[np.ndarray, int]]:
+def _finite_bands(weight: Weight) -> Iterator[tuple[np.ndarray, int]]:
     """Each band with zeros in place of NaN and infinity, and the number of those."""
-    for band in bands(weight, scales):
+    for band in weight.bands(checkpoint.BAND_VALUES):
         is_special = ~np.isfinite(band)
         band[is_special] = 0
         yield band, int(np.count_nonzero(is_special))
