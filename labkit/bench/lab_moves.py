@@ -41,6 +41,11 @@ HEAVIEST: dict[str, dict[str, Any]] = {
 }
 
 
+def typed_values(name: str, field: str, first: str) -> tuple[str, ...]:
+    """For a box that `TYPED` does not list, a space after its first text makes the lab redraw."""
+    return TYPED.get(name, {}).get(field, (f"{first} ",))
+
+
 def redraw_times(
     labs: Mapping[str, ModuleType],
     time_ms: Callable[[str, Sequence[Move]], list[float]],
@@ -80,7 +85,7 @@ def _each_control_in_turn(name: str, lab: Any) -> Iterator[Move]:
         elif isinstance(first, int):
             values = [first + 1, 2 * first + 8]
         else:
-            values = list(TYPED[name][field])
+            values = list(typed_values(name, field, first))
         for value in [*values, first]:
             if value != latest:
                 yield field, value

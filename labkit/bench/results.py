@@ -8,6 +8,7 @@ from typing import Literal
 from labkit.cuda import Timing
 from labkit.errors import LabkitError
 from labkit.paths import typed_path
+from labkit.provenance import FRESH
 
 FORMAT_VERSION = 1
 
@@ -52,7 +53,7 @@ class Results:
     date: str
     source_hash: str  # of the suite's kernels and their headers
     measurements: tuple[Measurement, ...]
-    origin: str = "measured now"
+    origin: str = FRESH
 
     @property
     def cases(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Lab: how many bits your card's FP8 accumulator keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,15 +9,18 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
 from labkit.labs.gemm_shared import chosen_rung, kernel_choice, simulated_rung
 from labkit.labs.no_gpu import button_text, stand_in
-from labkit.ops.accumulator_probe import AccumulatorReport, probe_accumulator
+from labkit.ops.accumulator_probe import MOST_BITS, AccumulatorReport, probe_accumulator
 from labkit.ops.gemm.fp8_ladder import LADDER
 from labkit.ops.simulated_checks import check_gemm_fp8
 from labkit.viz.stand_in import StandIn
 
 _NEEDS_A_CARD = (
     "The simulator's tensor cores keep all of float32, so only a GPU can show how many bits it "
-    "keeps. The prediction above follows the rule that was measured on an H100."
+    "keeps. The prediction above is for an H100."
 )
+
+# An H100 has no FP8 mma.sync. Its assembler multiplies halves, and adds on the CUDA cores.
+_ADD_IN_FLOAT32 = ("cores", "mma")
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,12 @@ class Params:
 
 
 def predict(params: Params) -> AccumulatorReport:
-    return probe_accumulator("cpu", format=params.format)
+    """What the chosen rung keeps on an H100."""
+    rung = chosen_rung(LADDER, params.kernel)
+    origin = f'Predicted for kernel "{rung}" on an H100'
+    if rung in _ADD_IN_FLOAT32:
+        return AccumulatorReport(origin, survives=(True,) * MOST_BITS, agreement=None)
+    return replace(probe_accumulator("cpu", format=params.format), origin=origin)
 
 
 def run(params: Params) -> AccumulatorReport | StandIn:

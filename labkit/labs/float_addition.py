@@ -17,6 +17,7 @@ from labkit.labs.typed_numbers import read_numbers
 from labkit.ops import e5m2
 from labkit.ops.simulated_checks import check_addition
 from labkit.packed import encode
+from labkit.provenance import fresh_provenance
 from labkit.viz import Picture, show
 from labkit.viz.colours import ALARM, EMPTY
 from labkit.viz.grid import Cell, Grid, grid_svg
@@ -31,7 +32,7 @@ class Params:
 
 @dataclass(frozen=True)
 class GpuSums:
-    card: str
+    provenance: str
     predicted_code: int
     codes: dict[str, int]  # by kernel
 
@@ -49,7 +50,7 @@ def run(params: Params) -> GpuSums | StandIn:
         return stand_in(partial(check_addition, name, *problem) for name in names)
     a, b = (to_gpu(np.array([code], np.uint32)) for code in _codes(params))
     codes = {name: e5m2.add(a, b, params.rounding, name).item() for name in names}
-    return GpuSums(current_gpu().name, predict(params).code, codes)
+    return GpuSums(fresh_provenance(current_gpu().name), predict(params).code, codes)
 
 
 def lab(**params: Any) -> Lab:
@@ -71,6 +72,6 @@ def _draw(report: AdditionSteps | GpuSums | StandIn) -> Picture:
         Cell(f"{E5M2.values[code]:g}", EMPTY if code == report.predicted_code else ALARM)
         for code in codes.values()
     ]
-    title = f"Run now on {report.card}"
+    title = f"Sums {report.provenance}"
     grid = Grid([cells], title, column_labels=list(codes), column_width=100)
     return Picture.from_svg(grid_svg(grid), title)

@@ -38,7 +38,7 @@ class Traffic:
     unpacked_bytes: int
     packed_bytes: int
     copy_gigabytes_per_second: float
-    card: str
+    provenance: str  # of the copy's rate
 
     @property
     def predicted_microseconds(self) -> float:
@@ -49,7 +49,7 @@ class Traffic:
             f"Packing reads {self.unpacked_bytes:,} bytes and writes {self.packed_bytes:,}; "
             f"unpacking does the opposite. Predicted: {self.predicted_microseconds:,.2f} µs "
             f"each, at the {self.copy_gigabytes_per_second:,.0f} GB/s of a large device copy "
-            f"recorded on an {self.card}."
+            f"({self.provenance})."
         )
 
 
@@ -57,7 +57,7 @@ def predict(params: Params) -> Traffic:
     count = _element_count(params)
     packed_bytes = bytes_needed(count, element_type(params.dtype).bits)
     recorded = SUITE.recorded()
-    return Traffic(count, packed_bytes, recorded.value("pack uint1", COPY), recorded.machine)
+    return Traffic(count, packed_bytes, recorded.value("pack uint1", COPY), recorded.provenance)
 
 
 def run(params: Params) -> Results | StandIn:

@@ -1,9 +1,11 @@
 """A nearest-neighbour search's recall, memory and speed, as a table."""
 
+from datetime import date
 from html import escape
 
 from labkit.bench.results import figure_text
 from labkit.ops.neighbours import Footprint, SearchReport
+from labkit.provenance import FRESH
 from labkit.viz.picture import Picture, draw
 
 _CELL = 'style="padding:2px 14px 2px 0;text-align:left"'
@@ -35,6 +37,7 @@ def draw_search(report: SearchReport) -> Picture:
     title = f"The {report.neighbours} nearest of {size.items:,} items, for {report.queries} queries"
     return Picture.from_html(
         f'<p><b>{title}</b></p><table style="margin:0;table-layout:auto">{body}</table>'
-        "<p>Measured now. Speed is that of the scores alone, without encoding or sorting.</p>",
+        f"<p>Speeds {FRESH}, on {date.today()}. "
+        "They are those of the scores alone, without encoding or sorting.</p>",
         title,
     )

@@ -9,7 +9,7 @@ from labkit.viz.picture import Picture, draw
 
 SIMULATED = "No GPU here, so this was simulated on the CPU. It gives counts, never times."
 NOT_SIMULATED = "No GPU here, and nothing was simulated."
-RECORDED = "Recorded earlier on a GPU, not measured now:"
+RECORDED = "Recorded earlier on a GPU, and shipped with labkit:"
 
 _CELL = "padding:2px 14px 2px 0;text-align:left;vertical-align:top"
 

@@ -9,7 +9,7 @@ import ipywidgets as widgets
 import pytest
 
 from labkit import LabkitError, labs
-from labkit.bench.lab_moves import TYPED
+from labkit.bench.lab_moves import typed_values
 from labkit.bench.suites.labs import SUITE
 from labkit.labs.catalog import all_labs
 from labkit.paths import DOCS_DIR
@@ -40,7 +40,13 @@ def values_of(name, field, control):
         case widgets.Checkbox():
             values = [False, True]
         case widgets.Text() | widgets.Textarea():
-            values = ["", "((<b>", "1, 2", "(4,8):(8,-1)", *TYPED[name][field]]
+            values = [
+                "",
+                "((<b>",
+                "1, 2",
+                "(4,8):(8,-1)",
+                *typed_values(name, field, control.value),
+            ]
         case _:
             pytest.fail(f"The sweep has no values for a {type(control).__name__}.")
     return list(dict.fromkeys([*values, control.value]))

@@ -55,7 +55,8 @@ def test_the_gpu_adds_as_predicted():
 
 
 def test_the_packing_lab_takes_minifloats():
-    assert list(packed_bits.lab(values="0.4, -7", dtype="e2m1").prediction.packed_reading) == [
+    lab = packed_bits.lab(values="0.4, -7", dtype="e2m1", overflow="clip")
+    assert list(lab.prediction.packed_reading) == [
         0.5,
         -6,
     ]

@@ -58,10 +58,28 @@ def test_error_grows_with_k_only_for_the_fast_accumulator():
 @pytest.mark.parametrize("format", ["e4m3", "e5m2"])
 def test_accumulator_lab_measures_or_says_why_not(format):
     lab = accumulator.lab(format=format)
-    assert lab.prediction.fraction_bits == 13
+    assert lab.prediction.fraction_bits in FRACTION_BITS.values()
     lab.button.click()
     assert lab.error is None
     assert ("fraction bits" if gpu_available() else "only a GPU") in lab.result_view.value
+
+
+# As measured on an H100.
+FRACTION_BITS = {"cores": 23, "mma": 23, "wgmma": 13, "tuned": 13}
+
+
+@pytest.mark.parametrize(("kernel", "bits"), FRACTION_BITS.items())
+def test_the_accumulator_lab_predicts_for_the_rung(no_gpu, kernel, bits):
+    prediction = accumulator.predict(accumulator.Params(kernel=kernel))
+    assert prediction.fraction_bits == bits and f'"{kernel}"' in str(prediction)
+
+
+@pytest.mark.gpu
+@pytest.mark.hopper
+@pytest.mark.parametrize("kernel", FRACTION_BITS)
+def test_hopper_keeps_the_bits_that_the_lab_predicts(kernel):
+    params = accumulator.Params(kernel=kernel)
+    assert accumulator.run(params).survives == accumulator.predict(params).survives
 
 
 @pytest.mark.gpu
@@ -75,5 +93,5 @@ def test_run_measures_on_this_card(module, params):
     lab.button.click()
     assert lab.error is None
     results = lab.result.results
-    assert results.provenance.startswith(f"measured now: {current_gpu().name}")
+    assert results.provenance.startswith(f"recorded when this ran: {current_gpu().name}")
     assert {found.role for found in results.measurements} == {"ours", "peer", "ceiling"}

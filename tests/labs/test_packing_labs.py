@@ -3,6 +3,7 @@ import pytest
 from labkit import LabkitError
 from labkit.labs import packed_bits, packed_operands, packing_speed
 from labkit.labs.typed_numbers import read_numbers
+from labkit.provenance import FRESH
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,25 @@ def test_the_bits_follow_the_controls():
     assert (lab.error, lab.prediction.words) == (None, ())
 
 
+@pytest.mark.parametrize(
+    ("dtype", "values", "clipped"),
+    [("e4m3", "1, 500", 448), ("e4m3", "1, -inf", -448), ("e2m1", "1 7", 6), ("int4", "1 9", 7)],
+)
+def test_a_value_out_of_range_follows_the_chosen_rule(dtype, values, clipped):
+    lab = packed_bits.lab(dtype=dtype, values=values)
+    assert "values[1] is" in str(lab.error)
+    lab.controls["overflow"].value = "clip"
+    wanted = packed_bits.predict(packed_bits.Params(f"1, {clipped}", dtype))
+    assert lab.prediction.words[0].data == wanted.words[0].data
+
+
+def test_a_float_type_keeps_the_infinity_and_nan_that_it_has_and_never_wraps():
+    lab = packed_bits.lab(dtype="e5m2", values="inf, -57344, nan, 1e-30")
+    assert lab.prediction.words[0].data[:2].hex() == "7cfb"
+    lab.controls["overflow"].value = "wrap"
+    assert "Only integers wrap" in str(lab.error)
+
+
 def test_the_operand_follows_the_controls():
     lab = packed_operands.lab()
     assert lab.prediction.global_memory.words_read == 1
@@ -77,4 +97,4 @@ def test_with_a_gpu_speeds_are_measured():
     lab = packing_speed.lab(dtype="int6", log2_elements=12)
     lab.button.click()
     assert lab.error is None
-    assert (lab.result.origin, lab.result.cases) == ("measured now", ["pack int6", "unpack int6"])
+    assert (lab.result.origin, lab.result.cases) == (FRESH, ["pack int6", "unpack int6"])
