@@ -76,8 +76,8 @@ else:
 # ## Compare
 #
 # A simulator counts; only hardware can say what a wavefront costs. Here is stride 2 beside the best
-# case and the worst, timed in clock cycles on your GPU or, if you have none, as recorded on an
-# H100. The chart says which.
+# case and the worst, in clock cycles. Running the cell times them on your GPU or, if you have
+# none, shows those recorded on an H100. The chart says which.
 
 # %%
 from labkit.bench.suites.banks import measured_or_recorded
@@ -110,10 +110,10 @@ strided_request.lab()
 #
 # </details>
 #
-# ## What this machine can run
+# ## What your machine can run
 #
 # **NVRTC** is NVIDIA's CUDA compiler as a library. It needs no GPU, and comes with labkit except on
-# macOS.
+# macOS. Run this cell to replace the saved answers with your own.
 
 # %%
 abilities = {
@@ -133,7 +133,7 @@ for ability, is_here in abilities.items():
 # | predicted | worked out on the CPU, from a layout or from addresses |
 # | simulated | counted while the real kernel ran on the CPU; never a time |
 # | recorded | measured earlier on the card that it names, and shipped with labkit |
-# | measured now | timed when the cell ran, on the machine that it names |
+# | recorded when this ran | measured by the cell itself, on the machine and the day that it names |
 #
 # Until you run a cell, it shows the output that was saved with the course.
 #
@@ -165,5 +165,8 @@ for ability, is_here in abilities.items():
 #
 # If you came with a slow or wrong layout from your own kernel, paste it into the
 # [Workbench](workbench.ipynb).
+#
+# **To change this lesson:** labkit's source has its text in `notebooks/src/00_start_here.py`; its
+# lab in `labkit/labs/strided_request.py`; and its kernels in `kernels/banks/`.
 #
 # **Next:** [01. Layouts](01_layouts.ipynb).

@@ -279,6 +279,10 @@ assert all(lk.parse_layout(text) == mystery for text in spellings)
 lk.print_layout(mystery)
 
 # %% [markdown]
+# **To change this lesson:** labkit's source has its text in `notebooks/src/01_layouts.py`; its labs
+# in `labkit/labs/layouts.py` and `labkit/labs/algebra.py`; and its exercises in
+# `labkit/exercises/lesson_01.py`.
+#
 # **Next:** [02. Sub-byte packing](02_sub_byte_packing.ipynb), where an element is smaller than
 # anything that has an address. Thread-value layouts return in
 # [06. Tensor-core fragments](06_tensor_core_fragments.ipynb), and the [Workbench](workbench.ipynb)

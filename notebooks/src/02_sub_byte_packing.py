@@ -342,5 +342,10 @@ exercises.check("pack_nibbles")
 #
 # [docs/packing.md](../docs/packing.md) specifies the bytes and lists every call.
 #
+# **To change this lesson:** labkit's source has its text in `notebooks/src/02_sub_byte_packing.py`;
+# its labs in `labkit/labs/packed_bits.py`, `labkit/labs/packed_operands.py` and
+# `labkit/labs/packing_speed.py`; its exercises in `labkit/exercises/lesson_02.py`; and its kernels
+# in `kernels/packing/`.
+#
 # **Next:** [03. Copy vectorization](03_copy_vectorization.ipynb) asks when a copy can move 16 bytes
 # at a time. [07. 1-bit GEMM](07_one_bit_gemm.ipynb) multiplies the packed matrices.

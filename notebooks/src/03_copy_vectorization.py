@@ -298,4 +298,9 @@ exercises.check("double_matrix")
 # [docs/copies.md](../docs/copies.md) lists every limit and option. To ask about a layout of your
 # own, open the [Workbench](workbench.ipynb).
 #
+# **To change this lesson:** labkit's source has its text in
+# `notebooks/src/03_copy_vectorization.py`; its labs in `labkit/labs/copy_plan.py` and
+# `labkit/labs/copy_sweep.py`; its exercises in `labkit/exercises/lesson_03.py`; and its kernels in
+# `kernels/copy/`.
+#
 # **Next:** [04. Bank conflicts](04_bank_conflicts.ipynb) follows the data into shared memory.

@@ -280,5 +280,9 @@ exercises.check("block_sum")
 # wavefronts that `lk.bank_conflicts` predicts. [docs/banks.md](../docs/banks.md) gives the whole
 # rule.
 #
+# **To change this lesson:** labkit's source has its text in `notebooks/src/04_bank_conflicts.py`;
+# its labs in `labkit/labs/strided_request.py` and `labkit/labs/tile_access.py`; its exercises in
+# `labkit/exercises/lesson_04.py`; and its kernels in `kernels/banks/` and `kernels/transpose/`.
+#
 # **Next:** padding wastes memory, and the H100's engine for copying tiles cannot leave such gaps.
 # [05. Swizzles](05_swizzles.ipynb) clears the same conflicts with no waste.

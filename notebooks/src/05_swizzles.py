@@ -346,5 +346,10 @@ for heading, listing in gemm.listings.items():
 # %% [markdown]
 # For a tile of your own, paste its layout into the [Workbench](workbench.ipynb).
 #
+# **To change this lesson:** labkit's source has its text in `notebooks/src/05_swizzles.py`; its
+# labs in `labkit/labs/tile_access.py`, `labkit/labs/swizzle_solver.py` and
+# `labkit/labs/transpose.py`; its exercises in `labkit/exercises/lesson_05.py`; and its kernels in
+# `kernels/banks/` and `kernels/transpose/`.
+#
 # **Next:** [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) shows where `ldmatrix` puts
 # what it reads.

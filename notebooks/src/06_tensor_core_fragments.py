@@ -290,5 +290,9 @@ assert lk.size(lk.upcast(mine, 32)) == 4
 print(f"{mine} from bit {start}; in 32-bit words, {lk.upcast(mine, 32)} from word {start // 32}")
 
 # %% [markdown]
+# **To change this lesson:** labkit's source has its text in
+# `notebooks/src/06_tensor_core_fragments.py`; its lab in `labkit/labs/fragments.py`; its exercises
+# in `labkit/exercises/lesson_06.py`; and its kernels in `kernels/atoms/`.
+#
 # **Next:** [07. 1-bit GEMM](07_one_bit_gemm.ipynb) builds a whole matrix product from this
 # instruction.

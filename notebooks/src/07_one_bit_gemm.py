@@ -311,5 +311,9 @@ exercises.check("xor_by_and")
 #
 # [docs/gemm.md](../docs/gemm.md) lists every option of `lk.gemm_b1`.
 #
+# **To change this lesson:** labkit's source has its text in `notebooks/src/07_one_bit_gemm.py`; its
+# lab in `labkit/labs/gemm_b1.py`; its exercises in `labkit/exercises/lesson_07.py`; and its kernels
+# in `kernels/gemm_b1/` and `kernels/ceilings/`.
+#
 # **Next:** [08. FP8 numbers](08_fp8_numbers.ipynb), where eight bits must hold a float. To stay
 # with single bits, go to [10. Your own fused kernel](10_fused_kernel.ipynb).

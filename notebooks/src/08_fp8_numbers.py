@@ -109,12 +109,14 @@ assert means["nearest_even"] == means["toward_zero"] == 16 and abs(means["stocha
 # %%
 from labkit.cuda import current_gpu, gpu_available
 from labkit.ops.fp8_conversion import HARDWARE_CONVERT, encode_in_hardware
+from labkit.provenance import fresh_provenance
 
 large = np.array([448, 464, 465, 1000, -1000], np.float32)
 print("saturating:    ", rounded(large, "e4m3", saturate=True))
 print("not saturating:", rounded(large, "e4m3", saturate=False))
 if gpu_available() and HARDWARE_CONVERT.supports(current_gpu().sm):
-    print("this GPU:      ", lk.decode(encode_in_hardware(large, "e4m3"), "e4m3"))
+    print("in hardware:   ", lk.decode(encode_in_hardware(large, "e4m3"), "e4m3"))
+    print(f"({fresh_provenance(current_gpu().name)})")
 
 # %% [markdown]
 # Here is the error for values of every size. In the normal range it stays under 1/16 of the value.
@@ -462,5 +464,10 @@ assert 8 * lk.quantize(weights, "e2m1", "mx").nbytes / weights.size == 4.25
 # ```
 #
 # [docs/floats.md](../docs/floats.md) specifies the formats, the scales and the order of the sums.
+#
+# **To change this lesson:** labkit's source has its text in `notebooks/src/08_fp8_numbers.py`; its
+# labs in `labkit/labs/float_bits.py`, `labkit/labs/float_rounding.py` and
+# `labkit/labs/float_addition.py`; its exercises in `labkit/exercises/lesson_08.py`; and its kernels
+# in `kernels/fp8/` and `kernels/gemm_e5m2/`.
 #
 # **Next:** [09. FP8 GEMM](09_fp8_gemm.ipynb) asks how wide a tensor core's total really is.

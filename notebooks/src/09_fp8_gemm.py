@@ -275,5 +275,9 @@ exercises.check("scaled_tile")
 # using Atom = MMA_Atom<SM90_64x128x32_F32E4M3E4M3_SS_TN<>>;
 # ```
 #
+# **To change this lesson:** labkit's source has its text in `notebooks/src/09_fp8_gemm.py`; its
+# labs in `labkit/labs/accumulator.py`, `labkit/labs/error_growth.py` and `labkit/labs/gemm_fp8.py`;
+# its exercises in `labkit/exercises/lesson_09.py`; and its kernels in `kernels/gemm_fp8/`.
+#
 # **Next:** [10. Your own fused kernel](10_fused_kernel.ipynb) goes back to single bits, and you
 # write the kernel.

@@ -1,5 +1,7 @@
 """Every exercise: its solution passes, and its stub and its plausible mistakes do not."""
 
+import re
+
 import jupytext
 import numpy as np
 import pytest
@@ -65,3 +67,16 @@ def test_the_notebook_sets_each_exercise_with_its_stub(lesson):
         assert f'exercises.task("{exercise.name}")' in code
         assert exercise.stub in code
         assert f'exercises.check("{exercise.name}")' in code
+
+
+@pytest.mark.parametrize(
+    "source", sorted((NOTEBOOK_DIR / "src").glob("[0-9]*.py")), ids=lambda path: path.stem
+)
+def test_the_notebook_says_where_its_parts_are(source):
+    text, number = source.read_text("utf-8"), source.name[:2]
+    named = set(re.findall(r"`(\w+/[\w/.]+)`", text.partition("**To change this lesson:**")[2]))
+    parts = {f"labkit/labs/{lab}.py" for lab in re.findall(r"(\w+)\.lab\(", text)}
+    if number in exercises.by_lesson():
+        parts.add(f"labkit/exercises/lesson_{number}.py")
+    assert parts <= named
+    assert [name for name in named if not (NOTEBOOK_DIR.parent / name).exists()] == []
