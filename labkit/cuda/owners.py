@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from labkit.cuda.device import cupy
-from labkit.cuda.torch_tensors import is_torch, torch_memory_type
+from labkit.cuda.torch_tensors import is_torch, torch_array_type, torch_memory_type
 from labkit.errors import LabkitError
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
@@ -66,8 +66,19 @@ def owners_of(data: tuple[Any, ...]) -> tuple[int | None, bool, bool]:
     return device_id, of_torch, of_cupy
 
 
+def as_result(array: Any) -> Any:
+    """The array as a user gets it. CuPy's operations drop the class that torch's memory needs."""
+    if not _is_in_torchs_memory(array) or isinstance(array, torch_array_type()):
+        return array
+    return torch_array_type()(array.shape, array.dtype, array.data, array.strides)
+
+
 def lend_to_cupy(array: Any) -> Any:
-    """Note that a user gets this array, so that later calls on its memory also wait for CuPy."""
-    if on_gpu(array) and isinstance(array.data.mem, torch_memory_type()):
+    """As `as_result`, for a view of a packed tensor, whose later calls then also wait for CuPy."""
+    if _is_in_torchs_memory(array):
         array.data.mem.lent_to_cupy = True
-    return array
+    return as_result(array)
+
+
+def _is_in_torchs_memory(array: Any) -> bool:
+    return on_gpu(array) and isinstance(array.data.mem, torch_memory_type())

@@ -23,6 +23,7 @@ from labkit.cuda import (
     on_gpu,
 )
 from labkit.cuda.arrays import is_cupy, module_of
+from labkit.cuda.owners import as_result
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, Rounding
 from labkit.formats.minifloats import E5M2
@@ -89,7 +90,7 @@ def arithmetic_on(
     args = (*(Address(name) if name in runs else None for name in "abc"), count, Address("out"))
     launch = Launch(function, ceil_div(count, rung.threads), rung.threads, args)
     backend.run(Plan.of(launch), out=out, **runs)
-    return out.astype(np.uint8) if operation == "sum_lanes" else out
+    return as_result(out.astype(np.uint8)) if operation == "sum_lanes" else out
 
 
 def add_codes(a: np.ndarray, b: np.ndarray, rounding: Rounding) -> np.ndarray:

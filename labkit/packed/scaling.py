@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from labkit.cuda.arrays import module_of, to_float32
+from labkit.cuda.owners import as_result
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, FloatType, Rounding, float_type
 from labkit.formats.minifloats import E8M0
@@ -153,7 +154,8 @@ def quantize_with(
 def _float32_scales(maxima: Any, kind: FloatType) -> Any:
     # A subnormal scale would lose bits, or be zero.
     scales = np.maximum(maxima / np.float32(kind.max), np.finfo(np.float32).smallest_normal)
-    return module_of(maxima).where(maxima.view(np.uint32) == 0, np.float32(1), scales)
+    is_zero = maxima.view(np.uint32) == 0
+    return as_result(module_of(maxima).where(is_zero, np.float32(1), scales))
 
 
 def _mx_scales(maxima: Any, kind: FloatType) -> PackedTensor:

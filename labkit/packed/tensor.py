@@ -8,7 +8,7 @@ import numpy as np
 
 from labkit.cuda import to_cpu
 from labkit.cuda.arrays import is_cupy, module_of, to_float64
-from labkit.cuda.owners import Stored, lend_to_cupy
+from labkit.cuda.owners import Stored, as_result, lend_to_cupy
 from labkit.errors import LabkitError
 from labkit.formats import (
     Conversion,
@@ -49,7 +49,7 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["PackedTensor",
                     raise LabkitError(
                         f"Shapes {self.shape} and {other.shape} do not broadcast for comparison."
                     ) from error
-            return compare(*_comparable(self.unpack(), other))
+            return as_result(compare(*_comparable(self.unpack(), other)))
 
     return method
 
@@ -194,7 +194,7 @@ class PackedTensor(Stored):
         """
         arrangement = find_order(order, self._dtype, self.shape)
         with routines_for(self) as routines:
-            return arrangement.write(routines, self._storage, self._placement)
+            return as_result(arrangement.write(routines, self._storage, self._placement))
 
     def tobytes(self, order: str = "cute") -> bytes:
         """The packed bytes; by default dense, last axis fastest, low bits first, spare bits zero.

@@ -43,6 +43,8 @@ CALLS = {
     "numpy order": lambda x: bits(x).tobuffer("numpy"),
     "compare": lambda x: fp8(x) > 1,
     "quantize": lambda x: lk.quantize(x, "e2m1", "mx").dequantize(),
+    "scales": lambda x: lk.quantize(x, "e4m3", "row").scales,
+    "storage": lambda x: lk.quantize(x, "e4m3", "mx").scales.storage,
     "e5m2 lanes": lambda x: e5m2.sum_lanes(lk.pack(x, "e5m2").words()),
     "gemm_b1": lambda x: lk.gemm_b1(bits(x), bits(x)),
     "gemm_b1 naive": lambda x: lk.gemm_b1(bits(x), bits(x), "dot", "naive", threshold=2).unpack(),
@@ -162,7 +164,7 @@ def test_a_torch_side_stream_orders_a_call_and_the_host_never_waits(torch, hold,
     right, side = expected(call, 1), torch.cuda.Stream()
     x, new = (torch.tensor(matrix(seed), device="cuda") for seed in (0, 1))
     with torch.cuda.stream(side):
-        call(x)  # the allocator gets its blocks
+        call(x.copy_(new).zero_())  # CUDA waits when it first loads a kernel
     torch.cuda.synchronize()
     held = hold(side.cuda_stream)
     with torch.cuda.stream(side):
@@ -293,7 +295,7 @@ for stream in (torch.cuda.current_stream(), torch.cuda.Stream()):
 
 
 def test_conversions_and_comparisons_keep_subnormals(cp):
-    steps = np.array([0, 0.4, 0.5, 0.6, 1.5, 2.5, 77, 2**23 - 0.25, 2**23, 2**200, np.inf])
+    steps = np.array([0, 0.4, 0.5, 0.6, 1.5, 2.5, 77, 2**23 - 0.25, 2**23, 2.0**200, np.inf])
     doubles = np.concatenate([steps, -steps]) * 2.0**-149
     floats = doubles.astype(np.float32)
     assert to_float32(to_gpu(doubles)).get().tobytes() == floats.tobytes()
