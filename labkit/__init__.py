@@ -1,55 +1,24 @@
 """Learn and test how bits are laid out and moved on a GPU: predict, run, compare."""
 
-from labkit.analysis import Access, bank_conflicts, find_swizzle, plan_copy
-from labkit.cuda import Kernel
-from labkit.errors import LabkitError
-from labkit.layout import (
-    Layout,
-    NoLayoutError,
-    ParseError,
-    Swizzle,
-    SwizzledLayout,
-    XorMap,
-    atom,
-    blocked_product,
-    coalesce,
-    complement,
-    composition,
-    cosize,
-    downcast,
-    filter,
-    flat_divide,
-    flat_product,
-    left_inverse,
-    logical_divide,
-    logical_product,
-    make_layout,
-    make_layout_tv,
-    max_common_vector,
-    parse_layout,
-    partition,
-    print_layout,
-    raked_product,
-    right_inverse,
-    size,
-    steps,
-    tile_to_shape,
-    tiled_divide,
-    tiled_product,
-    upcast,
-    zipped_divide,
-    zipped_product,
-)
-from labkit.magic import register_magic as _register_magic
-from labkit.ops.atoms import check_atom
-from labkit.ops.gemm.b1 import gemm_b1
-from labkit.ops.gemm.fp8 import gemm_fp8
-from labkit.ops.transpose import transpose
-from labkit.packed import PackedTensor, decode, encode, pack, quantize
-from labkit.sim import KernelFault
-from labkit.viz import show
+# ruff: noqa: F405
 
-_register_magic()
+import sys
+from typing import TYPE_CHECKING
+
+from labkit.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from labkit.analysis import Access, bank_conflicts, find_swizzle, plan_copy
+    from labkit.cuda import Kernel
+    from labkit.errors import LabkitError
+    from labkit.layout import *  # noqa: F403
+    from labkit.ops.atoms import check_atom
+    from labkit.ops.gemm.b1 import gemm_b1
+    from labkit.ops.gemm.fp8 import gemm_fp8
+    from labkit.ops.transpose import transpose
+    from labkit.packed import PackedTensor, decode, encode, pack, quantize
+    from labkit.sim import KernelFault
+    from labkit.viz import show
 
 __all__ = [
     "Access",
@@ -105,3 +74,31 @@ __all__ = [
     "zipped_divide",
     "zipped_product",
 ]
+
+# Each name is loaded on first use: from labkit.layout, unless it is listed here.
+_HOMES = {
+    **dict.fromkeys(__all__, "labkit.layout"),
+    **dict.fromkeys(("Access", "bank_conflicts", "find_swizzle", "plan_copy"), "labkit.analysis"),
+    **dict.fromkeys(("PackedTensor", "decode", "encode", "pack", "quantize"), "labkit.packed"),
+    "Kernel": "labkit.cuda",
+    "KernelFault": "labkit.sim",
+    "LabkitError": "labkit.errors",
+    "check_atom": "labkit.ops.atoms",
+    "gemm_b1": "labkit.ops.gemm.b1",
+    "gemm_fp8": "labkit.ops.gemm.fp8",
+    "show": "labkit.viz",
+    "transpose": "labkit.ops.transpose",
+}
+__getattr__ = on_first_use(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+# In a notebook, `%%cuda` must work at once, and reports must draw themselves.
+if "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None:
+    import labkit.magic
+    import labkit.viz
+
+    labkit.magic.register_magic()

@@ -38,10 +38,27 @@ def test_public_calls_are_the_promised_ones():
     assert list(public_calls()) == PROMISED.read_text().splitlines()
 
 
-def test_import_loads_no_heavy_library():
-    code = "import sys, labkit; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"cupy", "matplotlib", "ipywidgets", "torch"} & set(loaded)
+def modules_after(code):
+    program = f"import sys, labkit as lk; {code}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+
+
+def test_import_loads_nothing_until_it_is_used():
+    loaded = modules_after("pass")
+    assert {name for name in loaded if "labkit" in name} == {"labkit", "labkit.lazy"}
+    assert "numpy" not in loaded
+
+
+def test_work_on_the_cpu_loads_no_heavy_part():
+    loaded = modules_after("x = lk.pack([[1]], 'uint1'); lk.gemm_b1(x, x); lk.Layout(4)")
+    assert not {"cupy", "matplotlib", "ipywidgets", "torch", "labkit.viz"} & loaded
+
+
+def test_a_module_that_the_docs_name_loads_by_its_dotted_name():
+    names = (
+        "lk.ops.weights.Recipe, lk.formats.fields, lk.packed.rounding_error, lk.cuda.time_on_gpu"
+    )
+    assert "labkit.ops.weights" in modules_after(names)
 
 
 def test_conda_gets_the_same_packages_and_compiler():

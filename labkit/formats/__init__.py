@@ -7,6 +7,7 @@ from labkit.formats.integers import IntegerType
 from labkit.formats.minifloats import FLOAT_TYPES, FloatType
 from labkit.formats.rounding import Conversion, Rounding, rounding_mode
 from labkit.formats.spellings import ELEMENT_TYPES, element_type, float_type
+from labkit.lazy import on_first_use
 
 __all__ = [
     "ELEMENT_TYPES",
@@ -24,3 +25,5 @@ __all__ = [
     "float_type",
     "rounding_mode",
 ]
+
+__getattr__ = on_first_use(__name__)
