@@ -69,9 +69,13 @@ class CellHistory:
             deleted_ids = request.get("metadata", {}).get("deletedCells", ())
             self.add(CellRun(info.raw_cell, info.cell_id), deleted_ids)
 
+        def note_afterwards(result: Any) -> None:
+            """For the cell that imports labkit, which has already started."""
+            if result is not None:
+                note(result.info)
+
         shell.events.register("pre_run_cell", note)
-        # The cell that imports labkit has already started.
-        shell.events.register("post_run_cell", lambda result: result and note(result.info))
+        shell.events.register("post_run_cell", note_afterwards)
 
 
 HISTORY = CellHistory()

@@ -264,6 +264,31 @@ def test_an_edit_of_the_solution_gets_its_verdict(name, old, new, status):
 
 
 @pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("hamming", "differ = 0;", "differ;"),
+        ("and_tile", "c[4] = {};", "c[4];"),
+        ("xor_by_and", "c[4] = {};", "c[4];"),
+        ("scaled_tile", "total[4] = {};", "total[4];"),
+        ("scaled_tile", "piece[4] = {};", "piece[4];"),
+        ("ragged_distances", "distance = 0;", "distance;"),
+        ("fused_tiled", "distance = 0;", "distance;"),
+        ("fused_and", "both[4][4] = {};", "both[4][4];"),
+        ("fused_and", "bits = 0;", "bits;"),
+        ("nearest_row", "distance = 0;", "distance;"),
+        ("nearest_row", "best = 0x7fffffff;", "best;"),
+        ("pack_nibbles", "const int high = 2 * i + 1 < n ? values[2 * i + 1] & 0xf : 0;",
+         "int high; if (2 * i + 1 < n) high = values[2 * i + 1] & 0xf;"),
+        ("block_sum", "sums[t] = t < n ? values[t] : 0;", "if (t < n) sums[t] = values[t];"),
+    ],
+)  # fmt: skip
+def test_an_answer_that_reads_what_it_never_set_is_wrong(name, old, new):
+    verdict = check_edited(name, old, new)
+    assert verdict.status == "wrong" and "is not safe" in verdict.message, verdict
+
+
+@pytest.mark.nvrtc
 def test_an_atomic_on_an_output_that_was_never_set_is_explained():
     verdict = check_edited(
         "ragged_distances", "out[row * n + col] =", "atomicAdd(out + row * n + col, distance);"
