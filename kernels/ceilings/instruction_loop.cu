@@ -4,28 +4,42 @@
 #include "common/mma.cuh"
 #include "common/wgmma.cuh"
 
-enum Instruction { POPCOUNT, MMA_XOR, MMA_AND, WGMMA_AND, WGMMA_FP8 };
+enum Instruction { POPCOUNT, MMA_XOR, MMA_AND, WGMMA_AND, FMA, MMA_FP8, WGMMA_FP8 };
 
 constexpr int THREADS = 256;
 constexpr int CHAINS = 8;  // independent sums, so that no instruction waits for the one before
+constexpr uint32_t SMALL_FP8 = 0x3f3f3f3f;  // keeps four E4M3 codes from 0 to 2, so none is NaN
 
-// CHAINS instructions a warp in each round.
+__device__ void multiply_add(float (&sums)[4], const uint32_t (&a)[4], uint32_t b) {
+  for (int i = 0; i < 4; ++i) sums[i] = fmaf(__uint_as_float(a[i]), __uint_as_float(b), sums[i]);
+}
+
+// CHAINS instructions a warp in each round, or four times as many multiply-adds.
+template <typename Sum>
 __device__ int loop_in_registers(const uint32_t* data, int rounds) {
   uint32_t a[CHAINS][4], b[2];
-  int sums[CHAINS][4] = {};
+  Sum sums[CHAINS][4] = {};
   for (int i = 0; i < CHAINS * 4; ++i) a[i / 4][i % 4] = data[i * THREADS + threadIdx.x];
   for (int i = 0; i < 2; ++i) b[i] = data[(CHAINS * 4 + i) * THREADS + threadIdx.x];
 
   for (int round = 0; round < rounds; ++round) {
-    b[0] += b[1];  // or the compiler would move work out of the loop
+    // B must change, or the compiler would move work out of the loop.
+    if constexpr (INSTRUCTION == MMA_FP8) {
+      b[0] = (b[0] + b[1]) & SMALL_FP8;
+      b[1] = (b[0] + b[1]) & SMALL_FP8;
+    } else if constexpr (INSTRUCTION != FMA) {
+      b[0] += b[1];
+    }
 #pragma unroll
     for (int chain = 0; chain < CHAINS; ++chain) {
       if constexpr (INSTRUCTION == POPCOUNT) sums[chain][0] += __popc(a[chain][0] ^ b[0]);
       if constexpr (INSTRUCTION == MMA_XOR) mma_xor_popc(sums[chain], a[chain], b);
       if constexpr (INSTRUCTION == MMA_AND) mma_and_popc(sums[chain], a[chain], b);
+      if constexpr (INSTRUCTION == MMA_FP8) mma_fp8(sums[chain], a[chain], b);
+      if constexpr (INSTRUCTION == FMA) multiply_add(sums[chain], a[chain], b[0]);
     }
   }
-  int total = 0;
+  Sum total = 0;
   for (int i = 0; i < CHAINS * 4; ++i) total += sums[i / 4][i % 4];
   return total;
 }
@@ -65,7 +79,9 @@ extern "C" __global__ __launch_bounds__(THREADS) void instruction_loop(const uin
     result = loop_in_shared_memory<int>(data, rounds);
   } else if constexpr (INSTRUCTION == WGMMA_FP8) {
     result = loop_in_shared_memory<float>(data, rounds);
+  } else if constexpr (INSTRUCTION == FMA || INSTRUCTION == MMA_FP8) {
+    result = loop_in_registers<float>(data, rounds);
   } else {
-    result = loop_in_registers(data, rounds);
+    result = loop_in_registers<int>(data, rounds);
   }
 }

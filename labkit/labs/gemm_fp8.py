@@ -20,11 +20,13 @@ from labkit.labs.gemm_shared import (
 )
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.gemm.fp8_ladder import LADDER
-from labkit.ops.instruction_rates import WGMMA_FP8
+from labkit.ops.instruction_rates import FMA, FP8_LOOPS, MMA_FP8, WGMMA_FP8
 from labkit.ops.simulated_checks import check_gemm_fp8
 from labkit.progress import stage
 from labkit.viz.charts import Comparison
 from labkit.viz.stand_in import StandIn
+
+_INSTRUCTIONS = {"cores": FMA, "mma": MMA_FP8, "wgmma": WGMMA_FP8, "tuned": WGMMA_FP8}
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,12 @@ class Params:
 
 
 def predict(params: Params) -> Roofline:
-    """The most that the tensor cores, and memory, allow on the recorded card."""
+    """The most that the rung's instruction, and memory, allow on the recorded card."""
     shape = check_shape(params.m, params.n, params.k)
     m, n, k = shape
     nbytes = (m + n) * k + 2 * m * n  # the results are bfloat16
-    return recorded_roofline(SUITE, shape, nbytes, WGMMA_FP8, UNIT)
+    instruction = _INSTRUCTIONS[chosen_rung(LADDER, params.kernel)]
+    return recorded_roofline(SUITE, shape, nbytes, instruction, UNIT)
 
 
 def run(params: Params) -> Comparison | StandIn:
@@ -57,7 +60,7 @@ def run(params: Params) -> Comparison | StandIn:
         job = partial(check_gemm_fp8, simulated_rung(LADDER, params.kernel), shape)
         return stand_in([job], Comparison(SUITE.recorded().only(case), rung, note))
 
-    limits = limits_of_this_card((WGMMA_FP8,), UNIT)
+    limits = limits_of_this_card(FP8_LOOPS, UNIT)
     with stage("checking the rungs"):
         results = SUITE.label(compare(*random_operands(shape), params.accumulate, *limits))
     return Comparison(results, rung, "Each result was checked against float32 sums.")

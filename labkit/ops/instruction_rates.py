@@ -39,11 +39,21 @@ MMA_AND = _loop(
 WGMMA_AND = _loop(
     "wgmma AND", "WGMMA_AND", tile=(128, 256, 1024), instructions=("BGMMA",), min_sm=90, max_sm=90
 )
+FMA = _loop("float32 multiply-add", "FMA", tile=(256, 32, 1), instructions=("FFMA",))
+MMA_FP8 = _loop(
+    "mma.sync E4M3",
+    "MMA_FP8",
+    tile=(8 * 16, 8 * 8, 32),
+    instructions=("QMMA.16832",),
+    instructions_on=dict.fromkeys((90, 100), ("HMMA.16816",)),
+    min_sm=89,
+)
 WGMMA_FP8 = _loop(
     "wgmma E4M3", "WGMMA_FP8", tile=(128, 256, 128), instructions=("QGMMA",), min_sm=90, max_sm=90
 )
 BIT_LOOPS = (POPCOUNT, MMA_XOR, MMA_AND, WGMMA_AND)
-KERNELS = (*BIT_LOOPS, WGMMA_FP8)
+FP8_LOOPS = (FMA, MMA_FP8, WGMMA_FP8)
+KERNELS = (*BIT_LOOPS, *FP8_LOOPS)
 
 # Blocks for each multiprocessor, and rounds for each block. The tiled 1-bit rung keeps the popcount
 # unit 99% busy, so a loop must waste less than that to be its ceiling. A run of milliseconds hides
@@ -54,23 +64,30 @@ _SIZES = {
     MMA_XOR.name: (128, 256),
     MMA_AND.name: (128, 256),
     WGMMA_AND.name: (4, 512),
+    FMA.name: (512, 256),
+    MMA_FP8.name: (128, 256),
     WGMMA_FP8.name: (4, 512),
 }
+
+
+def random_operands(loop: KernelRecord) -> np.ndarray:
+    """The bytes that the loop multiplies, the same on every call."""
+    rng = np.random.default_rng(0)
+    if loop is FMA:
+        return rng.standard_normal(_DATA_BYTES // 4, np.float32).view(np.uint8)
+    if loop in FP8_LOOPS:
+        return rng.standard_normal(_DATA_BYTES).astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
+    return rng.integers(0, 256, _DATA_BYTES, np.uint8)
 
 
 def instruction_loop(
     loop: KernelRecord, rounds: int | None = None
 ) -> tuple[Callable[[], Any], int]:
     """A call that runs the loop on the whole card, and its operations: two a multiply-add."""
-    rng = np.random.default_rng(0)
-    if loop is WGMMA_FP8:
-        data = rng.standard_normal(_DATA_BYTES).astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
-    else:
-        data = rng.integers(0, 256, _DATA_BYTES, np.uint8)
     blocks_each, full_rounds = _SIZES[loop.name]
     rounds = rounds or full_rounds
     blocks = blocks_each * current_gpu().multiprocessors
-    operands, results = to_gpu(data), gpu_empty((blocks, loop.threads), np.int32)
+    operands, results = to_gpu(random_operands(loop)), gpu_empty((blocks, loop.threads), np.int32)
 
     def run() -> Any:
         loop.kernel().launch(blocks, loop.threads, (operands, rounds, results))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from labkit.bench.gemm_shared import shape_text
 from labkit.cuda import current_gpu, gpu_available, to_cpu, to_gpu
 from labkit.labs import accumulator, error_growth, gemm_b1, gemm_fp8, patches
 from labkit.ops.error_growth import QUANTISING
@@ -30,6 +31,24 @@ def test_the_limit_moves_from_memory_to_the_instruction(no_gpu):
     assert lab.prediction.limit == "wgmma AND"
     lab.controls["kernel"].value = "naive"
     assert lab.prediction.limit == "popcount"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "instruction"),
+    [("cores", "float32 multiply-add"), ("mma", "mma.sync E4M3"), ("tuned", "wgmma E4M3")],
+)
+def test_the_fp8_roofline_is_that_of_the_rung(no_gpu, kernel, instruction):
+    assert gemm_fp8.predict(gemm_fp8.Params(kernel=kernel)).limit == instruction
+
+
+@pytest.mark.parametrize("module", [gemm_b1, gemm_fp8])
+def test_no_recorded_rung_beats_the_ceiling_predicted_for_it(no_gpu, module):
+    recorded = module.SUITE.recorded()
+    for shape in module.SHAPES:
+        case = shape_text(shape) + (", fast" if module is gemm_fp8 else "")
+        for rung in module.LADDER:
+            ceiling = module.predict(module.Params(*shape, kernel=rung.name)).ceiling
+            assert recorded.value(case, rung.name) <= ceiling, (case, rung.name)
 
 
 def test_the_printed_call_gives_the_same_reports(no_gpu):

@@ -260,7 +260,7 @@ def instruction_loops(_):
     data = integers(0, 2**32, (34, 256), np.uint32)
     a, b = data[:32].reshape(8, 4, 8, 8, 4), data[32:].reshape(2, 8, 8, 4).copy()
     b[0] += b[1]  # (half of K, warp, group, member), as in the one round
-    for loop in portable(instruction_rates.KERNELS):
+    for loop in portable(instruction_rates.BIT_LOOPS):
         totals = np.zeros(256, np.int32)
         loop.kernel().simulate(1, 256, (data, 1, totals))
         if loop is instruction_rates.POPCOUNT:

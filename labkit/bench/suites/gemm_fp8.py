@@ -23,7 +23,7 @@ from labkit.cuda import cupy, current_gpu, time_side_by_side, to_gpu
 from labkit.ops.gemm.alignment import ALIGN_ROWS
 from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.ops.gemm.fp8_ladder import LADDER
-from labkit.ops.instruction_rates import WGMMA_FP8
+from labkit.ops.instruction_rates import FP8_LOOPS
 from labkit.packed import PackedTensor, pack
 
 SHAPES = (
@@ -43,7 +43,7 @@ def case_name(shape: Shape, accumulate: str) -> str:
 
 
 def measure() -> Iterator[Measurement]:
-    rates, copy = instruction_rates([WGMMA_FP8], UNIT), copy_bandwidth()
+    rates, copy = instruction_rates(FP8_LOOPS, UNIT), copy_bandwidth()
     operands = {shape: random_operands(shape) for shape in SHAPES}
     for accumulate in ("fast", "promoted"):
         for a, b in operands.values():
@@ -79,7 +79,10 @@ def compare(
     case = case_name((m, n, k), accumulate)
     measurements = _check_and_time(case, calls, gemm_fp8(a, b, "float32"), k)
     nbytes = a.nbytes + b.nbytes + 2 * m * n
-    return measurements + [ceiling(case, 2 * m * n * k, nbytes, rate, copy) for rate in rates]
+    if current_gpu().sm in (89, 90):  # elsewhere cuBLASLt may have what our loops lack
+        fastest = max(rates, key=lambda rate: rate.value)
+        measurements.append(ceiling(case, 2 * m * n * k, nbytes, fastest, copy))
+    return measurements
 
 
 def _block_scaled(a: PackedTensor, b: PackedTensor) -> Iterator[Measurement]:
@@ -146,5 +149,5 @@ SUITE = Suite(
         "The ceiling is as for the 1-bit GEMM."
     ),
     measure=measure,
-    kernels=(*LADDER, ALIGN_ROWS, WGMMA_FP8),
+    kernels=(*LADDER, ALIGN_ROWS, *FP8_LOOPS),
 )
