@@ -89,6 +89,7 @@ def test_its_outputs_hold_no_errors_widgets_or_paths(path):
             texts = [output.get("text"), *(data[kind] for kind in data if kind != "image/png")]
             without_images = re.sub(r"base64,[\w+/=]+", "", json.dumps(texts))
             assert not MACHINE_PATH.search(without_images), cell.source
+            assert not re.search(r"(?i)\b(measured|run) now\b", without_images), cell.source
 
 
 def test_links_resolve_in_a_users_copy(tmp_path, monkeypatch):

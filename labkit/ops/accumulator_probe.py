@@ -9,6 +9,7 @@ from labkit.cuda import choose_rung, current_gpu, to_cpu
 from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.ops.gemm.fp8_ladder import LADDER
 from labkit.packed import PackedTensor, pack
+from labkit.provenance import fresh_provenance
 
 # A float32 result cannot show more.
 MOST_BITS = 23
@@ -36,7 +37,7 @@ class AccumulatorReport:
             "It follows the model of Hopper's tensor cores."
             if self.matches_model
             else f"It differs from the model of Hopper's tensor cores, which keeps {FRACTION_BITS} "
-            "bits, so NumPy input does not reproduce this kernel on this card."
+            "bits, so NumPy input does not reproduce this kernel on that card."
         )
         return f"{found} {self.agreement:.1%} of random sums equal the model's. {verdict}"
 
@@ -67,5 +68,5 @@ def probe_accumulator(
     x, y = (pack(rng.standard_normal((64, 1024)), format) for _ in range(2))
     agreement = float(np.mean(fast_sums(x, y) == gemm_fp8(x, y, "fast")))
     rung = choose_rung(LADDER, kernel, current_gpu())
-    origin = f'Measured now on {current_gpu().name}, kernel "{rung.name}"'
+    origin = f'Kernel "{rung.name}" ({fresh_provenance(current_gpu().name)})'
     return AccumulatorReport(origin, survives, agreement)

@@ -14,6 +14,7 @@ from labkit.layout.fragments import Fragments
 from labkit.layout.limits import check_listable
 from labkit.ops.atom_kernels import kernel_for, require_instruction
 from labkit.packed import pack
+from labkit.provenance import fresh_provenance
 
 INPUTS = ("random", "ones")
 
@@ -71,7 +72,7 @@ def check_atom(
     if not on_gpu:
         return compare(None, atom, dealt, inputs, seed, "predicted")
     with gpu_backend() as backend:
-        return compare(backend, atom, dealt, inputs, seed, f"measured now on {backend.gpu.name}")
+        return compare(backend, atom, dealt, inputs, seed, fresh_provenance(backend.gpu.name))
 
 
 def compare(

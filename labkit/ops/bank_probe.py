@@ -17,6 +17,7 @@ from labkit.analysis.banks import (
 from labkit.analysis.phrases import counted
 from labkit.cuda import Address, Backend, Gpu, KernelRecord, Launch, Plan, gpu_backend, to_cpu
 from labkit.errors import LabkitError
+from labkit.provenance import fresh_provenance
 
 PROBE = KernelRecord(
     name="bank probe",
@@ -82,7 +83,7 @@ def measure_banks(
         elapsed, gpu = probe_on(backend, listed, repeats), backend.gpu
 
     issued = repeats * PROBE.threads // WARP_LANES
-    return BankMeasurement(listed, tuple((elapsed / issued).tolist()), f"measured now: {gpu.name}")
+    return BankMeasurement(listed, tuple((elapsed / issued).tolist()), fresh_provenance(gpu.name))
 
 
 def probe_on(backend: Backend, requests: Sequence[BankReport], repeats: int) -> np.ndarray:

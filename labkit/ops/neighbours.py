@@ -114,8 +114,8 @@ def compare_searches(vectors: np.ndarray, bits: int = 256, shortlist: int = 100)
 
     pairs = len(queries) * size.items
     speeds = {
-        "float32, NumPy on this CPU": pairs / float_seconds,
-        "1-bit, NumPy on this CPU": pairs / bit_seconds,
+        "float32, NumPy on the CPU": pairs / float_seconds,
+        "1-bit, NumPy on the CPU": pairs / bit_seconds,
         **gpu_speed,
     }
     recalls = best.recall(wanted), best.recall(shortlist)
@@ -174,5 +174,5 @@ def _speed_on_gpu(a: PackedTensor, b: PackedTensor, distances: np.ndarray) -> di
     score = partial(gemm_b1, a.to("gpu"), b.to("gpu"))
     if not np.array_equal(to_cpu(score()), distances):
         raise LabkitError("The GPU's distances differ from the CPU's. Please report this.")
-    name = f"1-bit, on this {current_gpu().name}, for the first {len(b):,} items"
+    name = f"1-bit, on the {current_gpu().name}, for the first {len(b):,} items"
     return {name: distances.size / (time_on_gpu(score).median_ms / 1e3)}

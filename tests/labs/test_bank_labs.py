@@ -66,4 +66,4 @@ def test_the_button_measures_on_the_gpu(module):
     lab = module.lab()
     lab.button.click()
     assert lab.error is None
-    assert lab.result.provenance.startswith("measured now")
+    assert lab.result.provenance.startswith("recorded when this ran")
