@@ -15,11 +15,14 @@ _SAMPLE_SIZE = 4000
 
 @dataclass(frozen=True, eq=False)
 class RoundingErrors:
-    """Errors over the values that were finite and not zero, and a sample of them to draw."""
+    """Errors over the values that were finite and not zero, and a sample of them to draw.
+
+    A value that became infinity or NaN counts as infinitely wrong.
+    """
 
     title: str
     count: int
-    relative_norm: float  # |rounded - exact| / |exact| as vectors, of those that stayed finite
+    relative_norm: float  # |rounded - exact| / |exact| as vectors
     median_relative: float
     mean_growth: float  # of (|rounded| - |exact|) / |exact|: below 0 if values shrink on average
     became_zero: int
@@ -28,9 +31,14 @@ class RoundingErrors:
     sample_rounded: np.ndarray = field(repr=False)
 
     def __str__(self) -> str:
+        norm, median = (
+            "infinite" if np.isinf(error) else f"{error:.2%}"
+            for error in (self.relative_norm, self.median_relative)
+        )
+        growth = f"; sizes change by {self.mean_growth:+.2%} on average"
         return (
-            f"Error {self.relative_norm:.2%} in norm, {self.median_relative:.2%} for the median "
-            f"value; sizes change by {self.mean_growth:+.2%} on average.\n"
+            f"Error {norm} in norm, {median} for the median value"
+            f"{'' if self.became_nonfinite else growth}.\n"
             f"Of {self.count:,} values, {self.became_zero:,} became zero and "
             f"{self.became_nonfinite:,} infinity or NaN."
         )
@@ -58,8 +66,8 @@ def rounding_errors(values: Any, rounded: PackedTensor | Quantized) -> RoundingE
     exact, restored = exact[counted], to_cpu(restored)[counted].astype(np.float64)
     is_finite = np.isfinite(restored)
     norm = median = growth = np.nan
-    if is_finite.any():
-        before, after = exact[is_finite], restored[is_finite]
+    if exact.size:
+        before, after = exact, np.where(is_finite, restored, np.inf)
         norm = float(
             np.hypot.reduce(after - before, initial=0) / np.hypot.reduce(before, initial=0)
         )

@@ -32,6 +32,7 @@ def test_overflow_without_saturation():
     assert lab.prediction.became_nonfinite == 0
     lab.controls["saturate"].value = False
     assert (lab.prediction.became_nonfinite > 0, lab.error) == (True, None)
+    assert lab.prediction.relative_norm == float("inf")
 
 
 def test_adding_typed_numbers():

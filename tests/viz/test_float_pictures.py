@@ -43,8 +43,11 @@ def test_rounding_errors_count_what_was_lost():
     values = [17, -1e-4, 1000, 0, np.nan]
     errors = rounding_errors(values, pack(values, "e4m3", saturate=False))
     assert (errors.count, errors.became_zero, errors.became_nonfinite) == (3, 1, 1)
-    assert errors.median_relative == pytest.approx((1 / 17 + 1) / 2)
-    assert errors.mean_growth == pytest.approx(-errors.median_relative)
+    assert (errors.relative_norm, errors.median_relative) == (np.inf, 1)
+    assert "Error infinite in norm, 100.00% for the median value." in str(errors)
+    kept = rounding_errors(values[:2], pack(values[:2], "e4m3"))
+    assert kept.median_relative == pytest.approx((1 / 17 + 1) / 2)
+    assert kept.mean_growth == pytest.approx(-kept.median_relative)
     assert "1 became zero" in show(errors).description
     assert "Of 0 values" in show(rounding_errors([0], pack([0], "e4m3"))).description
     with pytest.raises(LabkitError, match="shape"):
