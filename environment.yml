@@ -34,5 +34,6 @@ dependencies:
   - pytest-xdist
   - pip
   - pip:
+      - pcpp>=1.30  # conda-forge has none
       - playwright>=1.48
       - --editable .

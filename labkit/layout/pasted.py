@@ -1,6 +1,6 @@
 """What pasted text says about a layout, besides the layout itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,12 @@ class Pasted:
     extent_divisors, stride_divisors: for each of those leaves, in the same order, what the
         compiler knows to divide it: 8 for `?{div=8}`, otherwise 1.
     notes: sentences for the user about how the text was read.
+    array_padding: for a C array, the elements at the end of each row that are a pad. Else None.
+    has_halo: whether a C array has a border on all sides, as a stencil's tile does.
+    is_swizzled_by_hand: whether the code that subscripts a C array XORs indices.
+    label: the name that the text gives the layout, such as "sA".
+    open_swizzle: how the text spells a swizzle that may act on elements or on bytes: "S" or
+        "make_swizzle". It has been read in elements.
     """
 
     element_bits: int | None = None
@@ -29,6 +35,11 @@ class Pasted:
     extent_divisors: tuple[int, ...] = ()
     stride_divisors: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    array_padding: int | None = field(default=None, repr=False)
+    has_halo: bool = field(default=False, repr=False)
+    is_swizzled_by_hand: bool = field(default=False, repr=False)
+    label: str = field(default="", repr=False)
+    open_swizzle: str = field(default="", repr=False)
 
 
 NOTHING_PASTED = Pasted()

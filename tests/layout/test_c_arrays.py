@@ -23,6 +23,47 @@ def test_an_extent_may_be_given_and_the_type_unknown():
     assert not tile.pasted.runtime_strides
 
 
+@pytest.mark.parametrize(
+    ("element", "bits"),
+    [
+        *[("__nv_bfloat162", 32), ("nv_bfloat16", 16), ("__half2", 32), ("float3", 96)],
+        *[("int3", 96), ("uchar4", 32), ("short2", 32), ("double4", 256), ("int1", 32)],
+        *[("__nv_fp8x4_e4m3", 32), ("__nv_fp8_e5m2", 8), ("__nv_fp4x2_e2m1", 8), ("float*", 64)],
+        *[("unsigned long long", 64), ("cutlass::int4b_t", 8), ("uint24", None), ("f3", None)],
+    ],
+)
+def test_element_widths(element, bits):
+    assert lk.parse_layout(f"__shared__ {element} a[4][4];").element_bits == bits
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "constexpr int PAD = true ? 1 : 0; using T = float;",
+        "typedef float T; enum { A = 4, PAD = A >> 2 };",
+        "using T = float; constexpr int PAD = 0x10 / (4 * sizeof(T));",
+        "using T = float; constexpr int PAD = 96 % 64 == 0\n    ? 0\n    : (int)1u;",
+        "using T = float; const int PAD = 1; void f() { const int PAD = 4; }",
+        "using T = float; template <int N, int PAD = 1>\n__global__ void f() {",
+        "using T = float; namespace a { constexpr int PAD = std::min(1, 2); }",
+        'using T = float; const int PAD = 1; asm("x" : "=r"(a) : "r"(b)); int c = (d) ? (1) : (2);',
+    ],
+)
+def test_constants_and_types_are_those_in_force(before):
+    tile = lk.parse_layout(f"{before}\n__shared__ T tile[32][32 + PAD];")
+    assert (tile.shape, tile.element_bits) == ((32, 33), 32)
+
+
+def test_a_member_is_taken_from_its_own_struct():
+    structs = "struct A { static const int N = 8; }; struct B { static const int N = 4; };"
+    assert lk.parse_layout(f"{structs} __shared__ int a[A::N][B::N];").shape == (8, 4)
+
+
+def test_a_struct_in_dynamic_shared_memory_gives_its_array():
+    text = "struct Tiles { half a[128][40]; };\nextern __shared__ char raw[];\nfloat sums[4][4];"
+    assert lk.parse_layout(text).shape == (128, 40)
+
+
 def test_a_layout_wins_over_the_array_beside_it():
     assert (
         str(lk.parse_layout("__shared__ half s[512];\nLayout<Shape<_8,_64>>{}")) == "(8,64):(1,8)"
@@ -32,9 +73,16 @@ def test_a_layout_wins_over_the_array_beside_it():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("__shared__ float a[4][4], b[8][8];", "second array"),
+        ("__shared__ float a[4][4], b[8][8];", "holds 2 layouts"),
         ("__shared__ float a[4][4];\n__shared__ half b[8][8];", "holds 2 layouts"),
-        ("__shared__ float a[1 << 4][4];", "Did not expect '<'"),
+        ("__shared__ float a[4][4];\nLayout<Shape<_8,_64>>{}", "holds 2 layouts"),
+        ("__shared__ float a[1.5][4];", "no integer expression"),
+        ("__shared__ float a[8 + -7 % 2][4];", "no integer expression"),
+        ("extern __shared__ half smem[];", "has no size"),
+        ("__shared__ Tile a;\nint counts[4][4];", "declares no array"),
+        ("void f() { const int K = 8; }\n__shared__ float a[4][K];", "value of K"),
+        ("const int K = 8;\ntemplate <int K> void f() { __shared__ float a[4][K]; }", "value of K"),
+        ("template <int K = 8> void f() { __shared__ int a[4][K]; }\nf<16><<<1, 1>>>();", "of K"),
         ("__shared__ float a[0][4];", "at least 1"),
     ],
 )

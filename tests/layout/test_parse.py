@@ -71,6 +71,29 @@ def test_xor_maps_parse_back(images):
         ("Layout<Shape <_4, /* K */ _8>, // rows\n Stride<_8,_1>> smem;", ROW_MAJOR),
         ("Layout<Shape<_4,Int<2*(3+1)>>, Stride<Int<64/8>,_1>>", ROW_MAJOR),
         ("Layout<_4,_m1>", "4:-1"),
+        ("Layout<Shape<_1,_8>>", "(1,8):(0,1)"),
+        ("cute.make_layout((4, 1, 8))", "(4,1,8):(1,0,4)"),
+        ("make_layout(make_shape(1, _8{}))", "(1,8):(1,1)"),
+        ("thread (0,0): (_4,_8):(_8,_1)", ROW_MAJOR),
+        ("block (0,0,0) thread (1,2,0): sA: (4,8):(8,1)", ROW_MAJOR),
+        ("(0,0): (4,8):(8,1)", ROW_MAJOR),
+        ("tile (4,8): (8,1)", ROW_MAJOR),
+        ("(np.int64(4), np.int32(8)):(np.int64(8), 1)", ROW_MAJOR),
+        ("before\r# (2,2):(1,2)\r(4,8):(8,1)\rafter\r", ROW_MAJOR),
+        ("make_tensor(p, Shape<_4,_8>{}, Stride<_8,_1>{})", ROW_MAJOR),
+        ("M, N = 4, 8\ncute.make_layout((M, N), stride=(N, 1))", ROW_MAJOR),
+        ("n = 32 // (1 + 3)  # 2\nf(n=3)\ncute.make_layout((4, n), stride=(n, 1))", ROW_MAJOR),
+        ("a.n = 8\nb.n = 2\ncute.make_layout((4, a.n), stride=(a.n, 1))", ROW_MAJOR),
+        (
+            "using Warps = Layout<Shape<_2,_2,_1>>;\nusing Mma = TiledMMA<Atom, Warps>;\n"
+            "using Tile = Layout<Shape<_4,_8>, Stride<_8,_1>>;",
+            ROW_MAJOR,
+        ),
+        (
+            "a.cu:3:9: error: no match\n"
+            "  3 | s = composition(Swizzle<3,3,3>{}, Layout<Shape<_8,_64>,Stride<_64,_1>>{});",
+            SWIZZLED,
+        ),
         ("cute.make_ordered_layout((4, 8), order=(1, 0))", ROW_MAJOR),
         ("n = 16\nl = cute.make_layout((4, n // 2), stride=(n//2, 1))  # rows", ROW_MAJOR),
         (
@@ -138,6 +161,35 @@ def test_what_the_pointer_says_is_kept():
     assert parse_layout("subptr[2b](0x10.6) o _4:_1").pasted.address_bits == 16 * 8 + 6
     engine = "cute::ViewEngine<cute::subbyte_iterator<cutlass::integer_subbyte<4, true> > >"
     assert parse_layout(f"cute::Tensor<{engine}, {ROW_MAJOR_TYPE} >").element_bits == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "align_bytes"),
+    [
+        ('!cute.memref<f32, gmem, "(4,2):(1,4)">', 4),
+        ("tensor<ptr<f16, gmem> o (4,2):(1,4)>", 2),
+        ("tensor<ptr<i4, smem> o (4,2):(1,4)>", 1),
+        ("Tensor<ViewEngine<gmem_ptr<float*>>, Layout<_8>>", None),
+    ],
+)
+def test_a_dsl_pointer_without_align_is_aligned_to_its_element(text, align_bytes):
+    assert parse_layout(text).pasted.align_bytes == align_bytes
+
+
+def test_a_function_that_is_not_followed_is_named():
+    layout = parse_layout("auto plain = Layout<Shape<_8,_64>>{};\nauto tile = permuted(plain);")
+    assert "passes plain to permuted" in layout.pasted.notes[0]
+
+
+def test_a_cast_gives_the_pointer_its_type():
+    pointer = "recast_ptr<half_t>(make_smem_ptr(reinterpret_cast<float*>(p)))"
+    pasted = parse_layout(f"make_tensor({pointer}, Layout<_8>{{}})").pasted
+    assert (pasted.element_bits, pasted.memory) == (16, "smem")
+
+
+def test_a_flag_without_a_width_takes_the_one_given():
+    text = "ComposedLayout<Swizzle<3,4,3>, smem_ptr_flag, Layout<Shape<_8,_64>,Stride<_64,_1>>>"
+    assert parse_layout(text, element_bits=16) == read(SWIZZLED)
 
 
 def test_a_pointer_inside_its_byte_swizzle_shifts_the_offsets():
@@ -239,8 +291,18 @@ def test_a_pair_of_tuples_is_ambiguous():
         ("^select<1,0>(Layout<Shape<_4,_8>>{})", "does not know select"),
         ("tile_to_shape(^Atom{}, Shape<_8,_8>{})", "does not know Atom"),
         ("Layout<Shape<^size<0>(x),_8>>", "does not know size"),
-        ("int n = 1 << 3; Layout<^Int<n>>", "value of n"),
+        ("int n = 2.5f * 4; Layout<^Int<n>>", "value of n"),
         ("^composition(Layout<Shape<_4,_4>,Stride<_1,_10>>{}, Layout<_4,_3>{})", "At index 3"),
+        ("TiledMMA<MMA_Atom<...>, ^Layout<Shape<_2,_2,_1>>, ...>", "no memory layout"),
+        ("make_tiled_copy(atom, ^Layout<Shape<_32,_4>>{}, Layout<_8>{})", "no memory layout"),
+        ("^ComposedLayout<Swizzle<3,4,3>, smem_ptr_flag, Layout<_64>>", "element's width"),
+        ("error: ComposedLayout<Swizzle<3,3,3>, ^$, Layout<_64>>", "Did not expect"),
+        ("Layout<Shape<_4,_8>>{}.^compose(x)", "Did not expect"),
+        ("make_layout(Shape<_4,_8>{}, ^strides)", "does not know strides"),
+        ("n = 4\nn *= 2\ncute.make_layout(^n)", "value of n"),
+        ("n = 4\nif wide:\n    n = 8\ncute.make_layout(^n)", "value of n"),
+        ("n = 4, 8\ncute.make_layout(^n)", "value of n"),
+        ("#define T 1024 /* two\nlines */\nLayout<Shape<Int<T>,^$>>", "line 3, column 21"),
         ("__import__(^$os).system", "Did not expect"),
         ("^", "no layout"),
     ],

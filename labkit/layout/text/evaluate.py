@@ -1,6 +1,5 @@
 """A syntax tree to the value that it stands for. No pasted text is ever run."""
 
-import bisect
 import operator
 import re
 from dataclasses import replace
@@ -12,21 +11,27 @@ from labkit.errors import LabkitError
 from labkit.layout.limits import MAX_DEPTH, MAX_INTEGER_BITS
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.text import pointers
-from labkit.layout.text.syntax import ParseError, parse_from, start_of, unexpected
+from labkit.layout.text.definitions import Definition, Definitions
+from labkit.layout.text.syntax import ParseError, end_of_brackets, parse_from, start_of, unexpected
 from labkit.layout.text.values import Group, Number, Pointer, Reading, Word, as_number, build_layout
 from labkit.layout.text.vocabulary import COORDINATE_LAYOUT, Use, compose_chain, meaning_of
 from labkit.layout.tuples import as_integer
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
-_END_OF_DEFINITION = re.compile(r"[ \t]*(?:[;,\])\n]|$)")
+# A line that the next one continues with an operator is not the end.
+_END_OF_DEFINITION = re.compile(r"[ \t]*(?:[;,\])}]|$|\n(?!\s*[?:<>%&|^]))")
+_BARE_TUPLE = re.compile(r"[ \t]*,(?!\s*[\w.]+ *=)[ \t]*\w")  # Python's `shape = 4, 8`
+_C_NAME = re.compile(r"(?<![\w.])(?:\w+::)*[A-Za-z_]\w*(?:<[\w: ]*>(?=[({;\s]|$))?")
+_C_CAST = re.compile(r"\((?:unsigned|int|unsigned int|size_t|u?int(?:32|64)_t)\)(?=\s*[\w(])")
+_LONGEST_CONSTANT = 1000  # characters
 _MAX_TREE_DEPTH = 3 * MAX_DEPTH
 
 
 class Evaluator:
     """Evaluates expressions of one text, in which `definitions` says where each name is set."""
 
-    def __init__(self, text: str, definitions: dict[str, list[int]], reading: Reading) -> None:
-        self.text = text
+    def __init__(self, definitions: Definitions, reading: Reading) -> None:
+        self.text = definitions.source.text
         self.definitions = definitions
         self.reading = reading
         self.definitions_read: list[range] = []
@@ -42,6 +47,41 @@ class Evaluator:
             return self._value(tree)
         finally:
             self._start = outer_start
+
+    def constant(self, span: range) -> Number:
+        """The value of the C integer expression in `span`. Its names are looked up here."""
+        expression = self.text[span.start : span.stop]
+        if re.fullmatch(r"\s*[1-9]\d{0,17}\s*", expression):
+            return Number(int(expression), span.start)
+        expression = _C_CAST.sub(lambda cast: " " * len(cast[0]), expression)
+        literals, end = "", 0
+        needs: tuple[str, ...] = ()
+        while name := _C_NAME.search(expression, end):
+            literals += expression[end : name.start()]
+            end = name.end()
+            if expression[end : end + 1] in ("(", "{"):
+                end = end_of_brackets(expression, end)
+            start = span.start + name.start()
+            tree, _ = parse_from(self.text[: span.start + end], start)
+            number = as_number(self.evaluate(tree, start), start)
+            if number.value is None and not number.needs:
+                raise ParseError("An integer has to stand here.", start)
+            literals += f"({number.value})"
+            needs += number.needs if number.value is None else ()
+        if needs:
+            return Number(None, span.start, True, tuple(dict.fromkeys(needs)))
+
+        from labkit.layout.text.c_preprocessor import integer_value
+
+        value = integer_value(" ".join((literals + expression[end:]).split()))
+        if value is None:
+            raise ParseError("This is no integer expression that C can work out.", span.start)
+        return Number(value, span.start)
+
+    def type_bits(self, element: Word) -> int | None:
+        """The width of an element type, through the text's `using` and `typedef`."""
+        value = self._look_up(element.name, element.position)
+        return pointers.gather_pointer([value]).element_bits
 
     def _value(self, tree: Any) -> Any:
         position = self._start + start_of(tree)
@@ -94,7 +134,8 @@ class Evaluator:
         if token.lower().startswith("0x"):
             return Pointer(address_bits=8 * int(token, 16))
         digits = token.removeprefix("cute::").lstrip("_").replace("m", "-").rstrip("uUlL")
-        value = as_integer(int(digits), "This number")
+        is_octal = self.definitions.source.is_c and re.fullmatch("0[0-7]+", digits)
+        value = as_integer(int(digits, 8 if is_octal else 10), "This number")
         return Number(value, position, runtime=False if "_" in token else None)
 
     def _unknown(self, position: int, token: Token) -> Number:
@@ -124,7 +165,7 @@ class Evaluator:
         template_items: list[Any] = template.children if template else []
         call_items: list[Any] = call.children if call else []
         if template is None and not call_items:
-            return self._look_up(name, position)
+            return self._look_up(str(token), position)
         meaning = meaning_of(name)
         if meaning is None:
             return Word(f"{name}<...>" if template else f"{name}(...)", position)
@@ -140,43 +181,67 @@ class Evaluator:
         )
         return meaning(use)
 
-    def _look_up(self, name: str, position: int) -> Any:
+    def _look_up(self, written: str, position: int) -> Any:
+        name = re.split(r"::|\.", written)[-1]
         if name in self.reading.given:
             self.reading.used.add(name)
             return Number(self.reading.given[name], position, runtime=True)
         if swizzle := re.fullmatch(r"SW_(\d\d?)_(\d\d?)_(\d\d?)", name):
             return Swizzle(*map(int, swizzle.groups()))
+        if name in ("true", "false"):
+            return Number(int(name == "true"), position)
+        if name == "smem_ptr_flag":  # it makes a swizzle act on bytes, but gives no width
+            return Pointer(memory="smem")
 
-        # Source defines a name before its use; g++ explains it afterwards, in "[with T = ...]".
-        starts = self.definitions.get(name, [])
-        used_at = bisect.bisect_right(starts, position)
-        line_end = self.text.find("\n", position) % (len(self.text) + 1)
-        if self.text.find("[with ", position, line_end) >= 0:
-            candidates = [start for start in starts[used_at : used_at + 1] if start < line_end]
-        else:
-            candidates = starts[max(used_at - 2, 0) : used_at][::-1]
-        for start in candidates:
-            if start != self._start and start not in self._unfinished:
-                value = self._defined_at(start)
-                return Word(name, position) if value is None else value
-        return Word(name, position)
-
-    def _defined_at(self, start: int) -> Any:
-        """The value on the right of an "=", or None if it is code that labkit does not follow."""
-        if start not in self._values:
+        setting = self.definitions.in_force(written, position, {self._start, *self._unfinished})
+        if setting is None:
+            return Word(name, position)
+        if setting.start not in self._values:
+            if len(self._unfinished) > MAX_DEPTH * 2:
+                raise ParseError(f"The definitions nest more than {MAX_DEPTH * 2} deep.", position)
+            self._unfinished.add(setting.start)
             try:
-                tree, end = parse_from(self.text, start)
-            except ParseError:
-                return None
-            if not _END_OF_DEFINITION.match(self.text, end):
-                return None
-            self.definitions_read.append(range(start, end))
-            self._unfinished.add(start)
-            value = self.evaluate(tree, start)
-            self._unfinished.remove(start)
-            is_opaque = isinstance(value, Word) and not value.name.replace(" ", "").isidentifier()
-            self._values[start] = None if is_opaque else value
-        return self._values[start]
+                self._values[setting.start] = self._defined_by(setting)
+            finally:
+                self._unfinished.remove(setting.start)
+        value = self._values[setting.start]
+        if value is not None and setting.is_template_default:
+            self.reading.notes.append(
+                "The template's parameters have their defaults, unless you give their values."
+            )
+        return Word(name, position) if value is None else value
+
+    def _defined_by(self, setting: Definition) -> Any:
+        """The value on the right of an "=", or None if it is code that labkit does not follow."""
+        start, source = setting.start, self.definitions.source
+        try:
+            tree, end = parse_from(self.text, start)
+        except ParseError:
+            return self._c_value(setting)
+        is_typedef = self.text.endswith("typedef ", 0, start)
+        ends_header = setting.is_template_default and self.text[end : end + 2].strip() == ">"
+        if not (is_typedef or ends_header or _END_OF_DEFINITION.match(self.text, end)):
+            return self._c_value(setting)
+        may_list = source.is_c or source.is_diagnostic or setting.is_one_of_several
+        if not may_list and _BARE_TUPLE.match(self.text, end):
+            return None
+        self.definitions_read.append(range(start, end))
+        value = self.evaluate(tree, start)
+        is_opaque = isinstance(value, Word) and not value.name.replace(" ", "").isidentifier()
+        return None if is_opaque else value
+
+    def _c_value(self, setting: Definition) -> Number | None:
+        """For operators that only C has: a definition ends at the first mark outside brackets."""
+        if not self.definitions.source.is_c:
+            return None
+        marks = re.compile(r"[(;,)}>]" if setting.is_template_default else r"[(;,)}]")
+        end, limit = setting.start, setting.start + _LONGEST_CONSTANT
+        while (mark := marks.search(self.text, end, limit)) and mark[0] == "(":
+            end = end_of_brackets(self.text, mark.start())
+        try:
+            return self.constant(range(setting.start, mark.start())) if mark else None
+        except ParseError:
+            return None
 
 
 def _calculate(left: Number, sign: str, right: Number) -> Number:
@@ -184,7 +249,7 @@ def _calculate(left: Number, sign: str, right: Number) -> Number:
         if operand.value is None and not operand.needs:
             raise ParseError("Give this value a name, or write it in.", operand.position)
     if left.value is None or right.value is None:
-        return Number(None, left.position, True, left.needs + right.needs)
+        return Number(None, left.position, True, tuple(dict.fromkeys(left.needs + right.needs)))
     if sign in _ARITHMETIC:
         value = _ARITHMETIC[sign](left.value, right.value)
     elif left.value < 0 or right.value < 1:  # C++ and Python round negative quotients differently

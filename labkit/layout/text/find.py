@@ -7,31 +7,18 @@ from dataclasses import dataclass
 from lark import Tree
 
 from labkit.layout.limits import MAX_EXPRESSIONS_IN_TEXT
+from labkit.layout.text.c_arrays import Array, find_arrays
+from labkit.layout.text.source import Source
 from labkit.layout.text.syntax import (
-    TERMINAL_COLOUR,
     ParseError,
     check_nesting,
+    end_of_brackets,
     open_brackets,
     parse_from,
+    too_many,
     unexpected,
 )
 from labkit.layout.text.vocabulary import LAYOUT_NAMES
-
-# What editors, chat tools and keyboards put in place of the plain characters.
-_LOOKALIKES = {
-    **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},  # full-width ASCII
-    **dict.fromkeys([0x2010, 0x2011, 0x2012, 0x2013, 0x2212], "-"),
-    **dict.fromkeys([0x2218, 0x25CB, 0x25E6], "o"),
-    **dict.fromkeys([*b"\"'`\\\r", 0x2018, 0x2019, 0x201C, 0x201D], " "),
-    **dict.fromkeys([0xA0, 0x2007, 0x2009, 0x200B, 0x200E, 0x202F, 0x2060, 0x3000, 0xFEFF], " "),
-    0x2236: ":",
-    0xD7: "*",
-}
-_LABELLED_PAIR = re.compile(r"(?i)\A(\s*shape *[:=])([-\d\s(),_?]*[\d)?])([\s,;]+strides? *[:=])")
-_MARKDOWN_BOLD = r"\*\*"
-_BLOCK_COMMENT = r"/\*[^*]*+\*/"
-# Python's floor division also has two slashes, but it stands between operands, inside brackets.
-_LINE_COMMENT = r"(?:#|(?<![\w)])(?<![\w)] )//|//(?! ?[\w.]+ ?(?:[,)]|$)))[^\n]*"
 
 _NAMES = "|".join(LAYOUT_NAMES)
 _SCALAR = r"(?:_?-?\d++|\?(?:\{[\w =]*\})?)"
@@ -48,97 +35,90 @@ _LAYOUT_START = re.compile(
       )
     | \(Swizzle\([-\d, ]*\)\)\s*o\b
     # A tuple, which `_next_start` takes only with a colon after it.
-    | (?<![\w>])(?P<tuple>\((?=[\s(]{{0,80}}+(?:[-\d?)]|_[-\d]|\w+\s*[,)*]))|\[(?=[][\d\s,]))
+    | (?<![\w>])(?P<tuple>
+          \((?=[\s(]{{0,80}}+(?:[-\d?)]|_[-\d]|\w+\s*[,)*]|[\w.]{{0,20}}[iI]nt\d*\())
+        | \[(?=[][\d\s,])
+      )
     # A bare mode, at the end of a phrase: 12:3, but neither file.cu:12:3 nor 12:30:01.
-    | (?<![\w.,?@-])(?<!\d:){_SCALAR}[ ]*:[ ]*{_SCALAR}(?=[ ]*(?:[:;,.)]?[ ]*$|o\b))
+    | (?<![\w.,?@-])(?<!\d:)(?P<bare>{_SCALAR}[ ]*:[ ]*{_SCALAR})(?=[ ]*(?:[:;,.)]?[ ]*$|o\b))
     """,
     re.VERBOSE | re.MULTILINE,
 )
 _LONGEST_SHAPE = 4000  # characters
 _LIST_PAIR = re.compile(r"[][\d\s,]++:\s*\[")
-_INTEGER_MACRO = re.compile(r"(?m)^[ \t]*#define[ \t]+(\w+)[ \t](?=[ \t]*\d+\s*(?:$|/[/*]))")
 _JOINED_ON = re.compile(
     r"(?:\b[oO]|(?<=[\w)>] )[+*]|(?<=\d)[+*])\s*\Z|(?i:\bsw\w*) ?[<(] ?\d[^\n=]*\Z"
 )
-_DEFINITION = re.compile(r"\b([A-Za-z_]\w*+)\s*+=(?!=)\s*+")
-_DIAGNOSTIC = re.compile(
-    r"\b(?:error|warning|note)\b[^\n:]{0,12}:|\[with |instantiation of|argument types"
+# The "(0,0):" of "thread (0,0): (4,8):(8,1)".
+_COORDINATE_LABEL = re.compile(
+    r"(?:(?<=[A-Za-z] )|(?<==)|(?=.0,))[(\[][\d, ]++[)\]] ?:\s*+(?=[A-Za-z!]|[-\d_ (),?]++:)"
 )
+_COLON_OF_C = re.compile(r"(?<!\bo)(?<=[\w)\]>])\s*+\?|\basm\b|\b(?:case|for)\b")
+_ARRANGES_THREADS = re.compile(
+    r"\b(Tiled(?:MMA|Copy)|Thr(?:MMA|Copy)|(?:MMA|Copy)_(?:Atom|Traits))\s*<"
+    r"|\b(make_(?:co)?tiled_(?:mma|copy)\w*|make_layout_tv|local_partition)\("
+)
+_LABEL = re.compile(r"(\w++)\W*?[=:]\s*(?:decltype\s*\(\s*)?\Z")
 
 
 @dataclass(frozen=True)
 class Found:
-    """A stretch of text that looks like a layout: its tree, or why it does not parse.
+    """A stretch of text that looks like a layout: its tree or array, or why it does not parse.
 
-    A C array has the match of its declaration for a tree.
+    `label` is the name that the text gives it. `arranged_by` is the TiledMMA or the like whose
+    threads or values it arranges, in which case it is not in any memory.
     """
 
     start: int
     end: int
-    tree: Tree | re.Match[str] | ParseError
+    tree: Tree | Array | ParseError
+    label: str = ""
+    arranged_by: str = ""
 
 
-def cleaned(text: str) -> str:
-    """`text` in plain characters and without comments. Every character keeps its position."""
-
-    def blanked(pattern: str, text: str) -> str:
-        return re.sub(pattern, lambda match: " " * len(match[0]), text, flags=re.MULTILINE)
-
-    def as_pair(labels: re.Match[str]) -> str:
-        return " " * len(labels[1]) + labels[2] + ":".ljust(len(labels[3]))
-
-    plain = text.translate(_LOOKALIKES).replace("&lt;", "<   ").replace("&gt;", "   >")
-    plain = blanked(f"{TERMINAL_COLOUR}|{_MARKDOWN_BOLD}|^>+ ", plain)
-    plain = _LABELLED_PAIR.sub(as_pair, plain)
-    plain = _INTEGER_MACRO.sub(lambda macro: f"{macro[1]}=".rjust(len(macro[0])), plain)
-    check_nesting(plain)
-    if is_diagnostic(plain):
-        return plain
-    code = blanked(f"{_BLOCK_COMMENT}|{_LINE_COMMENT}", plain)
-    has_layout = _next_start(code) or "__shared__" in code
-    return code if has_layout else blanked(r"//|/\*|\*/|#", plain)
+def find_all(source: Source) -> list[Found]:
+    """The layouts and the arrays of `source`, in order."""
+    check_nesting(source.text)
+    layouts = list(_find_layouts(source))
+    arrays = find_arrays(source.text)
+    if any(not layout.arranged_by for layout in layouts):
+        # A flat array beside a layout is only the room for it.
+        arrays = [array for array in arrays if array.is_shared and len(array.extents) > 1]
+    found = [Found(each.extents[0].start, each.statement.stop, each, each.name) for each in arrays]
+    return sorted(layouts + found, key=lambda each: each.start)
 
 
-def is_diagnostic(text: str) -> bool:
-    """Whether a compiler wrote `text`, in which case anything may surround a type."""
-    return _DIAGNOSTIC.search(text) is not None
-
-
-def definitions(text: str) -> dict[str, list[int]]:
-    """For each name that `text` sets with "=", where its values start."""
-    starts: dict[str, list[int]] = {}
-    for match in _DEFINITION.finditer(text):
-        starts.setdefault(match[1], []).append(match.end())
-    return starts
-
-
-def find_layouts(text: str) -> Iterator[Found]:
-    """The outermost stretches of cleaned `text` that look like layouts, in order."""
-    strict = not is_diagnostic(text)
+def _find_layouts(source: Source) -> Iterator[Found]:
+    """The outermost stretches that look like layouts."""
+    text, strict = source.text, not source.is_diagnostic
     position = 0
     # Counting lines and statements takes a hundredth of the time of parsing them.
     if sum(1 for part in re.split("[\n;]", text) if _next_start(part)) > MAX_EXPRESSIONS_IN_TEXT:
         raise too_many(position)
+    arrangers = list(_arrangers(text))
+    arranged = {name: by for by, span in arrangers for name in _arranging_names(by, text, span)}
     for _ in range(MAX_EXPRESSIONS_IN_TEXT):
         match = _next_start(text, position)
         if match is None:
             return
         start = match.start()
-        if not strict and match["call"]:  # a function's signature: its types are found next
-            position = match.end()
+        if passed_over := _end_of_lookalike(source, match):
+            position = passed_over
             continue
+        inside = next((by for by, span in arrangers if start in span), "")
+        tree: Tree | ParseError
         try:
             tree, end = parse_from(text, start)
-            if strict:
+            if strict and not inside:
                 _check_surroundings(text, start, end, is_shape=tree.data == "group")
-            found = Found(start, end, tree)
         except ParseError as error:
-            end = max(error.position, _end_of_line(text, start) if strict else match.end())
-            found = Found(start, end, error)
+            tree, end = error, max(error.position, _end_of_unreadable(text, match, strict))
 
         # Parentheses also hold shapes, coordinates and prose. A layout has a colon after them.
         if not match["tuple"] or re.search(r"[)\]\d]\s*:\s*[-(\[\w?]", text[start:end]):
-            yield found
+            labelled = _LABEL.search(text[max(start - 80, 0) : start])
+            label = labelled[1] if labelled else ""
+            yield Found(start, end, tree, label, inside or arranged.get(label, ""))
         position = end
     raise too_many(position)
 
@@ -155,12 +135,42 @@ def _next_start(text: str, position: int = 0) -> re.Match[str] | None:
     return None
 
 
-def too_many(position: int) -> ParseError:
-    return ParseError(
-        f"The text holds more than {MAX_EXPRESSIONS_IN_TEXT:,} layouts and tuples. "
-        "Paste only the lines that you need.",
-        position,
-    )
+def _end_of_lookalike(source: Source, match: re.Match[str]) -> int | None:
+    """Where to search on, if `match` only looks like the start of a layout."""
+    text, start = source.text, match.start()
+    if source.is_diagnostic and match["call"]:
+        # A signature's types are found next. A quoted line of source makes values, with {}.
+        arguments = text[start : min(_end_of_line(text, start), start + _LONGEST_SHAPE)]
+        if "{}" not in arguments:
+            return match.end()
+    if label := _COORDINATE_LABEL.match(text, start):
+        return label.end()
+    if source.is_c and (match["tuple"] or match["bare"]):
+        nearby = max(start - _LONGEST_SHAPE, 0)
+        statement_start = max(nearby, *(text.rfind(mark, nearby, start) for mark in ";{}"))
+        if _COLON_OF_C.search(text, statement_start, _end_of_line(text, start)):
+            return match.end()
+    return None
+
+
+def _end_of_unreadable(text: str, match: re.Match[str], strict: bool) -> int:
+    """A layout inside an unreadable tensor or composition must not be taken for the whole."""
+    if re.search(r"(?:ComposedLayout|Tensor)\s*<$", match[0]):
+        return end_of_brackets(text, match.end() - 1)
+    return _end_of_line(text, match.start()) if strict else match.end()
+
+
+def _arrangers(text: str) -> Iterator[tuple[str, range]]:
+    """Each outermost TiledMMA, TiledCopy and the like, with the span of its arguments."""
+    end = 0
+    while match := _ARRANGES_THREADS.search(text, end):
+        end = end_of_brackets(text, match.end() - 1)
+        yield match[1] or match[2], range(match.end(), end)
+
+
+def _arranging_names(arranger: str, text: str, span: range) -> list[str]:
+    names = re.findall(r"[A-Za-z_]\w*", text[span.start : span.stop])
+    return names[1:] if arranger == "local_partition" else names  # its first is the tensor
 
 
 def _check_surroundings(text: str, start: int, end: int, is_shape: bool) -> None:
@@ -177,7 +187,7 @@ def _check_surroundings(text: str, start: int, end: int, is_shape: bool) -> None
         )
     opened = open_brackets(before)
     for bracket in opened:
-        caller = re.search(r"\b(\w++)(?:<[\w, ]*>)?\($", before[: bracket + 1])
+        caller = re.search(r"\b(\w++)(?:<[\w, :]*>)?\($", before[: bracket + 1])
         if caller and not re.search("print|decltype|show|parse|tensor", caller[1]):
             raise ParseError(
                 f"labkit does not know {caller[1]}. Paste its argument alone, or what it prints.",
@@ -188,7 +198,8 @@ def _check_surroundings(text: str, start: int, end: int, is_shape: bool) -> None
     allowed = re.match(rf"(?:\s*(?:[)\]>]|\{{\}})){{0,{2 * len(opened)}}}\s*[:;,.&]?\s*", after)
     rest = end + (allowed.end() if allowed else 0)
     starts_word = text[rest : rest + 1].isalpha() and (rest > end or text[end - 1] in ")>}")
-    if after[rest - end :] and not starts_word and ";" not in text[end:rest]:
+    is_method = re.match(r"\.\w+[(<]", after)
+    if is_method or (after[rest - end :] and not starts_word and ";" not in text[end:rest]):
         raise unexpected(text, rest)
 
 

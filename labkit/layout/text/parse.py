@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -13,9 +14,17 @@ from labkit.layout.limits import MAX_TEXT_CHARACTERS
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import AnyLayout, SwizzledLayout
 from labkit.layout.text import c_arrays, find
+from labkit.layout.text.definitions import Definitions
 from labkit.layout.text.evaluate import Evaluator
 from labkit.layout.text.pointers import swizzle_in_elements
-from labkit.layout.text.syntax import ParseError, limited_reading, parse_from, unexpected
+from labkit.layout.text.source import Source, code_of, remarks_of
+from labkit.layout.text.syntax import (
+    ParseError,
+    check_nesting,
+    limited_reading,
+    parse_from,
+    unexpected,
+)
 from labkit.layout.text.values import Group, Number, Reading, build_layout, known, map_numbers
 from labkit.layout.text.vocabulary import as_argument, as_layout
 from labkit.layout.tuples import as_integer, congruent, leaves, spell
@@ -23,6 +32,7 @@ from labkit.layout.tuples import as_integer, congruent, leaves, spell
 # Only C++ prints underscores and such pointers, and it prints run-time values as bare digits.
 _PRINTED_BY_CPP = re.compile(r"(?<![\w>])_-?\d+(?!\d*\s*[{>])\s*[,):]|:\s*_-?\d|ptr\[\d+b\]")
 _WANTS_LEAF = re.compile(r"\b(shape|stride)\d")
+_HAS_EXTENTS = re.compile(r"\b_\d|<\d")
 _LISTED_CHOICES = 8
 
 
@@ -53,21 +63,49 @@ def parse_layout(
     swizzle_units: "bytes" reads a swizzle that no pointer explains as acting on byte addresses.
     pick: which layout to take, from 0, if the text holds several.
     """
-    _check_text(text)
+    layout, used = read_layout(text, values, element_bits, swizzle_units, pick)
+    if unused := sorted(values.keys() - used):
+        raise LabkitError(f"The layout has no value called {unused[0]}. Leave that keyword out.")
+    if layout.pasted.open_swizzle and isinstance(layout, SwizzledLayout):
+        note = (
+            f"{layout.swizzle} is read as written, on element offsets. The CuTe DSL prints a "
+            'swizzle on byte addresses the same way: for that, pass swizzle_units="bytes".'
+        )
+        return layout.with_pasted(replace(layout.pasted, notes=(note, *layout.pasted.notes)))
+    return layout
+
+
+def read_layout(
+    text: str,
+    values: Mapping[str, int],
+    element_bits: int | None = None,
+    swizzle_units: str = "elements",
+    pick: int | None = None,
+) -> tuple[AnyLayout, set[str]]:
+    """As `parse_layout`, for `values` that several texts share. Also names those that it used."""
+    check_text(text)
     if swizzle_units not in ("elements", "bytes"):
         raise LabkitError(f'swizzle_units is "elements" or "bytes", not {swizzle_units!r}.')
     if element_bits is not None and (element_bits := as_integer(element_bits, "element_bits")) < 1:
         raise LabkitError(f"element_bits must be at least 1, but it is {element_bits}.")
     given = {name: as_integer(value, name) for name, value in values.items()}
 
+    source = code_of(text, given)
     try:
         with limited_reading():
-            layout, reading = _choose(find.cleaned(text), given, element_bits, pick)
+            stretches = find.find_all(source)
+            if not stretches and "__shared__" not in source.text:
+                # A text may be nothing but a comment or a string that holds a layout.
+                code, source = source, _remarks(source, text)
+                stretches = find.find_all(source)
+                source = source if stretches or not code.text.strip() else code
+            layout, reading = _choose(
+                source, stretches or [_whole(source)], given, element_bits, pick
+            )
     except ParseError as error:
-        raise error.pointing_into(text) from error.__cause__
-    if unused := sorted(given.keys() - reading.used):
-        raise LabkitError(f"The layout has no value called {unused[0]}. Leave that keyword out.")
-    return _finished(layout, reading, swizzle_units)
+        raise source.located(error, text) from error.__cause__
+    reading.notes += source.notes
+    return _finished(layout, reading, swizzle_units), reading.used | source.given_used
 
 
 def parse_tiler(text: str) -> Any:
@@ -76,19 +114,23 @@ def parse_tiler(text: str) -> Any:
     >>> parse_tiler("(4:2, 8)")
     (Layout(4, 2), 8)
     """
-    _check_text(text)
-    plain = find.cleaned(text)
+    check_text(text)
+    source = code_of(text, {})
+    plain = source.text
     if plain.strip().startswith("<") and plain.strip().endswith(">"):  # as CuTe's docs write one
         plain = ")".join(plain.replace("<", "(", 1).rsplit(">", 1))
     try:
+        check_nesting(plain)
         with limited_reading():
             tree, start = _parse_whole(plain)
-            return as_argument(Evaluator(plain, {}, Reading({})).evaluate(tree, start), start)
+            evaluator = Evaluator(Definitions(replace(source, text=plain)), Reading({}))
+            return as_argument(evaluator.evaluate(tree, start), start)
     except ParseError as error:
-        raise error.pointing_into(text) from error.__cause__
+        raise source.located(error, text) from error.__cause__
 
 
-def _check_text(text: str) -> None:
+def check_text(text: str) -> None:
+    """Refuse what is no text, or too long a one."""
     if not isinstance(text, str):
         raise LabkitError(f"A layout is parsed from text, but got {reprlib.repr(text)}.")
     if len(text) > MAX_TEXT_CHARACTERS:
@@ -98,55 +140,139 @@ def _check_text(text: str) -> None:
         )
 
 
+def _remarks(code: Source, text: str) -> Source:
+    remarks = remarks_of(text)
+    if remarks is None:
+        cause = "No layout or array is left once the conditionals are followed."
+        raise LabkitError(" ".join([cause, *code.notes]))
+    return remarks
+
+
 def _choose(
-    text: str, given: dict[str, int], element_bits: int | None, pick: int | None
+    source: Source,
+    stretches: list[find.Found],
+    given: dict[str, int],
+    element_bits: int | None,
+    pick: int | None,
 ) -> tuple[AnyLayout, Reading]:
     """Read each layout in the text, and return the one that is meant."""
-    definitions = find.definitions(text)
+    text = source.text
+    arranging = [found for found in stretches if found.arranged_by]
+    if len(arranging) == len(stretches):
+        raise ParseError(
+            f"This is no memory layout: it arranges the threads or values of a "
+            f"{arranging[0].arranged_by}. Paste the layout of the tile that they work on.",
+            arranging[0].start,
+        )
+    in_memory = [found for found in stretches if not found.arranged_by]
+    choices, failures = _read_all(Definitions(source), in_memory, given, element_bits)
+
+    errors = [error for _, error in failures]
+    if source.is_diagnostic and choices:
+        # A compiler also quotes templates, such as Layout<Shape, Stride>, which hold no layout.
+        skipped = [error for at, error in failures if _HAS_EXTENTS.search(text, at.start, at.end)]
+        errors = [error for error in errors if _WANTS_LEAF.search(" ".join(error.missing))]
+    else:
+        skipped = errors
+        if source.is_diagnostic:
+            errors = [
+                each for each in errors if _WANTS_LEAF.search(" ".join(each.missing))
+            ] or errors
+    if errors and (pick is None or not choices):
+        raise errors[-1]
+
+    layout, reading = _picked(choices, pick)
+    if caller := _later_caller(source, layout.pasted.label):
+        reading.notes.append(
+            f"The text passes {layout.pasted.label} to {caller}, which labkit does not follow. "
+            "If that makes the layout that you mean, paste what it prints."
+        )
+    if skipped:
+        reading.notes.append(f"Other text was skipped as unreadable: {skipped[-1]}")
+    if arranging:
+        reading.notes.append(
+            f"The layouts of the text's {arranging[0].arranged_by} arrange threads, and are not "
+            "used. To try the addresses of a TiledCopy, give what it prints."
+        )
+    return layout, reading
+
+
+def _later_caller(source: Source, label: str) -> str | None:
+    """A function that makes something else of the layout called `label`."""
+    if not label or source.is_diagnostic:
+        return None
+    call = re.search(
+        rf"= *(?:decltype\()?([\w:.]++)\([^;\n]{{0,200}}?\b{label}\b(?!\[)", source.text
+    )
+    return call[1] if call else None
+
+
+def _read_all(
+    definitions: Definitions,
+    stretches: list[find.Found],
+    given: dict[str, int],
+    element_bits: int | None,
+) -> tuple[list[tuple[AnyLayout, Reading]], list[tuple[find.Found, ParseError]]]:
+    """The distinct layouts, in order, and the stretches that cannot be read, from the last."""
+    text = definitions.source.text
     ingredients: list[range] = []
-    readable: dict[tuple[AnyLayout, int | None], tuple[AnyLayout, Reading]] = {}
-    errors = []
+    read: list[tuple[find.Found, AnyLayout, Reading]] = []
+    failures = []
+    used: set[str] = set()
 
     # From the end, so that a layout which only defines part of a later one is known as such.
-    stretches = list(find.find_layouts(text)) or list(c_arrays.find_arrays(text)) or [_whole(text)]
     for found in reversed(stretches):
         if any(found.start in span for span in ingredients):
             continue
         is_cpp_print = _PRINTED_BY_CPP.search(text, found.start, found.end) is not None
-        evaluator = Evaluator(text, definitions, Reading(given, element_bits, is_cpp_print))
+        evaluator = Evaluator(definitions, Reading(given, element_bits, is_cpp_print, used))
         try:
-            layout = _read(evaluator, found)
+            read.append((found, _read(evaluator, found), evaluator.reading))
         except ParseError as error:
-            errors.append(error)
-        else:
-            readable.pop((layout, layout.element_bits), None)
-            readable[layout, layout.element_bits] = (layout, evaluator.reading)
+            failures.append((found, error))
         ingredients += evaluator.definitions_read
 
-    choices = list(readable.values())[::-1]
-    if find.is_diagnostic(text):
-        # A compiler also quotes templates, such as Layout<Shape, Stride>, which hold no layout.
-        wanting_values = [error for error in errors if _WANTS_LEAF.search(" ".join(error.missing))]
-        errors = wanting_values or ([] if choices else errors)
-    if errors and (pick is None or not choices):
-        raise errors[-1]
+    # The same layout in two memories is two tensors, with different answers.
+    distinct: dict[tuple[AnyLayout, int | None, str | None], tuple[AnyLayout, Reading]] = {}
+    for found, layout, reading in reversed(read):
+        # In a compiler's "[with L = ...]", an ingredient comes after its use.
+        if not any(found.start in span for span in ingredients):
+            labelled = layout.with_pasted(replace(layout.pasted, label=found.label))
+            distinct.setdefault(
+                (layout, layout.element_bits, layout.pasted.memory), (labelled, reading)
+            )
+    return list(distinct.values()), failures
+
+
+def _picked(
+    choices: list[tuple[AnyLayout, Reading]], pick: int | None
+) -> tuple[AnyLayout, Reading]:
     if pick is None and len(choices) == 1:
-        pick = 0
-    if pick is None or not 0 <= as_integer(pick, "pick") < len(choices):
-        listed = [f"\n  pick={number}: {layout}" for number, (layout, _) in enumerate(choices)]
-        raise LabkitError(
-            f"The text holds {len(choices)} layout{'s' * (len(choices) > 1)}. Paste one alone, or "
-            f"choose:{''.join(listed[:_LISTED_CHOICES])}{' ...' * (len(listed) > _LISTED_CHOICES)}"
-        )
-    if errors:
-        choices[pick][1].notes.append(f"Other text was skipped as unreadable: {errors[-1]}")
-    return choices[pick]
+        return choices[0]
+    if pick is not None and 0 <= as_integer(pick, "pick") < len(choices):
+        return choices[pick]
+    listed = [
+        f"\n  pick={number}: {layout}  {layout.pasted.label}".rstrip()
+        for number, (layout, _) in enumerate(choices)
+    ]
+    raise LabkitError(
+        f"The text holds {len(choices)} layout{'s' * (len(choices) > 1)}. Paste one alone, or "
+        f"choose:{''.join(listed[:_LISTED_CHOICES])}{' ...' * (len(listed) > _LISTED_CHOICES)}"
+    )
 
 
-def _whole(text: str) -> find.Found:
+def _whole(source: Source) -> find.Found:
     """Text in which nothing looks like a layout may be a shape, or has an error to point at."""
-    tree, start = _parse_whole(text)
-    return find.Found(start, len(text), tree)
+    if (shared := source.text.find("__shared__")) >= 0:
+        raise ParseError(
+            "This declares no array that labkit can read. Write the tile as one, such as "
+            "__shared__ half tile[64][72], or as a layout.",
+            shared,
+        )
+    if source.is_diagnostic or (source.is_c and source.text.count(";") > 1):
+        raise ParseError("There is no layout or array in this text. Paste the lines that hold one.")
+    tree, start = _parse_whole(source.text)
+    return find.Found(start, len(source.text), tree)
 
 
 def _parse_whole(text: str) -> tuple[Tree, int]:
@@ -162,7 +288,7 @@ def _parse_whole(text: str) -> tuple[Tree, int]:
 def _read(evaluator: Evaluator, found: find.Found) -> AnyLayout:
     if isinstance(found.tree, ParseError):
         raise found.tree
-    if isinstance(found.tree, re.Match):
+    if isinstance(found.tree, c_arrays.Array):
         return c_arrays.read_array(evaluator, found.tree)
     value = evaluator.evaluate(found.tree, found.start)
     if isinstance(value, Swizzle | XorMap):
@@ -171,11 +297,12 @@ def _read(evaluator: Evaluator, found: find.Found) -> AnyLayout:
     if isinstance(value, Group) and len(value.items) == 1 and isinstance(value.items[0], Layout):
         return value.items[0]
     if isinstance(value, Group | Number):
-        return _from_shape(evaluator.reading, value)
+        is_cute = re.search("[_<]", evaluator.text[found.start : found.end]) is not None
+        return _from_shape(evaluator.reading, value, is_cute)
     return as_layout(value, found.start)
 
 
-def _from_shape(reading: Reading, shape: Group | Number) -> Layout:
+def _from_shape(reading: Reading, shape: Group | Number, is_cute: bool) -> Layout:
     def value_of(number: Number) -> Any:
         return "?" if number.value is None else known(number, shape.position)
 
@@ -191,7 +318,7 @@ def _from_shape(reading: Reading, shape: Group | Number) -> Layout:
             shape.position,
         )
     reading.notes.append("The text has a shape but no stride, so it is read as column-major.")
-    return build_layout(reading, shape.position, shape)
+    return build_layout(reading, shape.position, shape, as_cute=is_cute)
 
 
 def _finished(layout: AnyLayout, reading: Reading, swizzle_units: str) -> AnyLayout:
@@ -207,11 +334,8 @@ def _finished(layout: AnyLayout, reading: Reading, swizzle_units: str) -> AnyLay
         if swizzle_units == "bytes":
             swizzle = swizzle_in_elements(reading, layout.swizzle, element_bits)
             layout = replace(layout, swizzle=swizzle)
-        elif reading.swizzle_could_be_bytes and element_bits != 8:
-            reading.notes.append(
-                f"{layout.swizzle} is read as written, on element offsets. The CuTe DSL prints a "
-                'swizzle on byte addresses the same way: for that, pass swizzle_units="bytes".'
-            )
+        elif element_bits != 8:
+            pasted = replace(pasted, open_swizzle=reading.open_swizzle)
     if pasted.runtime_strides:
         plain = layout.layout if isinstance(layout, SwizzledLayout) else layout
         strides = ", ".join(str(plain.leaves[leaf][1]) for leaf in pasted.runtime_strides)

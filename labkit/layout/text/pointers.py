@@ -4,42 +4,15 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from labkit.arithmetic import round_up
 from labkit.errors import LabkitError
 from labkit.layout.compose import composition
 from labkit.layout.recast import downcast_swizzle, upcast_swizzle
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import AnyLayout, SwizzledLayout
+from labkit.layout.text.element_types import element_bits_of
 from labkit.layout.text.values import Pointer, Reading, Word
 
 MEMORIES = ("gmem", "smem", "rmem", "tmem")
-
-# Types whose name does not hold their width. C++'s `long` is left out: its width varies.
-_WIDTHS = {
-    **dict.fromkeys(["char", "bool"], 8),
-    **dict.fromkeys(["half", "half_t", "short", "short int"], 16),
-    **dict.fromkeys(["float", "int", "unsigned", "half2"], 32),
-    **dict.fromkeys(["double", "long long", "long long int", "float2", "int2", "uint2"], 64),
-    **dict.fromkeys(["float4", "int4", "uint4", "double2"], 128),
-    "bin1_t": 1,
-}
-
-
-def element_bits_of(type_name: str) -> int | None:
-    """The width of a C++, CuTe DSL or MLIR element type, if its name tells.
-
-    >>> [element_bits_of(name) for name in ("half_t", "uint1b_t", "f8E4M3FN", "float_e2m1_t")]
-    [16, 1, 8, 4]
-    """
-    name = re.sub(r"^__(nv_)?|(un)?signed ", "", type_name)
-    if name in _WIDTHS:  # in lower case, `int4` is CUDA's vector of four
-        return _WIDTHS[name]
-    if minifloat := re.fullmatch(r"float_(u?)e(\d)m(\d)_t", name):
-        return round_up(int(minifloat[2]) + int(minifloat[3]) + (not minifloat[1]), 2)
-    sized = re.fullmatch(
-        r"(?:[bt]?f|fp|[bt]?float|u?int|[su]?i|u)([1-9]\d{0,2})(?:b?_t|_?e\dm\d\w*)?", name.lower()
-    )
-    return int(sized[1]) if sized else None
 
 
 def printed_pointer(text: str) -> Pointer:
@@ -69,6 +42,18 @@ def gather_pointer(parts: list[Any]) -> Pointer:
     return Pointer(**facts)
 
 
+def as_in_the_dsl(reading: Reading, pointer: Pointer) -> Pointer:
+    """The CuTe DSL leaves `align<>` out of a type when it is only the element's own."""
+    if pointer.align_bytes or not pointer.element_bits:
+        return pointer
+    align_bytes = max(pointer.element_bits // 8, 1)
+    reading.notes.append(
+        "The type has no align<>, so the CuTe DSL takes its pointer to be aligned to one element. "
+        "from_dlpack(tensor, assumed_align=16) promises more."
+    )
+    return replace(pointer, align_bytes=align_bytes)
+
+
 def point_at(reading: Reading, pointer: Pointer, layout: AnyLayout) -> AnyLayout:
     """`layout` with what `pointer` tells about it, and with the pointer's swizzle in elements."""
     element_bits = pointer.element_bits or layout.element_bits
@@ -79,6 +64,7 @@ def point_at(reading: Reading, pointer: Pointer, layout: AnyLayout) -> AnyLayout
         address_bits=pointer.address_bits,
         align_bytes=pointer.align_bytes,
     )
+    reading.open_swizzle = ""  # beside a pointer, a swizzle's place says what it acts on
     if pointer.swizzle is None:
         return layout.with_pasted(pasted)
 

@@ -11,7 +11,12 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
 
 from labkit.errors import LabkitError
-from labkit.layout.limits import MAX_DEPTH, MAX_TOKENS_IN_EXPRESSION, MAX_TOKENS_READ
+from labkit.layout.limits import (
+    MAX_DEPTH,
+    MAX_EXPRESSIONS_IN_TEXT,
+    MAX_TOKENS_IN_EXPRESSION,
+    MAX_TOKENS_READ,
+)
 
 TERMINAL_COLOUR = r"\x1b\[[0-9;]*[mK]"
 
@@ -35,6 +40,7 @@ class ParseError(LabkitError):
 
     def pointing_into(self, text: str) -> "ParseError":
         """The same error, followed by its line of `text` and a caret under the character."""
+        text = plain_lines(text)
         start = text.rfind("\n", 0, self.position) + 1
         before = re.sub(TERMINAL_COLOUR, "", text[start : self.position])
         line = before + re.sub(TERMINAL_COLOUR, "", text[self.position :].partition("\n")[0])
@@ -46,6 +52,11 @@ class ParseError(LabkitError):
         place = f"line {line_number}, column {column + 1}"
         message = f"{self} At {place}:\n  {excerpt}\n  {' ' * (column - first)}^"
         return ParseError(message, self.position, self.missing)
+
+
+def plain_lines(text: str) -> str:
+    """`text` with a line feed at the end of each line. Every character keeps its position."""
+    return re.sub("[\r\v\f\x1c-\x1e\x85\u2028\u2029]", "\n", text.replace("\r\n", " \n"))
 
 
 @contextmanager
@@ -111,6 +122,14 @@ def unexpected(text: str, position: int) -> ParseError:
     return ParseError(f"Did not expect {word and word[0]!r} here. {_EXAMPLE}", position)
 
 
+def too_many(position: int) -> ParseError:
+    return ParseError(
+        f"The text holds more than {MAX_EXPRESSIONS_IN_TEXT:,} layouts and tuples. "
+        "Paste only the lines that you need.",
+        position,
+    )
+
+
 def check_nesting(text: str) -> None:
     """Refuse at once brackets that nest far deeper than any layout and the calls around it."""
     depth = 0
@@ -131,6 +150,16 @@ def open_brackets(text: str) -> list[int]:
         elif opened and _BRACKETS[text[opened[-1]]] == bracket[0]:
             opened.pop()
     return opened
+
+
+def end_of_brackets(text: str, start: int) -> int:
+    """The position after the bracket that closes the one at `start`, or the end of the text."""
+    opening, depth = text[start], 0
+    for bracket in re.compile(f"[{re.escape(opening + _BRACKETS[opening])}]").finditer(text, start):
+        depth += 1 if bracket[0] == opening else -1
+        if depth == 0:
+            return bracket.end()
+    return len(text)
 
 
 class _TokenLimit(PostLex):

@@ -79,7 +79,7 @@ class Reading:
     used: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     converted_from_bytes: bool = False
-    swizzle_could_be_bytes: bool = False
+    open_swizzle: str = ""
 
 
 def as_number(value: Any, position: int) -> Number:
@@ -91,6 +91,8 @@ def as_number(value: Any, position: int) -> Number:
         if not is_type and not value.name.isidentifier():
             raise unknown_name(value)
         return Number(None, value.position, True, () if is_type else (value.name,))
+    if isinstance(value, Pointer) and value == Pointer(address_bits=value.address_bits or 0):
+        return Number((value.address_bits or 0) // 8, position)  # hexadecimal digits
     if not isinstance(value, Number):
         raise ParseError("An integer has to stand here.", getattr(value, "position", position))
     return value
@@ -131,8 +133,13 @@ def missing_values(numbers: list[Number]) -> ParseError:
     )
 
 
-def build_layout(reading: Reading, position: int, shape: Any, stride: Any = None) -> Layout:
-    """The layout of a shape and a stride, which may also be a tag such as `LayoutRight`."""
+def build_layout(
+    reading: Reading, position: int, shape: Any, stride: Any = None, as_cute: bool = False
+) -> Layout:
+    """The layout of a shape and a stride, which may also be a tag such as `LayoutRight`.
+
+    Where CuTe makes the strides, it gives a compile-time extent of 1 the stride 0.
+    """
     row_major = isinstance(stride, Word) and stride.name in ("LayoutRight", "GenRowMajor")
     if row_major or (isinstance(stride, Word) and stride.name in ("LayoutLeft", "GenColMajor")):
         stride = None
@@ -149,6 +156,9 @@ def build_layout(reading: Reading, position: int, shape: Any, stride: Any = None
             raise ParseError(message, extent.position)
     if stride is None:
         strides = _compact(extents[::-1])[::-1] if row_major else _compact(extents)
+        for leaf, extent in enumerate(extents):
+            if as_cute and extent.value == 1 and not extent.runtime:
+                strides[leaf] = Number(0, extent.position, runtime=False)
 
     profile = map_numbers(shape, position, lambda _: 0)
     layout = Layout(
@@ -209,6 +219,8 @@ def _compact(extents: list[Number]) -> list[Number]:
 
 def _check_congruent(shape: Any, stride: Any, position: int) -> None:
     rule = "Each extent takes one stride, inside the same parentheses."
+    if isinstance(shape, Group) and isinstance(stride, Word):
+        raise unknown_name(stride)
     if isinstance(shape, Group) != isinstance(stride, Group):
         kinds = ("a tuple", "a number") if isinstance(stride, Group) else ("a number", "a tuple")
         message = f"This stride is {kinds[0]}, but its shape is {kinds[1]}. {rule}"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from labkit.arithmetic import ceil_div, round_up
 from labkit.errors import LabkitError
 from labkit.layout import divide, inverse, product, recast, simplify
 from labkit.layout.compose import composition
@@ -32,6 +33,7 @@ COORDINATE_LAYOUT = (
     "This is a coordinate layout: its strides, such as _1@0, step through coordinates and not "
     "through memory, so it has no offsets. Paste the layout of the tensor that it indexes."
 )
+_DSL_POINTERS = ("ptr", "raw_ptr")
 
 
 @dataclass(frozen=True)
@@ -127,14 +129,16 @@ def _cpp_tuple(use: Use) -> Group:
 def _layout(use: Use) -> AnyLayout:
     if use.arguments and all(isinstance(mode, Layout) for mode in use.arguments):
         return _apply(use.reading, make_layout, use.arguments, {})
+    as_cute = bool(use.template) or use.name == "make_layout"
     if use.template and use.arguments:  # Layout<Shape<int,int>>(shape): the values come last
         use = replace(use, template=[])
-    return build_layout(use.reading, use.position, *use.take("shape", "stride", optional=1))
+    shape, stride = use.take("shape", "stride", optional=1)
+    return build_layout(use.reading, use.position, shape, stride, as_cute)
 
 
 def _swizzle(use: Use) -> Swizzle:
     if use.name in ("S", "make_swizzle"):
-        use.reading.swizzle_could_be_bytes = True
+        use.reading.open_swizzle = use.name
     bits, base, shift = use.take("bits", "base", "shift", optional=1)
     numbers = (bits, base, bits if shift is None else shift)  # as in C++, S defaults to B
     return Swizzle(*(known(number, use.position) for number in numbers))
@@ -166,7 +170,53 @@ def _composition(use: Use) -> Any:
 
 def _pointer(use: Use) -> Pointer:
     memory = Pointer(memory=pointers.memory_in(use.name))
-    return pointers.gather_pointer([*use.template, *use.arguments, memory])
+    if use.name == "ArrayEngine":
+        memory = Pointer(memory="rmem")
+    # The type of a cast, in <>, replaces that of its argument.
+    pointer = pointers.gather_pointer([*use.arguments, *use.template, memory])
+    _note_arithmetic(use, use.arguments)
+    return pointers.as_in_the_dsl(use.reading, pointer) if use.name in _DSL_POINTERS else pointer
+
+
+def _note_arithmetic(use: Use, parts: list[Any]) -> None:
+    if any(isinstance(part, Number) for part in parts):
+        use.reading.notes.append(
+            "Arithmetic on the pointer is not followed. If it leaves the pointer aligned to less "
+            "than 16 bytes, give the alignment."
+        )
+
+
+def _cast(use: Use) -> Any:
+    if use.name == "static_cast" and use.arguments and isinstance(use.arguments[0], Number):
+        return use.arguments[0]
+    return _pointer(use)
+
+
+def _integer(use: Use) -> Number:
+    """`np.int64(4)` and the like. The DSL's `Int32(4)` is known only at run time."""
+    number = as_number(use.take("value")[0], use.position)
+    return replace(number, runtime=True) if use.name[0].isupper() else number
+
+
+def _sizeof(use: Use) -> Number:
+    (element,) = use.take("type")
+    bits = pointers.gather_pointer([element]).element_bits or use.reading.element_bits
+    if bits is None:
+        message = "The width of this type is needed. Pass element_bits, or write the number in."
+        raise ParseError(message, use.position)
+    return Number(bits if "bits" in use.name else ceil_div(bits, 8), use.position)
+
+
+def _of_two_numbers(function: Callable[[int, int], int]) -> Callable[[Use], Number]:
+    def meaning(use: Use) -> Number:
+        first, second = (
+            known(each, use.position) for each in replace(use, template=[]).take("a", "b")
+        )
+        if second < 1 and function in (ceil_div, round_up):
+            raise ParseError(f"Cannot divide {first} by {second} here.", use.position)
+        return Number(function(first, second), use.position)
+
+    return meaning
 
 
 def _sized_pointer(use: Use) -> Pointer:
@@ -184,12 +234,20 @@ def _positive(use: Use, role: str) -> int:
 def _tensor(use: Use) -> AnyLayout:
     """A pointer's description and then a layout; or just a layout, in a wrapper."""
     *description, last = use.arguments or use.template or [None]
-    if use.arguments:
-        description += use.template
+    if use.name == "make_tensor" and len(description) == 2:  # a pointer, a shape and a stride
+        last = build_layout(use.reading, use.position, description.pop(), last, as_cute=True)
+    elif use.name == "make_tensor" and isinstance(last, Group):
+        last = build_layout(use.reading, use.position, last, as_cute=True)
+    if use.arguments and use.template:  # make_tensor<float>(layout) owns its registers
+        description += [*use.template, Pointer(memory=None if description else "rmem")]
     layout = as_layout(last, use.position)
     if not description:
         return layout
-    return pointers.point_at(use.reading, pointers.gather_pointer(description), layout)
+    _note_arithmetic(use, description)
+    pointer = pointers.gather_pointer(description)
+    if use.name == "memref":
+        pointer = pointers.as_in_the_dsl(use.reading, pointer)
+    return pointers.point_at(use.reading, pointer, layout)
 
 
 def _gmma_atom(use: Use) -> AnyLayout:
@@ -296,6 +354,13 @@ _OTHER_NAMES: dict[str, Callable[[Use], Any]] = {
     "layout": _tensor,
     "smem_ptr_flag_bits|integer_subbyte": _sized_pointer,
     r"\w*ptr|(?:Const)?ViewEngine|ArrayEngine|subbyte_iterator|counting_iter": _pointer,
+    "(?:reinterpret|static|const)_cast": _cast,
+    r"u?int(?:8|16|32|64|p|32_t|64_t)?|size_t|(?:Int|Uint)(?:32|64)": _integer,
+    "sizeof|sizeof_bits_v": _sizeof,
+    "min": _of_two_numbers(min),
+    "max": _of_two_numbers(max),
+    "ceil_div": _of_two_numbers(ceil_div),
+    "round_up": _of_two_numbers(round_up),
     "align": lambda use: Pointer(align_bytes=_positive(use, "alignment")),
     r"ArithTuple|ArithmeticTuple\w*|ScaledBasis|E|make_identity_\w+": _coordinates,
 }

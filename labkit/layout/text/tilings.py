@@ -1,0 +1,180 @@
+"""The prints of a TiledCopy and a TiledMMA, from CuTe C++ and from the CuTe DSL."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.errors import LabkitError
+from labkit.layout.layout import Layout
+from labkit.layout.limits import MAX_TILINGS_IN_TEXT
+from labkit.layout.simplify import coalesce
+from labkit.layout.text.element_types import element_bits_of
+from labkit.layout.text.parse import check_text, parse_tiler
+from labkit.layout.text.source import plain_characters
+from labkit.layout.tiling import TiledCopy, TiledMma, Tiling
+
+# Each field's name in C++, and then in the DSL.
+_FIELDS = {
+    "tiler": "Tiler_MN|Tiler MN",
+    "thread_value": "TiledLayout_TV|TV Layout tiled",
+    "thread_ids": "ThrID",
+    "src": "ValLayoutSrc|TV Layout Src",
+    "dst": "ValLayoutDst|TV Layout Dst",
+    "reference": "ValLayoutRef",
+    "type": "ValueType|Value type",
+    "threads_vmnk": "ThrLayoutVMNK|Thr Layout VMNK",
+    "permutation": "PermutationMNK|Permutation MNK",
+    "atom_shape": "Shape_MNK|Shape MNK",
+    "a": "LayoutA_TV|TV Layout A",
+    "b": "LayoutB_TV|TV Layout B",
+    "c": "LayoutC_TV|TV Layout C",
+}
+_LABEL = re.compile("|".join(f"(?P<{field}>{names}) *:" for field, names in _FIELDS.items()))
+_OPENING_FIELDS = ("tiler", "threads_vmnk")
+_HEADING = re.compile(r"Tiled ?(?:Copy|MMA)|(?:Copy|MMA)[_ ]Atom")
+# A one-line box joins the lines of a print, so a value also ends at the next word.
+_NUMBERS = re.compile(r"[^A-Za-z\n]*(?:(?<=[,:(])\n[^A-Za-z\n]*)*")
+_TYPE = re.compile(r" *(?:(\d{1,3})b|(\w*))")
+_MATRIX_ROW_BITS = 128
+
+
+@dataclass(frozen=True)
+class Printed:
+    """One print: its fields' texts, and the spans of the pasted text that it takes."""
+
+    fields: dict[str, str]
+    spans: list[range]
+
+    def read(self) -> TiledCopy | TiledMma:
+        return self._copy() if "tiler" in self.fields else self._mma()
+
+    def _copy(self) -> TiledCopy:
+        tiler = self._value("tiler")
+        modes = tiler if isinstance(tiler, tuple) else (tiler,)
+        element_bits = self._element_bits()
+        printed = [field for field in ("src", "dst", "reference") if field in self.fields]
+        atom_threads = self._layout("thread_ids").size if "thread_ids" in self.fields else 1
+        if atom_threads == 1 and not printed:
+            src = dst = reference = Layout((1, 1), (0, 0))  # as CuTe's automatic copies print
+        elif self._layout(printed[0] if printed else "src", rank=2)[0].size == 1:
+            src = dst = reference = self._layout(printed[0], rank=2)  # one lane keeps its data
+        else:
+            src, dst = self._layout("src", rank=2), self._layout("dst", rank=2)
+            is_printed = "reference" in self.fields
+            reference = (
+                self._layout("reference", 2) if is_printed else _reference(src, dst, element_bits)
+            )
+        thread_value = self._layout("thread_value", rank=2)
+        return TiledCopy(
+            tuple(map(_as_mode, modes)), thread_value, src, dst, reference, element_bits
+        )
+
+    def _mma(self) -> TiledMma:
+        permutation, shape = self._value("permutation"), self._value("atom_shape")
+        if not all(isinstance(each, tuple) and len(each) == 3 for each in (permutation, shape)):
+            raise LabkitError("A TiledMMA's permutation and shape each have an M, an N and a K.")
+        return TiledMma(
+            self._layout("threads_vmnk", rank=4),
+            tuple(None if mode is None else _as_mode(mode) for mode in permutation),
+            tuple(_as_mode(mode).size for mode in shape),
+            tuple(self._layout(operand, rank=2) for operand in "abc"),
+        )
+
+    def _element_bits(self) -> int | None:
+        name = self.fields.get("type", "").strip()
+        return int(name[:-1]) or None if re.fullmatch(r"\d+b", name) else element_bits_of(name)
+
+    def _layout(self, field: str, rank: int | None = None) -> Layout:
+        value = self._value(field)
+        if not isinstance(value, Layout) or rank not in (None, value.rank):
+            modes = f" of {rank} modes" if rank else ""
+            raise LabkitError(f"{_name(field)} must be a layout{modes}, but it is {value}.")
+        return value
+
+    def _value(self, field: str) -> Any:
+        if field not in self.fields:
+            raise LabkitError(
+                f"The print lacks its {_name(field)}, which decides what each thread addresses. "
+                "Paste all of it."
+            )
+        try:
+            return parse_tiler(self.fields[field])
+        except LabkitError as error:
+            raise LabkitError(f"{_name(field)}: {error}") from error
+
+
+def read_tiling(text: str, operand: str) -> Tiling:
+    """One operand of the TiledCopy or TiledMMA that `text` prints.
+
+    >>> read_tiling("Tiler_MN: (_2,_4)  TiledLayout_TV: (_4,_2):(_2,_1)", "src")(3, 1)
+    (1, 3)
+    """
+    prints = find_prints(text)
+    if len(prints) != 1:
+        raise LabkitError(f"The text prints {len(prints)} TiledCopies or TiledMMAs. Paste one.")
+    return prints[0].read().tiling(operand)
+
+
+def find_prints(text: str) -> list[Printed]:
+    """The prints in `text`, in order. A print is its opening field and the fields that follow."""
+    check_text(text)
+    text = plain_characters(text).replace("\\_", " _")
+    prints: list[Printed] = []
+    for label in _LABEL.finditer(text):
+        field = str(label.lastgroup)
+        if field in _OPENING_FIELDS:
+            prints.append(Printed({}, []))
+        if len(prints) > MAX_TILINGS_IN_TEXT:
+            raise LabkitError(
+                f"The text prints more than {MAX_TILINGS_IN_TEXT} TiledCopies and TiledMMAs. "
+                "Paste only the lines that you need."
+            )
+        if prints and field not in prints[-1].fields:
+            value = (_TYPE if field == "type" else _NUMBERS).match(text, label.end())
+            assert value is not None  # both patterns match the empty text
+            prints[-1].fields[field] = value[0].rstrip("`'\" ")
+            prints[-1].spans.append(range(label.start(), value.end()))
+    return prints
+
+
+def without(text: str, prints: list[Printed]) -> str:
+    """`text` with those prints blanked. Every other character keeps its position."""
+    characters = list(text)
+    headings = (range(*heading.span()) for heading in _HEADING.finditer(text) if prints)
+    for span in itertools.chain(headings, *(each.spans for each in prints)):
+        characters[span.start : span.stop] = " " * len(span)
+    return "".join(characters)
+
+
+def moves_rows(side: Layout, element_bits: int | None) -> bool:
+    """Whether each lane of a warp names 16 bytes in a row, as ldmatrix's do in shared memory."""
+    lanes, values = side
+    is_run = coalesce(values) == Layout(values.size, 1)
+    return lanes.size == 32 and is_run and values.size * (element_bits or 0) == _MATRIX_ROW_BITS
+
+
+def _reference(src: Layout, dst: Layout, element_bits: int | None) -> Layout:
+    """The DSL does not print an atom's reference layout. It is the side that is in registers."""
+    in_registers = [
+        side
+        for side in (src, dst)
+        if not moves_rows(side, element_bits) and side.size == side.cosize
+    ]
+    if src == dst or len(in_registers) == 1:
+        return src if src == dst else in_registers[0]
+    raise LabkitError(
+        "The print does not tell which side of its atom the thread-value layout describes. "
+        "Paste all of it, with its value type."
+    )
+
+
+def _as_mode(entry: Any) -> Layout:
+    """One mode of a tiler. CuTe's `_` and nested tilers act on modes that the print lacks."""
+    if isinstance(entry, Layout | int):
+        return entry if isinstance(entry, Layout) else Layout(entry)
+    raise LabkitError(f"labkit reads a tiler whose modes are integers or layouts, not {entry}.")
+
+
+def _name(field: str) -> str:
+    return _FIELDS[field].partition("|")[0]

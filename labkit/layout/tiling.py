@@ -1,0 +1,180 @@
+"""Tilings: which coordinate of a tile each thread of a TiledCopy or a TiledMMA is given."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labkit.errors import LabkitError
+from labkit.layout.gaps import complement
+from labkit.layout.layout import Layout, make_layout
+from labkit.layout.limits import MAX_TILING_VALUES
+from labkit.layout.thread_value import check_thread_value
+from labkit.layout.tuples import spell, whole_number
+
+# Which of an MMA's M, N and K are each operand's rows and columns.
+_MMA_AXES = {"a": (0, 2), "b": (1, 2), "c": (0, 1)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tiling:
+    """Maps (thread, value) to a coordinate in a tile.
+
+    indices: for each thread and value, a column-major index into `shape`.
+    tiler: for each mode, the layout from such an index's entry to the tile's coordinate.
+
+    >>> pairs = Tiling(table_of(Layout((4, 2), (2, 1))), (Layout(2), Layout(4)))
+    >>> pairs.shape, pairs.threads, pairs.values, pairs(3, 1)
+    ((2, 4), 4, 2, (1, 3))
+    """
+
+    indices: NDArray[np.int64]
+    tiler: tuple[Layout, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(mode.size for mode in self.tiler)
+
+    @property
+    def threads(self) -> int:
+        return self.indices.shape[0]
+
+    @property
+    def values(self) -> int:
+        return self.indices.shape[1]
+
+    def __call__(self, thread: int, value: int) -> tuple[int, ...]:
+        thread = whole_number("thread", thread, 0, self.threads - 1)
+        value = whole_number("value", value, 0, self.values - 1)
+        entries = np.unravel_index(self.indices[thread, value], self.shape, order="F")
+        return tuple(mode(int(entry)) for mode, entry in zip(self.tiler, entries, strict=True))
+
+    def over(self, sizes: tuple[int, ...]) -> NDArray[np.int64]:
+        """(threads, values): the 1-D indices of a tensor whose modes have `sizes`.
+
+        The tile is repeated over the tensor, as CuTe's `partition_S` does it.
+        """
+        tiler = (*self.tiler, *[Layout(1)] * (len(sizes) - len(self.tiler)))
+        fits = len(tiler) == len(sizes) and all(
+            mode.cosize <= size and size % mode.size == 0
+            for mode, size in zip(tiler, sizes, strict=True)
+        )
+        if not fits:
+            raise LabkitError(
+                f"The threads cover a tile of {spell(self.shape)}, which does not divide "
+                f"{spell(sizes)}. Paste the whole tile that they work on."
+            )
+        _check_size(self.indices.size * math.prod(sizes) // math.prod(self.shape))
+        entries = np.unravel_index(self.indices, [mode.size for mode in tiler], order="F")
+        first = [mode(entry) for mode, entry in zip(tiler, entries, strict=True)]
+        steps = [complement(mode, size).offsets() for mode, size in zip(tiler, sizes, strict=True)]
+        starts = np.ravel_multi_index(np.meshgrid(*steps, indexing="ij"), sizes, order="F")
+        in_first = np.ravel_multi_index(first, sizes, order="F")  # (threads, values)
+        repeated = in_first[:, None, :] + starts.ravel("F")[:, None]  # (threads, tiles, values)
+        return repeated.reshape(self.threads, -1)
+
+    def __repr__(self) -> str:
+        return f"<Tiling of {spell(self.shape)}: {self.threads} threads, {self.values} values each>"
+
+
+@dataclass(frozen=True)
+class TiledCopy:
+    """What CuTe prints of one. `src`, `dst` and `reference` are its atom's layouts.
+
+    `thread_value` speaks of the reference side. An atom such as ldmatrix hands data from lane to
+    lane, so on its other side a thread addresses other elements than it ends up with.
+    """
+
+    tiler: tuple[Layout, ...]
+    thread_value: Layout
+    src: Layout
+    dst: Layout
+    reference: Layout
+    element_bits: int | None = None
+
+    def tiling(self, operand: str) -> Tiling:
+        """What `partition_S` ("src") or `partition_D` ("dst") gives each thread."""
+        if operand not in ("src", "dst"):
+            raise LabkitError(f'A TiledCopy has the operands "src" and "dst", not {operand!r}.')
+        check_thread_value(self.thread_value, math.prod(mode.size for mode in self.tiler))
+        tiled, reference = table_of(self.thread_value), table_of(self.reference)
+        side = table_of(self.src if operand == "src" else self.dst)
+        atom_threads, atom_values = reference.shape
+        if tiled.shape[0] % atom_threads or tiled.shape[1] % atom_values:
+            raise LabkitError(
+                f"An atom of {atom_threads} threads with {atom_values} values does not divide "
+                f"{self.thread_value}. Paste the TiledCopy as CuTe printed it."
+            )
+
+        # The reference's (thread, value) that holds each element of the atom.
+        elements, first_holder = np.unique(reference.ravel("F"), return_index=True)
+        if side.shape[0] != atom_threads or not np.isin(side, elements).all():
+            raise LabkitError(
+                f"The atom's {operand} layout does not move the elements of {self.reference}. "
+                "Paste the TiledCopy as CuTe printed it."
+            )
+        value, thread = np.divmod(first_holder[np.searchsorted(elements, side)], atom_threads)
+        _check_size(tiled.size // reference.size * side.size)
+        atoms = tiled.reshape(-1, atom_threads, tiled.shape[1] // atom_values, atom_values)
+        moved = atoms[:, thread, :, value]  # (atom thread, atom value, thread group, value group)
+        return Tiling(moved.transpose(2, 0, 3, 1).reshape(tiled.shape[0], -1), self.tiler)
+
+
+@dataclass(frozen=True)
+class TiledMma:
+    """What CuTe prints of one. A `permutation` of None leaves that axis as the threads cover it."""
+
+    threads_vmnk: Layout
+    permutation: tuple[Layout | None, ...]
+    atom_shape: tuple[int, ...]
+    atom_layouts: tuple[Layout, ...]  # of A, B and C
+
+    def tiling(self, operand: str) -> Tiling:
+        """What `partition_A`, `_B` or `_C` gives each thread: of (M, K), (N, K) or (M, N)."""
+        if operand not in _MMA_AXES:
+            raise LabkitError(f'A TiledMMA has the operands "a", "b" and "c", not {operand!r}.')
+        axes, thread_modes = _MMA_AXES[operand], list(self.threads_vmnk)
+        atom = self.atom_layouts["abc".index(operand)]
+        check_thread_value(atom, math.prod(self.atom_shape[axis] for axis in axes))
+        covered = [self.atom_shape[axis] * thread_modes[axis + 1].size for axis in axes]
+        tiler = [
+            self.permutation[axis] or Layout(size) for axis, size in zip(axes, covered, strict=True)
+        ]
+        if thread_modes[0].size != atom[0].size or any(
+            mode.size % size for mode, size in zip(tiler, covered, strict=True)
+        ):
+            raise LabkitError("The TiledMMA's threads do not fit its atom and its permutation.")
+
+        # An index is where the atom starts, plus where the value lies within the atom.
+        atom_rows, atom_columns = (self.atom_shape[axis] for axis in axes)
+        rows = tiler[0].size
+        steps = {axes[0]: atom_rows, axes[1]: atom_columns * rows}
+        atoms = Layout(
+            [mode.size for mode in thread_modes[1:]], [steps.get(k, 0) for k in range(3)]
+        )
+        repeats = Layout(
+            (rows // covered[0], tiler[1].size // covered[1]), (covered[0], covered[1] * rows)
+        )
+        _check_size(atom.size * atoms.size * repeats.size)
+        column, row = np.divmod(table_of(atom), atom_rows)
+        within = row + column * rows  # (V, value)
+        starts = table_of(make_layout(atoms, repeats))  # (MNK, repeat)
+        indices = starts[:, None, :, None] + within[None, :, None, :]
+        by_number = np.argsort(self.threads_vmnk.offsets())
+        return Tiling(indices.reshape(len(by_number), -1)[by_number], tuple(tiler))
+
+
+def table_of(thread_value: Any) -> NDArray[np.int64]:
+    """A layout of (thread, value), listed as an array of that shape."""
+    _check_size(thread_value.size)
+    return thread_value.offsets().reshape(-1, thread_value[0].size).T
+
+
+def _check_size(values: int) -> None:
+    if values > MAX_TILING_VALUES:
+        raise LabkitError(
+            f"The threads hold {values:,} values in all, but the limit is {MAX_TILING_VALUES:,}. "
+            "Paste one tile, not the whole matrix."
+        )
