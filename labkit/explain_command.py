@@ -4,8 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from labkit.analysis.explain import explain, headed
-from labkit.analysis.explain_accesses import AUTO, PATTERNS
+from labkit.analysis.explain import AUTO, PATTERNS, explain, headed
 from labkit.bench.confirm import confirm
 from labkit.errors import LabkitError
 from labkit.layout.limits import MAX_TEXT_CHARACTERS
@@ -32,14 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     reading.add_argument(
         "--swizzle-units",
-        choices=("elements", "bytes"),
-        default="elements",
-        help="what a swizzle with no pointer acts on (elements)",
+        choices=(AUTO, "elements", "bytes"),
+        default=AUTO,
+        help="what a swizzle with no pointer acts on (auto)",
     )
     reading.add_argument("--pick", type=int, metavar="N", help="which of several layouts, from 0")
 
     banks = parser.add_argument_group(
-        "bank conflicts", f"A PATTERN is {', '.join(PATTERNS)} or a thread-value layout."
+        "bank conflicts",
+        f"A PATTERN is {', '.join(PATTERNS)}, a thread-value layout or a TiledCopy's print.",
     )
     for role in ("write", "read"):
         banks.add_argument(

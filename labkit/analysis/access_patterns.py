@@ -77,22 +77,29 @@ def matrix_rows(tile: Any, element_bits: int) -> tuple[np.ndarray, int]:
 def of_thread_value(thread_value: AnyLayout, tile: Any, vector: int, lanes: int) -> Requests:
     """One request for each warp and each run of `vector` values."""
     layout = _as_layout(tile)
-    vector = whole_number("vector", vector, 1, 128)
     modes = plain_part(thread_value)
-    threads = modes[0].size
-    values = modes.size // threads
-    if values % vector:
-        raise LabkitError(
-            f"{thread_value} gives a thread {values} values, which vectors of {vector} do not "
-            f"divide. Use vector={math.gcd(values, vector)}."
-        )
-    _check_count(modes.size // vector, thread_value)
-    indices = thread_value.offsets().reshape(values // vector, vector, threads)
+    _check_count(modes.size // whole_number("vector", vector, 1, 128), thread_value)
+    indices = thread_value.offsets().reshape(-1, modes[0].size).T
     if indices.min() < 0 or indices.max() >= layout.size:
         raise LabkitError(
             f"{thread_value} gives the indices {indices.min()}..{indices.max()}, but the tile "
             f"{layout} has 0..{layout.size - 1}. Pass the tile that it partitions."
         )
+    return of_indices(indices, layout, vector, lanes)
+
+
+def of_indices(by_thread: np.ndarray, tile: Any, vector: int, lanes: int) -> Requests:
+    """The same for an array that holds the tile's 1-D index for each (thread, value)."""
+    layout = _as_layout(tile)
+    vector = whole_number("vector", vector, 1, 128)
+    threads, values = by_thread.shape
+    if values % vector:
+        raise LabkitError(
+            f"A thread has {values} values, which vectors of {vector} do not divide. "
+            f"Use vector={math.gcd(values, vector)}."
+        )
+    _check_count(by_thread.size // vector, layout)
+    indices = by_thread.T.reshape(values // vector, vector, threads)
     offsets = layout(indices)
     apart = np.argwhere(np.diff(offsets, axis=1) != 1)
     if len(apart):

@@ -150,6 +150,10 @@ def plan_copy(
     max_bits: use no wider vector than this.
     """
     element_bits = _element_bits_of(src, dst, element_bits)
+    if "tmem" in (src.pasted.memory, dst.pasted.memory):
+        raise LabkitError(
+            "Tensor memory has no vector loads or stores: only tcgen05's instructions reach it."
+        )
     _check_sizes(src, dst, element_bits)
     align_bits = _alignments(src, dst, align_bytes)
     max_bits = _power_of_two("max_bits", max_bits, WIDEST_BITS)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from labkit.analysis.explain import Explanation, explain
-from labkit.analysis.explain_accesses import AUTO
+from labkit.analysis.explain import AUTO, Explanation, explain
 from labkit.bench.confirm import Confirmation, confirm
 from labkit.cuda import gpu_available
 from labkit.errors import LabkitError
@@ -27,7 +26,7 @@ _PATTERN_HINT = "auto, rows, columns, ldmatrix, none, a thread-value layout or a
 class Params:
     text: str = controls.text("smem_ptr[16b](0x400) o (_64,_64):(_64,_1)", "layout", lines=4)
     element_bits: int | str = choice(AUTO, _ELEMENT_BITS, "element bits")
-    swizzle_units: str = choice("elements", ("elements", "bytes"), "swizzle acts on")
+    swizzle_units: str = choice(AUTO, (AUTO, "elements", "bytes"), "swizzle acts on")
     pick: int | str = choice(AUTO, _PICKS, "pick")
     values: str = controls.text(
         "", "values", hint="what the text leaves out, such as ld=72, shape0=100"

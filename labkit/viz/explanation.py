@@ -18,7 +18,7 @@ def draw_explanation(explanation: Explanation, *, rows: Any = 8, columns: Any = 
     `rows` and `columns` are the window of the layout's offsets.
     """
     texts, banks = explanation.sections, explanation.banks
-    sections = {"Offsets": draw(explanation.layout, rows=rows, columns=columns).html}
+    sections = {"Offsets": draw(explanation.tile, rows=rows, columns=columns).html}
     if banks:
         worst = max(banks.before, key=lambda report: report.ways)
         sections["Banks"] = text_html(texts["Banks"]) + draw(worst).html

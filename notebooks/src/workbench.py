@@ -19,7 +19,8 @@ lk.show(answer.banks, steps=False)
 
 # %% [markdown]
 # **Your turn.** Run the next cell, and replace the text in the **layout** box. Whole lines of a log
-# will do, and so will `__shared__ float tile[32][33];`.
+# will do, with the prints of their `TiledCopy`s. So will a kernel's source, or just
+# `__shared__ float tile[32][33];`.
 
 # %%
 from labkit.labs import workbench
@@ -31,7 +32,7 @@ workbench.lab()
 # |---|---|
 # | layout | the text. If it holds several layouts, **pick** one |
 # | element bits | the width, if the text does not say |
-# | swizzle acts on | "bytes" for a swizzle that the CuTe DSL printed without its pointer |
+# | swizzle acts on | the units of a swizzle that the CuTe DSL printed without its pointer |
 # | values | what the text leaves out: `ld=72, shape0=100` |
 # | write, read | `rows`, `columns`, `ldmatrix`, `stmatrix`, `none`, or what a `TiledCopy` prints |
 # | write vector, read vector | the elements that a lane moves at once |
@@ -78,6 +79,9 @@ TiledCopy
   TiledLayout_TV: ((_8,_16),_8):((_128,_1),_16)
 Copy_Atom
   ThrID:        _1:_0
+  ValLayoutSrc: (_1,_8):(_0,_1)
+  ValLayoutDst: (_1,_8):(_0,_1)
+  ValLayoutRef: (_1,_8):(_0,_1)
   ValueType:    16b
 """
 mine = explain(

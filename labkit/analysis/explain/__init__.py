@@ -1,0 +1,13 @@
+"""`explain`: all that labkit can predict about one pasted layout.
+
+The Workbench draws the answer, and `labkit explain` prints it. `texts` reads what was pasted,
+`tiles` finds the tile in the layout, `accesses` says how lanes walk it, and `answer` joins the
+answers of `banks` and `copies` in a `report`.
+"""
+
+from labkit.analysis.explain.accesses import AUTO, PATTERNS
+from labkit.analysis.explain.answer import explain
+from labkit.analysis.explain.banks import ASSUMED_ELEMENT_BITS
+from labkit.analysis.explain.report import Explanation, headed
+
+__all__ = ["ASSUMED_ELEMENT_BITS", "AUTO", "PATTERNS", "Explanation", "explain", "headed"]

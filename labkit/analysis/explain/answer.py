@@ -1,0 +1,148 @@
+"""From the texts that `explain` is given to its answers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from labkit.analysis.copy_plan import plan_copy
+from labkit.analysis.explain import copies, units
+from labkit.analysis.explain.accesses import AUTO
+from labkit.analysis.explain.banks import Wishes, assumed_bits, solve_banks, walked, ways
+from labkit.analysis.explain.report import Explanation
+from labkit.analysis.explain.texts import Reader
+from labkit.analysis.explain.tiles import find_tile
+from labkit.errors import LabkitError
+from labkit.layout import AnyLayout, SwizzledLayout
+from labkit.layout.text.element_types import element_bits_of, mentioned_type
+from labkit.layout.tiling import TiledCopy
+
+
+def explain(
+    text: str,
+    *,
+    element_bits: int | None = None,
+    values: str | Mapping[str, int] = "",
+    swizzle_units: str = AUTO,
+    pick: int | None = None,
+    write: str = AUTO,
+    write_vector: int | None = None,
+    read: str = AUTO,
+    read_vector: int | None = None,
+    tile: str = "",
+    copy_from: str = "",
+    copy_to: str = "",
+    align_bytes: int | None = None,
+) -> Explanation:
+    """Read the layout in `text`, find its bank conflicts and their cure, and plan its copy.
+
+    >>> print(*explain("smem_ptr[16b](0x400) o (_64,_64):(_64,_1)").verdicts, sep="\\n")
+    Layout: (64,64):(64,1), 4,096 elements of 16 bits
+    Banks: 8-way conflict (matrices, ldmatrix.x4)
+    Fix: Sw<3,3,3> clears every conflict: Sw<3,3,3> o 0 o (64,64):(64,1)
+    Copy: 4,096 elements of 16 bits in 512 vectors of 128 bits (the widest)
+
+    text: may also hold the prints of the TiledCopies that write and read the tile.
+    element_bits, pick: as in `parse_layout`.
+    swizzle_units: "elements" or "bytes", for a swizzle that came without its pointer.
+    values: the run-time values that any of the texts leaves out, such as "ld=72, shape0=100".
+    write, read: how lanes walk the tile. One of `PATTERNS`, or the text of a thread-value layout,
+        which covers the shape `tile` if it is smaller than the layout, or a TiledCopy's print.
+    write_vector, read_vector: the elements that a lane moves at once.
+    copy_from, copy_to: the text of the copy's other layout; a dense tile if neither is given.
+    align_bytes: of both pointers of the copy.
+    """
+    if copy_from.strip() and copy_to.strip():
+        raise LabkitError(
+            "The layout is one side of the copy. Give copy_from or copy_to, not both."
+        )
+    if swizzle_units not in (AUTO, "elements", "bytes"):
+        raise LabkitError(f'swizzle_units is "auto", "elements" or "bytes", not {swizzle_units!r}.')
+    reader = Reader(values, swizzle_units)
+    notes: list[str] = []
+    wishes = (
+        reader.wish("write", write, write_vector, tile, notes),
+        reader.wish("read", read, read_vector, tile, notes),
+    )
+    text, wishes = reader.take_tiled_copies(text, wishes, notes)
+    layout = reader.layout(text, element_bits=element_bits, pick=pick)
+    if layout.rank == 0:
+        raise LabkitError(f"{layout} has no modes. Paste a layout such as (4,8):(8,1).")
+    notes += layout.pasted.notes
+    other = None
+    if other_text := copy_from.strip() or copy_to.strip():
+        other = reader.layout(other_text, "The copy's other layout", layout.element_bits)
+        notes += [f"The copy's other layout: {note}" for note in other.pasted.notes]
+    reader.check_all_used()
+
+    bits, other_widths = _stated_bits(text, layout, other, wishes, notes), ""
+    if bits is None:
+        bits, other_widths = assumed_bits(layout, wishes, notes)
+    layout, other_reading = _with_units_settled(layout, bits, wishes, notes)
+    found = find_tile(layout)
+    notes += found.notes
+    banks = solve_banks(found, bits, wishes, notes)
+    if other is None:
+        side = found.layout
+        copy = copies.copy_with_dense(side, bits, align_bytes, notes)
+    else:
+        other, _ = _with_units_settled(other, bits, None, notes)
+        side = copies.matching_side(layout, found, other)
+        src, dst = (other, side) if copy_from.strip() else (side, other)
+        copy = plan_copy(src, dst, bits, align_bytes)
+    explanation = Explanation(
+        layout, bits, banks, copy, (), walked(found, wishes), other_widths or other_reading
+    )
+    if banks and copy and explanation.needs_a_fix:
+        notes += copies.cost_of_the_fix(side, banks.layout, copy, align_bytes)
+    return replace(explanation, notes=tuple(notes))
+
+
+def _stated_bits(
+    text: str, layout: AnyLayout, other: AnyLayout | None, wishes: Wishes, notes: list[str]
+) -> int | None:
+    """The width that any of the texts states or implies."""
+    tiled = [wish.pattern for wish in wishes if isinstance(wish.pattern, TiledCopy)]
+    stated = [each.element_bits for each in (layout, other, *tiled) if each and each.element_bits]
+    if stated:
+        return stated[0]
+    if bits := units.bits_of_hardware_atom(layout):
+        notes.append(
+            f"The text gives no element width, so {bits} bits are assumed: a row of the tile is "
+            "then as long as its swizzle's."
+        )
+        return bits
+    is_array = layout.pasted.array_padding is not None  # its own type is unknown, then
+    if not is_array and (name := mentioned_type(text)) and (bits := element_bits_of(name)):
+        notes.append(f"The text mentions {name}, so elements of {bits} bits are assumed.")
+        return bits
+    return None
+
+
+def _with_units_settled(
+    layout: AnyLayout, bits: int, wishes: Wishes | None, notes: list[str]
+) -> tuple[AnyLayout, str]:
+    """The likelier reading of a swizzle, and the other's verdict on the banks if that differs."""
+    on_bytes = units.in_bytes(layout, bits)
+    if on_bytes is None:
+        return layout, ""
+    assert isinstance(layout, SwizzledLayout) and isinstance(on_bytes, SwizzledLayout)
+    if units.bits_of_hardware_atom(layout) == bits:
+        taken, passed_over = on_bytes, layout
+        notes.append(
+            f"{layout.swizzle} is read on byte addresses, as the CuTe DSL means it in the tiles "
+            f"that it makes for TMA and the tensor cores. On {bits}-bit elements it is "
+            f'{on_bytes.swizzle}. If yours acts on elements, set the swizzle units to "elements".'
+        )
+    else:
+        taken, passed_over = layout, on_bytes
+        notes.append(
+            f"{layout.swizzle} is read as written, on element offsets. If it belongs to the "
+            'pointer, it acts on byte addresses: set the swizzle units to "bytes".'
+        )
+    other_ways = wishes and ways(passed_over, bits, wishes)
+    if not wishes or not other_ways or other_ways == ways(taken, bits, wishes):
+        return taken, ""
+    verdict = "conflict-free" if other_ways == 1 else f"{other_ways}-way"
+    if taken is on_bytes:
+        notes.append(f"On elements, it would be {verdict}.")
+        return taken, ""
+    return taken, f"but {verdict} if the swizzle acts on bytes"

@@ -1,0 +1,132 @@
+"""The tile's bank conflicts and their cure, under each reading that the text leaves open."""
+
+from dataclasses import replace
+
+from labkit.analysis.access import Access
+from labkit.analysis.copy_limits import WIDEST_BITS
+from labkit.analysis.explain.accesses import AUTO, Wish, choose_accesses
+from labkit.analysis.explain.tiles import (
+    Tile,
+    find_tile,
+    modes_by_stride,
+    smallest_step,
+    without_gaps,
+)
+from labkit.analysis.swizzle_solver import SwizzleSolution, find_swizzle
+from labkit.errors import LabkitError
+from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
+
+ASSUMED_ELEMENT_BITS = 32
+MAX_SHARED_BYTES = 228 * 1024  # an H100's
+
+Wishes = tuple[Wish, Wish]
+
+
+def solve_banks(tile: Tile, bits: int, wishes: Wishes, notes: list[str]) -> SwizzleSolution | None:
+    """None, with a note, if the question does not apply and the user has not asked it."""
+    layout = walked(tile, wishes)
+    try:
+        accesses = _accesses(tile, bits, wishes)
+        solution = find_swizzle(layout, accesses, bits) if accesses else None
+    except LabkitError as error:
+        if any(wish.is_named for wish in wishes):
+            raise
+        notes.append(f"Banks are left out. {error}")
+        return None
+    if solution is None:
+        return None
+    if any(wish.pattern == AUTO for wish in wishes):
+        tried = " and ".join(f'"{report.label}"' for report in solution.before)
+        notes.append(
+            f"A layout does not say how a kernel uses it. Tried here: {tried}. If yours differs, "
+            "name its write and read."
+        )
+    if not any(wish.is_named for wish in wishes):
+        notes += _what_the_pad_is_for(tile, solution)
+    if not solution.conflict_free:
+        return _without_padding(layout, accesses, solution, notes)
+    return solution
+
+
+def ways(layout: AnyLayout, bits: int, wishes: Wishes) -> int | None:
+    """The worst conflict on a pasted layout; None if its accesses cannot be made."""
+    tile = find_tile(layout)
+    try:
+        accesses = _accesses(tile, bits, wishes)
+        reports = [access.conflicts(walked(tile, wishes), bits) for access in accesses]
+    except LabkitError:
+        return None
+    return max((1 if each.conflict_free else each.ways for each in reports), default=None)
+
+
+def assumed_bits(layout: AnyLayout, wishes: Wishes, notes: list[str]) -> tuple[int, str]:
+    """The likeliest element width, which for a swizzle is the one that it suits.
+
+    A verdict that is good only by that choice comes with the verdict for the next wider element.
+    """
+    bits, caveat = ASSUMED_ELEMENT_BITS, ""
+    if isinstance(layout, SwizzledLayout) and ways(layout, bits, wishes) != 1:
+        bits = next((narrow for narrow in (16, 8) if ways(layout, narrow, wishes) == 1), bits)
+    if bits != ASSUMED_ELEMENT_BITS and (wider := ways(layout, 2 * bits, wishes)):
+        caveat = f"but {wider}-way if its elements have {2 * bits} bits"
+    why = "" if bits == ASSUMED_ELEMENT_BITS else ": the swizzle suits them"
+    notes.append(f"The text gives no element width, so {bits} bits are assumed{why}.")
+    return bits, caveat
+
+
+def walked(tile: Tile, wishes: Wishes) -> AnyLayout:
+    """A bare thread-value layout counts through the modes as they were pasted."""
+    is_array = tile.layout.pasted.array_padding is not None
+    counts_modes = any(isinstance(wish.pattern, Layout) and not wish.tile for wish in wishes)
+    return tile.unpadded if counts_modes and not is_array else tile.layout
+
+
+def _accesses(tile: Tile, bits: int, wishes: Wishes) -> list[Access]:
+    layout = walked(tile, wishes)
+    if not any(wish.is_named for wish in wishes):
+        if layout.pasted.memory not in (None, "smem"):
+            raise LabkitError(
+                f"Only shared memory has banks, and this is in {layout.pasted.memory}. "
+                "Name a write or a read to try it as a shared tile."
+            )
+        if tile.doubt:
+            raise LabkitError(tile.doubt)
+        if plain_part(layout).cosize * bits > 8 * MAX_SHARED_BYTES:
+            raise LabkitError("The layout is larger than shared memory. Paste one tile of it.")
+    return choose_accesses(layout, bits, *wishes)
+
+
+def _what_the_pad_is_for(tile: Tile, solution: SwizzleSolution) -> list[str]:
+    """A pad of a whole vector serves vectors, though single elements then collide."""
+    layout, bits = tile.layout, solution.element_bits
+    if layout.rank < 2 or all(report.conflict_free for report in solution.before):
+        return []
+    along, across = (plain_part(layout)[mode] for mode in modes_by_stride(layout)[:2])
+    pad = smallest_step(across) - along.size
+    if not 1 < pad <= WIDEST_BITS // bits:
+        return []
+    vectors = Wish(AUTO, int(pad))
+    if ways(layout, bits, (vectors, vectors)) != 1:
+        return []
+    return [f"If each lane moves {pad} elements at once, the pad of {pad} leaves no conflict."]
+
+
+def _without_padding(
+    layout: AnyLayout, accesses: list[Access], solution: SwizzleSolution, notes: list[str]
+) -> SwizzleSolution:
+    """Padding can stand in a swizzle's way. Gives the dense tile's solution, if that is a cure."""
+    plain = plain_part(layout)
+    if plain.cosize <= plain.size or any(stride < 1 < extent for extent, stride in plain.leaves):
+        return solution
+    dense = without_gaps(plain)
+    try:
+        cure = find_swizzle(dense, accesses, solution.element_bits)
+    except LabkitError:  # the padding is what aligns the vectors
+        return solution
+    if not cure.conflict_free:
+        return solution
+    notes.append(
+        f"No cure was found for {plain} with its padding. The fix drops the padding first, which "
+        f"leaves {dense}."
+    )
+    return replace(cure, before=solution.before)
