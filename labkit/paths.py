@@ -17,7 +17,8 @@ DOCS_DIR = _ROOT / "docs"
 
 def cache_dir() -> Path:
     """This user's cache of compiled kernels: `LABKIT_CACHE_DIR`, or the platform's usual place."""
-    return Path(os.environ.get("LABKIT_CACHE_DIR") or platformdirs.user_cache_dir("labkit"))
+    chosen = os.environ.get("LABKIT_CACHE_DIR")
+    return typed_path(chosen) if chosen else platformdirs.user_cache_path("labkit")
 
 
 def typed_path(path: str | os.PathLike[str]) -> Path:

@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from labkit.cli import main
+from labkit.cli.doctor import kernel_support
 from labkit.cuda import Gpu, current_gpu
 from labkit.cuda.device import diagnose
-from labkit.doctor import kernel_support
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_a_wrong_result_is_not_timed():
 
 def test_saving_never_overwrites(tmp_path, monkeypatch):
     suite = Suite("toy", "Toy", "", lambda: [Measurement("case", "ours", "ours", 1.0, "ms")])
-    monkeypatch.setattr("labkit.bench.command.all_suites", lambda: [suite])
+    monkeypatch.setattr("labkit.cli.bench.all_suites", lambda: [suite])
     for _ in range(2):
         assert main(["bench", "--save", str(tmp_path)]) == 0
     assert sorted(path.name for path in tmp_path.iterdir()) == ["toy-2.json", "toy.json"]
@@ -99,7 +99,7 @@ def test_with_no_browser_its_record_is_printed_and_kept(monkeypatch, capsys):
 
 
 def test_with_no_gpu_bench_prints_the_record_and_cannot_replace_it(monkeypatch, capsys):
-    monkeypatch.setattr("labkit.bench.command.gpu_problem", lambda: "No driver.")
+    monkeypatch.setattr("labkit.cli.bench.gpu_problem", lambda: "No driver.")
     assert main(["bench", "gemm_b1"]) == 0
     assert "Not run. No driver." in capsys.readouterr().out
     assert main(["bench", "gemm_b1", "--record"]) == 1

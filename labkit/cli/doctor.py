@@ -1,11 +1,13 @@
 """`labkit doctor`: what this machine has, what it can run, and the fix for what is missing."""
 
+import argparse
 import platform
 from collections.abc import Callable, Iterator
 from importlib import metadata
 
 import numpy as np
 
+from labkit.cli.folders import require_jupyter_folders, require_writable
 from labkit.cuda import Gpu, current_gpu
 from labkit.cuda.compiler import NVRTC_FIX, nvrtc_version
 from labkit.cuda.device import driver_name
@@ -17,9 +19,19 @@ from labkit.packed import pack
 from labkit.paths import cache_dir
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Checks each piece that labkit needs, and runs a small kernel."
+
+
+def run(args: argparse.Namespace) -> None:
+    print(diagnosis())
+
+
 def diagnosis() -> str:
     checks: dict[str, Callable[[], str]] = {
         "Python": lambda: f"{platform.python_version()} on {platform.system()}",
+        "Jupyter": lambda: f"keeps its own files in {require_jupyter_folders()}",
+        "cache": _cache,
         "NVRTC": lambda: "{}.{}: kernels compile to PTX and SASS".format(*nvrtc_version()),
         "nvdisasm": find_nvdisasm,
         "CuPy": _cupy_wheel,
@@ -32,7 +44,7 @@ def diagnosis() -> str:
         except LabkitError as error:
             lines.append(f"MISSING  {name:9} {error}")
             missing.add(name)
-    lines.append(f"\nCompiled kernels are cached in {cache_dir()}\n")
+    lines.append("")
     if "GPU" in missing:
         lines.append(
             "No kernel can run on a GPU here. The course still works: NumPy input computes on the "
@@ -56,6 +68,12 @@ def kernel_support(gpu: Gpu) -> Iterator[str]:
         yield f"  {topic:10} runs {', '.join(runs) or 'none'}"
         if lacks:
             yield f"  {'':10} not  {', '.join(lacks)}"
+
+
+def _cache() -> str:
+    way_out = "Set LABKIT_CACHE_DIR to a folder that you can write to."
+    folder = require_writable(cache_dir(), "compiled kernels", way_out, mode=0o700)
+    return f"compiled kernels are kept in {folder}"
 
 
 def _cupy_wheel() -> str:

@@ -1,0 +1,61 @@
+"""The `labkit` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from labkit.errors import LabkitError
+
+# Each one's module, and its line in the help. Only the module that is asked for is imported.
+_COMMANDS = {
+    "course": ("labkit.cli.course", "open the course in JupyterLab"),
+    "copy": ("labkit.cli.copy", "bring your copy of the course up to date, and stop"),
+    "export": ("labkit.cli.export", "write the course as static web pages"),
+    "doctor": ("labkit.cli.doctor", "say what this machine can run, and what it lacks"),
+    "bench": ("labkit.cli.bench", "time the kernels beside their peers"),
+    "explain": (
+        "labkit.explain_command",
+        "picture, bank conflicts, swizzle and copy width of a pasted layout",
+    ),
+}
+_INTERRUPTED = 130  # as shells report Ctrl-C
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
+        words.insert(0, "course")
+    try:
+        args = _parse(words)
+        args.run(args)
+        sys.stdout.flush()
+    except LabkitError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as in `labkit bench | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        print("\nStopped.", file=sys.stderr)
+        return _INTERRUPTED
+    return 0
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="labkit", description="With no command, opens the course in JupyterLab."
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, (module_name, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name == words[0]:
+            module = importlib.import_module(module_name)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args, others = parser.parse_known_args(words)
+    if others and args.command != "course":
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    args.jupyter_options = others
+    return args
