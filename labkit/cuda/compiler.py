@@ -191,7 +191,8 @@ def _text_and_path(source: Source) -> tuple[str, str]:
         for name, value in source.defines
         if not _FOR_NVRTC.fullmatch(name)
     ]
-    text = "\n".join([*macros, named(source.text, source.filename)])
+    # With blank lines between, as a value may end in a backslash.
+    text = "\n\n".join([*macros, named(source.text, source.filename)])
     return text, path
 
 

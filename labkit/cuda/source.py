@@ -21,6 +21,7 @@ _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTI
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">\n]+)[">]')
 _HAS_INCLUDE_MACRO = re.compile(r"__has_include\s*\(\s*\w")
 _ANY_INCLUDE = re.compile(r"(?:#|%:|\*/)\s*(?:include|import)")
+_MACRO_NAME = re.compile(r"[^\W\d]\w*(?:\([\w, .]*\))?")
 _MISREAD_BY_NVRTC = re.compile(b"^" + codecs.BOM_UTF8 + rb"|\r(?!\n)")
 
 
@@ -118,6 +119,12 @@ class Source:
         """
         known = self.headers()
         hidden = {path for path in opened if path.resolve() not in known}
+        for path in hidden:
+            if path.is_file() and _MISREAD_BY_NVRTC.search(path.read_bytes()):
+                raise LabkitError(
+                    f"{path} has lines that end in CR, which the compiler misreads. Save it with "
+                    "LF line ends, or name it outright in its #include line."
+                )
         folders = {self.folder, *self.include_dirs, *(path.parent for path in opened)}
         names = {
             path.relative_to(folder)
@@ -158,6 +165,8 @@ def as_macros(defines: Mapping[str, object]) -> tuple[tuple[str, int | str], ...
 
 
 def _macro_value(name: str, value: object) -> int | str:
+    if not _MACRO_NAME.fullmatch(str(name)):
+        raise LabkitError(f'{name!r:.60} is no name for a macro. Write defines={{"TILE": 32}}.')
     if isinstance(value, str):
         return value
     if isinstance(value, int | np.integer | np.bool_):

@@ -192,3 +192,22 @@ def test_processes_that_prune_each_others_entries_get_right_answers(cache):
     processes = [subprocess.Popen([sys.executable, "-c", CROWDED]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert sum(path.stat().st_size for path in cache.iterdir()) <= 20_000
+
+
+@pytest.mark.nvrtc
+def test_a_hidden_header_that_the_compiler_would_misread_is_refused(tmp_path, monkeypatch):
+    if compiler.nvrtc_version() < (13, 0):
+        pytest.skip("NVRTC 12 does not list the headers that it opens")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "value.cuh").write_text("// all one comment\n#define VALUE 2", newline="\r")
+    source = "#include HEADER\n#ifndef VALUE\n#define VALUE 1\n#endif" + PUT
+    with pytest.raises(lk.LabkitError, match=r"value\.cuh has lines that end in CR"):
+        value_put_by(source, HEADER='"value.cuh"')
+
+
+@pytest.mark.nvrtc
+def test_a_define_may_have_any_name_that_a_macro_may():
+    defines = {"N": 4, "T": "int", "TWICE(x)": "2 * x", "UNUSED": "\\", "VALUE": "TWICE(T(N))"}
+    assert value_put_by(PUT, **defines) == 8
+    with pytest.raises(lk.LabkitError, match="'VALUE=2' is no name for a macro"):
+        value_put_by(PUT, **{"VALUE=2": 1})
