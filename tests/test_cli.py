@@ -8,21 +8,19 @@ from labkit.cli import main
 
 HELP = """
 import contextlib, sys
-import labkit
-
-before = set(sys.modules)
 from labkit.cli import main
 
 with contextlib.suppress(SystemExit):
     main(["--help"])
-print([name for name in set(sys.modules) - before if name.startswith(("labkit", "jupyter"))])
+print(*sys.modules)
 """
 
 
 def test_the_help_loads_no_command():
     text = subprocess.check_output([sys.executable, "-c", HELP], text=True)
     assert "explain" in text
-    assert text.splitlines()[-1] == "['labkit.cli']"
+    heavy = ("numpy", "matplotlib", "jupyter", "labkit.cli.", "labkit.layout")
+    assert [name for name in text.splitlines()[-1].split() if name.startswith(heavy)] == []
 
 
 @pytest.mark.parametrize("command", ["course", "copy", "export", "doctor", "bench", "explain"])
