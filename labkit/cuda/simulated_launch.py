@@ -27,9 +27,9 @@ class SimulatedKernel:
     def __init__(
         self, name: str, source: Source, compile_for: Callable[[int], tuple[Compiled, Signature]]
     ) -> None:
-        self._name, self._source = name, source
+        self._name = name
         try:
-            self._compiled, self._signature = compile_for(sim.SIMULATED_SM)
+            compiled, self._signature = compile_for(sim.SIMULATED_SM)
         except CompileError:
             # If the kernel compiles for Hopper, let the simulator name what it lacks, and the line.
             with suppress(CompileError):
@@ -39,9 +39,15 @@ class SimulatedKernel:
                 except sim.UnsupportedError as refusal:
                     raise refusal from None
             raise
-        sim.load(self._compiled.ptx, self._signature.symbol, source.text)
-        full_name = name if self._compiled.symbol else ""
-        self._marked = build_with_marks(source, full_name, self._compiled.ptx)
+        symbol = self._signature.symbol
+        self._simulator = sim.Simulator(
+            compiled.ptx,
+            symbol,
+            name=name,
+            source=source.text,
+            marked=build_with_marks(source, name if compiled.symbol else "", compiled.ptx),
+            sass_opcodes=lambda: count_opcodes(disassemble(compiled.cubin, symbol)),
+        )
 
     def run(
         self,
@@ -51,18 +57,9 @@ class SimulatedKernel:
         shared_bytes: int,
         budget: int,
     ) -> sim.Simulation:
-        symbol = self._signature.symbol
-        return sim.simulate(
-            self._compiled.ptx,
-            symbol,
-            simulated_launch(grid, block, shared_bytes),
-            simulated_arguments(self._name, self._signature, args),
-            name=self._name,
-            source=self._source.text,
-            budget=budget,
-            marked=self._marked,
-            sass_opcodes=lambda: count_opcodes(disassemble(self._compiled.cubin, symbol)),
-        )
+        launch = simulated_launch(grid, block, shared_bytes)
+        arguments = simulated_arguments(self._name, self._signature, args)
+        return self._simulator.run(launch, arguments, budget)
 
 
 def simulated_launch(grid: Dimensions, block: Dimensions, shared_bytes: int) -> Launch:

@@ -12,8 +12,6 @@ from labkit.sim.spaces import WINDOW_BITS, Space
 from labkit.sim.threads import Threads
 from labkit.sim.trace import Event, verb
 
-_STILL_ARRIVING = "where a cp.async is still under way. Wait for it first."
-
 
 @dataclass(frozen=True)
 class MemoryAccess:
@@ -26,6 +24,7 @@ class MemoryAccess:
     ids: np.ndarray
     addresses: np.ndarray
     needed_bytes: np.ndarray | None = None  # if only so many of each thread's must be in bounds
+    other_ends: np.ndarray | None = None  # see `Event`
 
     @classmethod
     def of(
@@ -71,7 +70,7 @@ class MemoryAccess:
             elif space.name == "shared" and is_request and self.threads.copies:
                 self._check_not_arriving(ids, offsets, slots)
             if space.name in ("global", "shared"):
-                self._trace(space, ids, offsets, None if data is None else data[chosen], is_request)
+                self._trace(space, chosen, offsets, data, is_request)
             yield space, chosen, slots
 
     def _spaces(self) -> Iterator[tuple[Space, Any]]:
@@ -127,7 +126,7 @@ class MemoryAccess:
             return (instruction.space,)
         if instruction.name == "ldmatrix":
             return ("shared",)
-        if self.op == "atomic" or instruction.choice("relaxed", "acquire", "release"):
+        if instruction.is_atomic:
             return ("global", "shared")
         return ("global", "shared", "local") if self.op == "store" else ()
 
@@ -141,7 +140,7 @@ class MemoryAccess:
             where = self.threads.memory.spaces["shared"].describe_offset(offsets[first] + byte)
             why = "which nothing has written. Shared memory starts as garbage: write it first."
             if states[first, byte] == ARRIVING:
-                why = _STILL_ARRIVING
+                why = self._why_still_arriving(slots[first] * self.width + byte)
             what = f"reads {where}, {why}"
             self.threads.report("unwritten read", self.instruction, ids[first], what)
 
@@ -151,20 +150,30 @@ class MemoryAccess:
         if arriving.any():
             first, byte = np.argwhere(arriving)[0]
             where = self.threads.memory.spaces["shared"].describe_offset(offsets[first] + byte)
-            what = f"writes {where}, {_STILL_ARRIVING}"
+            what = f"writes {where}, {self._why_still_arriving(slots[first] * self.width + byte)}"
             self.threads.report("overwritten copy", self.instruction, ids[first], what)
+
+    def _why_still_arriving(self, byte: int) -> str:
+        """`byte` counts through the shared memory of all the blocks of the batch."""
+        threads, shared = self.threads, self.threads.memory.spaces["shared"]
+        for copy in reversed(threads.copies):
+            starts = (
+                shared.locate(copy.addresses, 1)[0] + threads.block[copy.ids] * shared.size_bytes
+            )
+            for row in np.flatnonzero((starts <= byte) & (byte < starts + copy.data.shape[1])):
+                return f"where a cp.async is still under way. {copy.advice(row)}"
+        return "where a cp.async is still under way. Wait for it first."
 
     def _trace(
         self,
         space: Space,
-        ids: np.ndarray,
+        chosen: Any,
         offsets: np.ndarray,
         data: np.ndarray | None,
         is_request: bool,
     ) -> None:
-        threads, recorder = self.threads, self.threads.recorder
-        if self.instruction.choice("release", "acq_rel"):
-            recorder.fence(self.instruction)
+        threads, recorder, ids = self.threads, self.threads.recorder, self.ids[chosen]
+        other_ends = None if self.other_ends is None else self.other_ends[chosen].astype(np.int32)
         event = Event(
             instruction=self.instruction,
             space=space.name,
@@ -173,16 +182,34 @@ class MemoryAccess:
             threads=(ids + threads.first).astype(np.int32),
             batch_start=threads.first,
             offsets=offsets.astype(np.int32),
-            data=data,
+            data=None if data is None else data[chosen],
             is_request=is_request,
-            phase=recorder.phase,
-            fences=recorder.fences,
-            grid_fences=recorder.grid_fences,
-            warp_clocks=None if threads.warp_clocks is None else threads.warp_clocks[ids],
+            other_ends=other_ends,
+            phase=recorder.order.phase,
+            stamp=recorder.order.stamp(ids),
         )
         recorder.add(event)
-        if self.instruction.choice("acquire", "acq_rel"):
-            recorder.fence(self.instruction)
+
+    def synchronize(self, writes: np.ndarray) -> None:
+        """After a volatile or atomic access: pass order through the flags that it has touched.
+
+        `writes` says which of the threads wrote. A compare-and-swap that fails does not.
+        """
+        op, threads = self.instruction, self.threads
+        order, is_grid_wide = threads.recorder.order, "cta" not in op.words
+        if op.choice("release", "acq_rel"):
+            order.fence(self.ids, is_grid_wide)
+        reads = op in threads.kernel.roles.observers
+        if order.flags.are_in_use and (reads or writes.any()):
+            # Each block's shared memory has the same addresses.
+            is_shared = threads.memory.spaces["shared"].contains(self.addresses)
+            owners = np.where(
+                is_shared, (threads.first + self.ids) // threads.launch.block_lanes, 0
+            )
+            flags = list(zip(self.addresses.tolist(), owners.tolist(), strict=True))
+            order.use_flags(self.ids, flags, reads, writes, is_update=self.op == "atomic")
+        if op.choice("acquire", "acq_rel") and is_grid_wide:
+            order.acquire(self.ids)
 
 
 def generic_addresses(threads: Threads, operand: Operand, is_shared: bool) -> np.ndarray:

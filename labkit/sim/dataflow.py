@@ -1,9 +1,70 @@
 """What can be told about a program's registers without running it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from labkit.sim.program import Instruction, Label, Register
+from labkit.sim.program import Instruction, Label, Register, as_tuple
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What a program does with the values of its volatile and atomic accesses."""
+
+    polls: frozenset[Instruction]  # loads whose value decides what a thread does next
+    spins: frozenset[Instruction]  # those of them in a loop that only waits
+    observers: frozenset[Instruction]  # the polls, and each atomic whose result is used
+    updates: frozenset[Instruction]  # stores of a value that was computed from such a load
+
+
+def find_roles(instructions: Sequence[Instruction]) -> Roles:
+    reads = [op for op in instructions if op.may_poll]
+    if not reads:
+        return Roles(frozenset(), frozenset(), frozenset(), frozenset())
+    inputs, outputs = defaultdict(list), defaultdict(list)
+    for op in instructions:
+        for result in op.results:
+            inputs[result] += op.sources
+        for source in op.sources:
+            outputs[source] += op.results
+
+    # A value that is left in shared or local memory may be tested from there.
+    stores = [op for op in instructions if op.name == "st"]
+    tests = [op for op in instructions if op.guard] + [op for op in stores if op.space != "global"]
+    tested = _reachable(inputs, (register for op in tests for register in op.sources))
+    loads = [op for op in reads if op.name == "ld"]
+    polls = {op for op in loads if not tested.isdisjoint(op.results)}
+    used = {op for op in reads if op.is_atomic and any(each in outputs for each in op.results)}
+
+    # The compiler may copy a loop's first turn in front of it, so the whole line counts.
+    waiting = {op.place for loop in _idle_loops(instructions) for op in polls.intersection(loop)}
+    loaded = _reachable(outputs, (register for op in loads for register in op.results))
+    return Roles(
+        polls=frozenset(polls),
+        spins=frozenset(op for op in polls if op.place in waiting),
+        observers=frozenset(polls | used),
+        updates=frozenset(op for op in stores if not loaded.isdisjoint(as_tuple(op.operands[1]))),
+    )
+
+
+def _reachable(
+    edges: Mapping[Register, list[Register]], starts: Iterable[Register]
+) -> set[Register]:
+    found, pending = set(), list(starts)
+    while pending:
+        if (register := pending.pop()) not in found:
+            found.add(register)
+            pending += edges.get(register, ())
+    return found
+
+
+def _idle_loops(instructions: Sequence[Instruction]) -> Iterable[Sequence[Instruction]]:
+    """The loops that change no memory and meet no other thread."""
+    for position, op in enumerate(instructions):
+        if op.name == "bra" and (top := _followers(op, position)[0]) <= position:
+            loop = instructions[top:position]
+            if not any(each.name in ("st", "red", "bar", "barrier") for each in loop):
+                yield loop
 
 
 def read_before_set(instructions: Sequence[Instruction]) -> frozenset[Register]:

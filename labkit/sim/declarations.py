@@ -12,6 +12,7 @@ from labkit.sim.problems import UnsupportedError
 from labkit.sim.program import STORAGE, AddressByte, Variable
 
 _COMMENT_OR_STRING = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_INLINE_PTX_OR_TRAP = re.compile(r"(// begin inline asm.*?// end inline asm)|\ttrap;", re.DOTALL)
 _FUNCTION = re.compile(
     r"\.(?:entry|func)\s*(?:\((?P<results>[^)]*)\))?\s*(?P<name>[\w$]+)\s*"
     r"(?:\((?P<parameters>[^)]*)\))?(?P<directives>[^{;]*)\{"
@@ -41,6 +42,8 @@ class Module:
 
 
 def read_module(ptx: str) -> Module:
+    # Only a comment tells the traps that the compiler made from those that the author wrote.
+    ptx = _INLINE_PTX_OR_TRAP.sub(lambda match: match[1] or "trap.by_compiler;", ptx)
     text = _COMMENT_OR_STRING.sub(lambda match: match[1] or "", ptx)
     functions, between, position = {}, [], 0
     while head := _FUNCTION.search(text, position):

@@ -6,12 +6,10 @@ brings a warp back together.
 """
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
-from labkit.sim.instructions import Definition
-from labkit.sim.meeting import all_present, can_meet, run_together
+from labkit.sim.meeting import all_present, can_meet, run_together, vote_together
 from labkit.sim.program import Instruction, Label
 from labkit.sim.threads import Threads
 
@@ -21,16 +19,16 @@ _TURNS_BEFORE_YIELDING = 4
 
 
 class Executor:
-    def __init__(
-        self, code: Sequence[tuple[Instruction, Definition]], threads: Threads, budget: int
-    ) -> None:
-        self._code, self._threads, self._budget = code, threads, budget
+    def __init__(self, threads: Threads, budget: int) -> None:
+        self._code, self._threads, self._budget = threads.kernel.code, threads, budget
         self._ready: Groups = {0: threads.alive.copy()}
         self._at_barrier: Groups = {}
         self._awaiting_warp: Groups = {}
         self._yielded: Groups = {}
         self._polled = False
         self._turns: Counter[int] = Counter()
+        self._spent = 0  # the most instructions that any thread has run
+        self._last_turns: dict[tuple[int, int], int] = {}  # a loop's ends -> `_spent` at that time
 
     def run(self) -> None:
         while self._threads.alive.any():
@@ -50,7 +48,7 @@ class Executor:
 
         instruction, definition = self._code[position]
         caught_up = position in self._ready
-        self._count(position - start + (not caught_up), instruction)
+        self._count(position - start + (not caught_up), position)
         if caught_up:
             _join(self._ready, position, mask)
             return
@@ -69,9 +67,7 @@ class Executor:
 
     def _execute(self, position: int, mask: np.ndarray) -> None:
         instruction, definition = self._code[position]
-        self._polled |= (
-            instruction.name == "atom" or "volatile" in instruction.words or instruction.is_strong
-        )
+        self._polled |= instruction.may_poll
         if instruction.guard is None:
             self._threads.unset.run(definition.run, instruction)
         elif (taking := self._guarded(instruction, mask)).any():
@@ -86,21 +82,33 @@ class Executor:
         self._threads.unset.check(instruction, instruction.guard)
         return self._threads.by_warp(self._threads.read(instruction.guard, "pred")).ravel()
 
-    def _count(self, instructions: int, last: Instruction) -> None:
+    def _count(self, instructions: int, position: int) -> None:
         threads = self._threads
         threads.executed[threads.active] += instructions
-        if threads.executed.max() > self._budget:
+        self._spent = int(threads.executed.max())
+        if self._spent > self._budget:
             what = (
                 f"has run more than {self._budget:,} instructions. If this loop does end, pass a "
                 "larger budget= or simulate a smaller size."
             )
-            raise threads.fault("over budget", last, int(threads.executed.argmax()), what)
+            loop = self._code[self._endless_loop(position)][0]
+            raise threads.fault("over budget", loop, int(threads.executed.argmax()), what)
+
+    def _endless_loop(self, position: int) -> int:
+        """The outermost loop round `position` that still turns. Loops inside it may well end."""
+        turning = [
+            bottom
+            for (top, bottom), spent in self._last_turns.items()
+            if top <= position <= bottom and spent > self._budget // 2
+        ]
+        return max(turning, default=position)
 
     def _branch(self, position: int, mask: np.ndarray) -> None:
         (target,) = self._code[position][0].operands
         assert isinstance(target, Label)
         groups = self._ready
         if target.position <= position:
+            self._last_turns[target.position, position] = self._spent
             # A loop that polls memory may be waiting for the very threads that it holds up.
             self._turns[position] += self._polled
             self._polled = False
@@ -147,22 +155,27 @@ class Executor:
 
         absent = threads.alive & ~np.logical_or.reduce(list(waiting.values()))
         complete = ~in_a_block_with(absent)
-        threads.recorder.phase += bool((complete & threads.alive).any())
+        if len(passing := np.flatnonzero(complete & threads.alive)):
+            threads.recorder.order.barrier(passing, is_everyone=not absent.any())
 
-        met_elsewhere = np.zeros(threads.count, bool)
+        # Only `barrier` without `.aligned` may be met from different lines.
+        met_elsewhere, met_at_aligned = np.zeros((2, threads.count), bool)
+        parties = []
         for position, mask in waiting.items():
-            if (split := mask & met_elsewhere).any():
+            instruction, definition = self._code[position]
+            is_aligned = instruction.name == "bar" or "aligned" in instruction.words
+            if (split := mask & (met_elsewhere if is_aligned else met_at_aligned)).any():
                 what = (
                     "waits here while others of its block wait at another barrier. Put "
                     "__syncthreads() where all threads reach it equally often."
                 )
-                threads.report(
-                    "divergent barrier", self._code[position][0], int(split.argmax()), what
-                )
+                threads.report("divergent barrier", instruction, int(split.argmax()), what)
             met_elsewhere |= in_a_block_with(mask)
-            if (going := self._let_go(self._at_barrier, position, complete)).any():
-                threads.select(going)
-                threads.unset.run(self._code[position][1].run, self._code[position][0])
+            met_at_aligned |= in_a_block_with(mask) & is_aligned
+            going = self._let_go(self._at_barrier, position, complete)
+            if "red" in instruction.words and going.any():
+                parties.append((instruction, going, definition.run))
+        vote_together(threads, parties)
 
     def _let_go(self, groups: Groups, position: int, free: np.ndarray) -> np.ndarray:
         """Move on those who wait at `position` and are `free` to go, and say which they are."""

@@ -5,16 +5,19 @@ or a loop only if every block comes after all that lead to it, and every loop's 
 its body. The compiler's own order promises neither.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from labkit.sim.program import Instruction, Label
+from labkit.sim.program import Instruction, Label, Place
 
 Graph = Mapping[int, Sequence[int]]  # a block, named by its first position -> those that follow it
 
+_LOOP_WORD = re.compile(r"\b(?:for|while|do)\b")
 
-def in_meeting_order(instructions: Sequence[Instruction]) -> list[Instruction]:
+
+def in_meeting_order(instructions: Sequence[Instruction], source: str) -> list[Instruction]:
     """The same program, with its blocks rearranged and its dead code left out."""
     starts = {0, len(instructions)}
     for position, instruction in enumerate(instructions):
@@ -31,6 +34,7 @@ def in_meeting_order(instructions: Sequence[Instruction]) -> list[Instruction]:
         for block, end in ends.items()
     }
     ordered: list[Instruction] = []
+    bottoms: set[Instruction] = set()
     labels = {block: Label() for block in graph}
 
     def lay_out(entries: Sequence[int], blocks: set[int]) -> None:
@@ -45,7 +49,12 @@ def in_meeting_order(instructions: Sequence[Instruction]) -> list[Instruction]:
             if is_loop:
                 lay_out(graph[head], members - {head})
                 bottom.position = len(ordered)
-                ordered.append(Instruction("bra", (top,), ordered[-1].place))
+                deciding = [each for each in members if set(graph[each]) - (members - {head})]
+                tests = [instructions[ends[block] - 1].place for block in deciding]
+                body = ordered[top.position :]
+                inner = {op.place.line for op in body if op in bottoms}
+                ordered.append(Instruction("bra", (top,), _loop_head(tests, body, inner, source)))
+                bottoms.add(ordered[-1])
 
     def copy_block(block: int) -> None:
         for instruction in instructions[block : ends[block]]:
@@ -56,6 +65,20 @@ def in_meeting_order(instructions: Sequence[Instruction]) -> list[Instruction]:
 
     lay_out([0], set(graph))
     return ordered
+
+
+def _loop_head(
+    tests: Sequence[Place], body: Sequence[Instruction], inner_heads: set[int], source: str
+) -> Place:
+    """The line of a loop's `for` or `while`. `tests` are the branches that repeat or end it."""
+    lines = source.split("\n")
+    # A loop that never tests its condition has no code on that line, so look above its body too.
+    top = min((op.place.line for op in body if op.place.line), default=0)
+    for line in (*sorted(place.line for place in tests), *range(top, 0, -1)):
+        text = lines[line - 1].strip() if 0 < line <= len(lines) else ""
+        if line not in inner_heads and _LOOP_WORD.search(text.split("//")[0]):
+            return Place(tests[0].file, line, text)
+    return tests[0]
 
 
 def _targets(instruction: Instruction) -> list[int]:

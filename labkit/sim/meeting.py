@@ -69,3 +69,16 @@ def run_together(threads: Threads, parties: Sequence[Party], run: Run) -> None:
         for operand, register in zip(as_tuple(instruction.operands[0]), _RESULTS, strict=False):
             threads.write(operand, threads.read(register, "b32"))
             threads.unset.copy(operand, register)
+
+
+def vote_together(threads: Threads, parties: Sequence[tuple[Instruction, ndarray, Run]]) -> None:
+    """Run barriers that count votes. A block may have reached one by several lines."""
+    for instruction, going, _ in parties:
+        threads.select(going)
+        threads.unset.check(instruction, *instruction.sources)
+        threads.write(_RESULTS[1], threads.read(instruction.operands[-1], "pred"))
+    for instruction, going, run in parties:
+        threads.select(np.logical_or.reduce([each for _, each, _ in parties]))
+        run(threads, replace(instruction, operands=(_RESULTS[0], 0, _RESULTS[1]), guard=None))
+        threads.select(going)
+        threads.write(instruction.operands[0], threads.read(_RESULTS[0], "b32"))

@@ -1,7 +1,7 @@
 """All the memory of one launch: its arguments and variables, each placed in its address space."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,12 +19,20 @@ UNWRITTEN, WRITTEN, ARRIVING = range(3)  # a byte of shared memory; the last awa
 
 _GARBAGE_BYTE = 0xFF  # NaN as a float, -1 as an integer
 _ALLOCATION_ALIGN_BYTES = 256  # as cudaMalloc
+_BYTES_AT_ONCE = 2**24
 
 
 class Memory:
     """All that a launch can address. Arrays are copied in here, and out again by `copy_back`."""
 
-    def __init__(self, program: Program, launch: Launch, args: Sequence[Argument]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        launch: Launch,
+        args: Sequence[Argument],
+        device_variables: Mapping[str, bytes],
+    ) -> None:
+        """`device_variables` has what earlier launches left in `__device__` variables, by name."""
         self.spaces = {
             "global": Space("global", 1, spacing_bits=36),
             "shared": Space("shared", 2, spacing_bits=22),  # its addresses must fit 32 bits
@@ -34,10 +42,11 @@ class Memory:
         }
         self.addresses: dict[Variable, int] = {}
         self._arrays: dict[int, tuple[np.ndarray, int, Buffer]] = {}  # by id
+        # Variables come first, so that a pointer to one is still good in the next launch.
+        self._place_variables((*program.parameters, *program.variables), launch.shared_bytes)
         for position, argument in enumerate(args):
             if isinstance(argument, Pointer):
                 self._place_array(f"args[{position}]", argument.array)
-        self._place_variables((*program.parameters, *program.variables), launch.shared_bytes)
         self._check_sizes()
 
         for name in ("global", "constant", "parameter"):
@@ -45,7 +54,9 @@ class Memory:
         for array, _, buffer in self._arrays.values():
             self._view(array, buffer)[...] = array
         for variable in program.variables:
-            if variable.initial:
+            if variable.name in device_variables:
+                self._fill(variable, device_variables[variable.name])
+            elif variable.initial:
                 self._fill(variable, self._initial_bytes(variable))
         for parameter, argument in zip(program.parameters, args, strict=True):
             if isinstance(argument, Pointer):
@@ -64,10 +75,23 @@ class Memory:
         """Update the arrays that the kernel changed."""
         changed = []
         for array, _, buffer in self._arrays.values():
-            span = slice(buffer.start, buffer.start + buffer.size_bytes)
-            if not np.array_equal(self._before[span], self.spaces["global"].data[span]):
+            if self._has_changed(buffer):
                 changed.append((buffer.name, array, self._view(array, buffer)))
         write_back(changed)
+
+    def device_variables(self) -> dict[str, bytes]:
+        """What the `__device__` variables hold now."""
+        return {
+            variable.name: self._bytes_of(variable)[: variable.size_bytes].tobytes()
+            for variable in self.addresses
+            if variable.space == "global"
+        }
+
+    def _has_changed(self, buffer: Buffer) -> bool:
+        end = buffer.start + buffer.size_bytes
+        before, after = self._before[:end], self.spaces["global"].data[:end]
+        spans = (slice(at, at + _BYTES_AT_ONCE) for at in range(buffer.start, end, _BYTES_AT_ONCE))
+        return not all(np.array_equal(before[span], after[span]) for span in spans)
 
     def _place_array(self, name: str, array: np.ndarray) -> None:
         if array.dtype.hasobject:
@@ -109,9 +133,13 @@ class Memory:
         return bytes(initial)
 
     def _fill(self, variable: Variable, content: bytes) -> None:
+        self._bytes_of(variable)[: len(content)] = np.frombuffer(content, np.uint8)
+
+    def _bytes_of(self, variable: Variable) -> np.ndarray:
+        """Its space, from where it starts."""
         space = self.spaces[variable.space]
         (start,), _ = space.locate(np.array([self.addresses[variable]]), 1)
-        space.data[start : start + len(content)] = np.frombuffer(content, np.uint8)
+        return space.data[start:]
 
 
 def _source_name(symbol: str) -> str:

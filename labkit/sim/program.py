@@ -159,11 +159,14 @@ class Instruction:
         return _SPACES.get(self.choice(*_SPACES), "")
 
     @cached_property
-    def is_strong(self) -> bool:
-        """Whether it is an access that is meant to meet other threads' at the same address."""
-        if self.choice("volatile"):  # in shared memory, that mostly papers over a missing barrier
-            return self.space != "shared"
-        return bool(self.choice("relaxed", "acquire", "release"))
+    def is_atomic(self) -> bool:
+        """An atomic update, load or store."""
+        return self.name in ("atom", "red") or bool(self.choice("relaxed", "acquire", "release"))
+
+    @cached_property
+    def may_poll(self) -> bool:
+        """Whether it reads memory afresh each time, so that a loop can wait on it."""
+        return bool(self.results) and (self.is_atomic or "volatile" in self.words)
 
     def choice(self, *options: str) -> str:
         """Which of these modifiers it has, or "" for none."""

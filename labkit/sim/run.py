@@ -1,28 +1,26 @@
-"""`simulate`: from PTX and arguments to a `Simulation`."""
+"""`Simulator`: from PTX and arguments to a `Simulation`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise, starmap
 
 import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.layout.tuples import whole_number
-from labkit.sim.dataflow import read_before_set
 from labkit.sim.executor import Executor
-from labkit.sim.flow import in_meeting_order
-from labkit.sim.instructions import Definition, look_up
 from labkit.sim.launch import Launch
+from labkit.sim.loading import Loaded, load
 from labkit.sim.memory import Argument, Memory
 from labkit.sim.merging import merging_notes
-from labkit.sim.parser import parse
+from labkit.sim.ordering.clocks import Order
+from labkit.sim.ordering.races import find_races
 from labkit.sim.problems import KernelFault, Problem
-from labkit.sim.program import Instruction, Program, Register
-from labkit.sim.races import find_races
+from labkit.sim.program import Program
 from labkit.sim.report import Simulation
-from labkit.sim.sites import gather_sites
+from labkit.sim.sites import Site, gather_sites
 from labkit.sim.threads import Threads
 from labkit.sim.trace import Recorder
 from labkit.sim.unset import MarkedBuild
@@ -42,90 +40,87 @@ _NO_MARKS = (
 )
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """A kernel, ready to run."""
+class Simulator:
+    """Runs the kernel `symbol` of `ptx`. As on a GPU, `__device__` variables outlast a launch."""
 
-    program: Program
-    code: list[tuple[Instruction, Definition]]
-    unset_registers: frozenset[Register]
+    def __init__(
+        self,
+        ptx: str,
+        symbol: str,
+        *,
+        name: str,
+        source: str,
+        marked: MarkedBuild | None,
+        sass_opcodes: Callable[[], Mapping[str, int]],
+    ) -> None:
+        self._name, self._source, self._sass_opcodes = name, source, sass_opcodes
+        self._kernel = load(ptx, symbol, source)
+        self._device_variables: dict[str, bytes] = {}
+        self._lacks_marks = marked is not None and not marked.ptx
+        self._with_marks = None
+        if marked is not None and "unset.b32" in marked.ptx:
+            with_marks = load(marked.ptx, symbol, source)
+            if any(op.name == "unset" for op, _ in with_marks.code):
+                self._with_marks = replace(with_marks, marked_variables=marked.variables)
 
+    def run(self, launch: Launch, args: Sequence[Argument], budget: int) -> Simulation:
+        """An argument is a parameter's bytes, or a `Pointer`.
 
-@lru_cache(maxsize=64)
-def load(ptx: str, symbol: str, source: str) -> Loaded:
-    """Raises UnsupportedError for what the table of instructions lacks."""
-    program = parse(ptx, symbol, source)
-    ordered = in_meeting_order(program.instructions)
-    return Loaded(program, look_up(ordered), read_before_set(ordered))
+        The arrays are updated when the kernel has finished; after a fault they are as they were.
+        """
+        budget = whole_number("budget", budget, 1, 2**62)
+        _check_launch(self._name, self._kernel.program, launch)
+        try:
+            return self._simulate(launch, args, budget)
+        except MemoryError:
+            raise LabkitError(
+                f"This computer has too little memory to simulate this launch of {self._name}. "
+                "Use a smaller size."
+            ) from None
 
+    def _simulate(self, launch: Launch, args: Sequence[Argument], budget: int) -> Simulation:
+        kernel, unset_reads = self._kernel, self._rehearse(launch, args, budget)
+        memory = Memory(kernel.program, launch, args, self._device_variables)
+        recorder = Recorder(Order(launch.block_lanes))
+        try:
+            _execute(kernel, launch, memory, recorder, budget)
+        except KernelFault as fault:
+            raise _with_cause(fault, unset_reads or [*recorder.unset_reads.values()]) from None
 
-def simulate(
-    ptx: str,
-    symbol: str,
-    launch: Launch,
-    args: Sequence[Argument],
-    *,
-    name: str = "",
-    source: str = "",
-    budget: int = DEFAULT_BUDGET,
-    marked: MarkedBuild | None = None,
-    sass_opcodes: Callable[[], Mapping[str, int]] | None = None,
-) -> Simulation:
-    """Run the kernel `symbol` of `ptx`. An argument is a parameter's bytes, or a `Pointer`.
+        problems = (
+            *(unset_reads or recorder.unset_reads.values()),
+            *find_races(recorder, launch, memory, kernel.roles),
+            *recorder.problems.values(),
+        )
+        trace, printed = gather_sites(recorder.events), "".join(recorder.printed)
+        memory.copy_back()
+        self._device_variables = memory.device_variables()
+        notes = partial(self._notes, trace)
+        return Simulation(self._name, launch, self._source, trace, problems, printed, notes)
 
-    The arrays are updated when the kernel has finished; after a fault they are as they were.
-    """
-    loaded = load(ptx, symbol, source)
-    program = loaded.program
-    name = name or symbol
-    budget = whole_number("budget", budget, 1, 2**62)
-    _check_launch(name, program, launch)
-
-    # Marks change the code, so their build is only rehearsed, and the costs come from the real one.
-    rehearsal = Recorder(is_rehearsal=True)
-    if marked is not None and "unset.b32" in marked.ptx:
-        with_marks = load(marked.ptx, symbol, source)
+    def _rehearse(self, launch: Launch, args: Sequence[Argument], budget: int) -> list[Problem]:
+        """The reads of unset variables. Marks change the code, so nothing else is taken from it."""
+        if self._with_marks is None:
+            return []
+        memory = Memory(self._with_marks.program, launch, args, self._device_variables)
+        recorder = Recorder(Order(launch.block_lanes), is_rehearsal=True)
         with suppress(KernelFault):
-            memory = Memory(with_marks.program, launch, args)
-            _run(with_marks, launch, memory, rehearsal, budget, marked.variables)
+            _execute(self._with_marks, launch, memory, recorder, budget)
+        return list(recorder.unset_reads.values())
 
-    memory, recorder = Memory(program, launch, args), Recorder()
-    try:
-        _run(loaded, launch, memory, recorder, budget)
-    except KernelFault as fault:
-        unset_reads = rehearsal.unset_reads or recorder.unset_reads
-        raise _with_cause(fault, list(unset_reads.values())) from None
-    memory.copy_back()
-
-    unset_reads = rehearsal.unset_reads or recorder.unset_reads
-    races = find_races(recorder, launch, memory)
-    problems = (*unset_reads.values(), *races, *recorder.problems.values())
-    trace = gather_sites(recorder.events)
-
-    def find_notes() -> tuple[str, ...]:
-        notes = [_NO_MARKS] if marked is not None and not marked.ptx else []
-        if sass_opcodes is not None and any(site.space == "shared" for site in trace):
-            notes += merging_notes(program.instructions, sass_opcodes())
+    def _notes(self, trace: Sequence[Site]) -> tuple[str, ...]:
+        notes = [_NO_MARKS] if self._lacks_marks else []
+        if any(site.space == "shared" for site in trace):
+            notes += merging_notes(self._kernel.program.instructions, self._sass_opcodes())
         return tuple(notes)
 
-    return Simulation(name, launch, source, trace, problems, "".join(recorder.printed), find_notes)
 
-
-def _run(
-    loaded: Loaded,
-    launch: Launch,
-    memory: Memory,
-    recorder: Recorder,
-    budget: int,
-    marked_variables: Sequence[str] = (),
+def _execute(
+    kernel: Loaded, launch: Launch, memory: Memory, recorder: Recorder, budget: int
 ) -> None:
     with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-        for blocks in _batches(loaded.program, launch, memory):
-            threads = Threads(
-                launch, blocks, memory, recorder, loaded.unset_registers, marked_variables
-            )
-            Executor(loaded.code, threads, budget).run()
-            recorder.phase += 1
+        for blocks in _batches(kernel.program, launch, memory):
+            Executor(Threads(kernel, launch, blocks, memory, recorder), budget).run()
 
 
 def _with_cause(fault: KernelFault, unset_reads: Sequence[Problem]) -> KernelFault:

@@ -1,8 +1,8 @@
 """The threads of several blocks. A register is one NumPy array, with an element for each thread."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,11 @@ from labkit.sim.program import (
 from labkit.sim.trace import Recorder
 from labkit.sim.unset import UnsetValues
 
+if TYPE_CHECKING:
+    from labkit.sim.loading import Loaded
+
+MISSED_UNCOMMITTED, MISSED_AS_RECENT = 1, 2
+
 
 @dataclass(frozen=True)
 class AsyncCopy:
@@ -33,20 +38,29 @@ class AsyncCopy:
     groups: np.ndarray  # the commit group that each thread's copy belongs to
     addresses: np.ndarray
     data: np.ndarray
+    misses: np.ndarray  # why each thread's last wait did not cover its copy; 0 if it has not waited
+
+    def advice(self, row: int) -> str:
+        if self.misses[row] == MISSED_UNCOMMITTED:
+            return (
+                f"The copy at {self.instruction.place} was not yet committed when its thread "
+                "waited, and a wait covers only committed groups. Put the commit before the wait."
+            )
+        if self.misses[row] == MISSED_AS_RECENT:
+            return (
+                f"The copy at {self.instruction.place} is in one of the newest groups, which the "
+                "wait lets go on. Lower the wait's count."
+            )
+        return "Wait for it first."
 
 
 class Threads:
     """`read` and `write` touch only the active threads, which `select` chooses."""
 
     def __init__(
-        self,
-        launch: Launch,
-        blocks: range,
-        memory: Memory,
-        recorder: Recorder,
-        unset_registers: frozenset[Register],
-        marked_variables: Sequence[str],
+        self, kernel: "Loaded", launch: Launch, blocks: range, memory: Memory, recorder: Recorder
     ) -> None:
+        self.kernel = kernel
         self.launch, self.memory, self.recorder = launch, memory, recorder
         self.count = len(blocks) * launch.block_lanes
         self.first = blocks.start * launch.block_lanes  # thread 0's number in the whole grid
@@ -55,13 +69,13 @@ class Threads:
 
         self.executed = np.zeros(self.count, np.int64)  # instructions; also serves as the clock
         self.carry = np.zeros(self.count, bool)
-        self.warp_clocks: np.ndarray | None = None  # see WarpClocks; None until a __syncwarp()
         self.copy_groups = np.zeros(self.count, np.int32)  # committed so far
         self.copies: list[AsyncCopy] = []
         self._registers: dict[Register, np.ndarray] = {}
         memory.start_blocks(len(blocks), self.count)
+        recorder.order.start_batch(self.first, self.count)
         self.select(self.alive.copy())
-        self.unset = UnsetValues(self, unset_registers, marked_variables)
+        self.unset = UnsetValues(self, kernel.unset_registers, kernel.marked_variables)
 
     def select(self, mask: np.ndarray) -> None:
         self.mask = mask

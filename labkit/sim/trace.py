@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from labkit.layout.atoms import WARP_LANES
+from labkit.sim.ordering.clocks import Order, Stamp
 from labkit.sim.problems import KernelFault, Problem
 from labkit.sim.program import Instruction
-from labkit.sim.warp_clocks import WarpClocks
 
 MAX_REQUESTS = 2**21  # about 1 GB
 
@@ -25,11 +25,9 @@ class Event:
     offsets: np.ndarray  # in bytes, from the start of the space
     data: np.ndarray | None  # (threads, width): what a store wrote
     is_request: bool  # False for the arrival of a cp.async, which was counted when it started
-    # What orders it against other events:
-    phase: int  # barriers so far
-    fences: int  # so far; an acquire or a release counts as one
-    grid_fences: int  # those of them that reach beyond a block
-    warp_clocks: np.ndarray | None  # each thread's number in `WarpClocks`
+    other_ends: np.ndarray | None  # of a cp.async: the offsets in its other space, or -1 for none
+    phase: int  # see `Order`
+    stamp: Stamp
 
     def starts_request(self) -> np.ndarray:
         """For each thread, whether it is the first of its warp."""
@@ -39,20 +37,13 @@ class Event:
 
 @dataclass
 class Recorder:
+    order: Order
     is_rehearsal: bool = False  # a run that only looks for unset values keeps no trace
     events: list[Event] = field(default_factory=list)
     problems: dict[tuple[str, int], Problem] = field(default_factory=dict)  # by kind and line
     unset_reads: dict[int, Problem] = field(default_factory=dict)  # by line
     printed: list[str] = field(default_factory=list)
-    phase: int = 0
-    fences: int = 0
-    grid_fences: int = 0
-    warp_clocks: WarpClocks = field(default_factory=WarpClocks)
     requests: int = 0
-
-    def fence(self, instruction: Instruction) -> None:
-        self.fences += 1
-        self.grid_fences += "cta" not in instruction.words
 
     def add(self, event: Event) -> None:
         if not self.is_rehearsal:

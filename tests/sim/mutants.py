@@ -5,7 +5,6 @@ As a program, on a GPU, it records what compute-sanitizer says of them:
     python -m tests.sim.mutants tests/data/simulator/racecheck_h200.json
 """
 
-import inspect
 import json
 import pickle
 import re
@@ -20,6 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import labkit as lk
 from labkit import Kernel
@@ -33,6 +33,10 @@ from tests.sim.portable_cases import CASES, RECORDS
 BARRIER = re.compile(r"__sync(?:threads|warp)\(\)")
 
 
+class _Launched(Exception):
+    pass
+
+
 @cache
 def launch_of(file):
     """A kernel of this file, and its (grid, block, arguments, shared bytes) for a small run."""
@@ -40,12 +44,16 @@ def launch_of(file):
     if file.startswith("gemm_e5m2/"):  # a second tile, or the loop's last barrier guards nothing
         a = lk.pack(np.arange(9 * 141).reshape(9, 141) % 7, "e5m2")
         check = partial(simulate_gemm_e5m2, a, a, RECORDS[file].name)
-    with mock.patch.object(Kernel, "simulate", autospec=True, side_effect=Kernel.simulate) as spy:
+
+    def stop(kernel, grid, block, args, shared_bytes=0, **options):
+        if kernel.name == RECORDS[file].entry:
+            raise _Launched(kernel, (grid, block, args, shared_bytes))
+        return simulate(kernel, grid, block, args, shared_bytes=shared_bytes, **options)
+
+    simulate = Kernel.simulate
+    with mock.patch.object(Kernel, "simulate", stop), pytest.raises(_Launched) as launched:
         check()
-    calls = [call for call in spy.mock_calls if call.args[0].name == RECORDS[file].entry]
-    launch = inspect.signature(Kernel.simulate).bind(*calls[-1].args, **calls[-1].kwargs).arguments
-    shared_bytes = launch.get("shared_bytes", 0)
-    return launch["self"], (launch["grid"], launch["block"], launch["args"], shared_bytes)
+    return launched.value.args
 
 
 @dataclass(frozen=True)

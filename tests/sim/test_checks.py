@@ -334,3 +334,73 @@ def test_a_block_scoped_atomic_races_with_other_blocks():
     assert racing_lines("atomicAdd(y, 1);", grid=2) == []
     (race,) = simulate("atomicAdd_block(y, 1);", grid=2).races
     assert "atomic only within one" in str(race)
+
+
+def test_a_barrier_that_is_not_aligned_can_be_met_from_two_lines():
+    def split(barrier):
+        return f"""if (t < 32) {{ s[t] = t; {barrier} y[t] = n + s[63 - t]; }}
+          else {{ s[t] = -t; {barrier} x[t] = n + s[63 - t]; }}"""
+
+    y = np.zeros(64, np.int32)
+    assert simulate(split('asm volatile("barrier.sync 0;" ::: "memory");'), y=y).problems == ()
+    assert y[:2].tolist() == [-63, -62]
+    count = """asm volatile("{.reg .pred p; setp.lt.s32 p, %1, 40;"
+      "barrier.red.popc.u32 %0, 0, p;}" : "=r"(n) : "r"(t) : "memory");"""
+    assert simulate(split(count), y=y).problems == ()
+    assert y[0] == 40 - 63
+    (problem,) = simulate(split('asm volatile("barrier.sync.aligned 0;" ::: "memory");')).problems
+    assert problem.kind == "divergent barrier"
+
+
+def test_device_variables_outlast_a_launch_of_one_kernel():
+    source = """__device__ int count = 5; __device__ int* kept;
+    __global__ void k(int* y, int fail) { if (!kept) kept = &count; y[fail] = ++*kept; }"""
+    kernel, y = Kernel(source, "k"), np.zeros(1, np.int32)
+    kernel.simulate(1, 1, (y, 0))
+    with pytest.raises(KernelFault):
+        kernel.simulate(1, 1, (y, 1))
+    kernel.simulate(1, 1, (longer := np.zeros(999, np.int32), 0))
+    assert (y[0], longer[0]) == (6, 7)
+    Kernel(source, "k").simulate(1, 1, (y, 0))
+    assert y[0] == 6
+
+
+COMMIT = 'asm volatile("cp.async.commit_group;" ::: "memory");'
+
+
+@pytest.mark.parametrize(
+    ("steps", "advice"),
+    [
+        ('asm volatile("cp.async.wait_group 0;" ::: "memory");' + COMMIT, "commit before the wait"),
+        (COMMIT + 'asm volatile("cp.async.wait_group 1;" ::: "memory");', "Lower the wait's count"),
+        (COMMIT, "Wait for it first"),
+    ],
+)
+def test_the_advice_says_why_a_copy_has_not_arrived(steps, advice):
+    (problem,) = simulate(COPY_ASYNC, steps, "__syncthreads(); y[t] = s[63 - t];").problems
+    assert advice in problem.detail
+
+
+@pytest.mark.parametrize(
+    ("lines", "line"),
+    [
+        (["while (n) {", "for (int j = 0; j < x[9]; ++j)", "y[t] += x[j];", "y[t] ^= 1; }"], 3),
+        (["for (int i = 0; i < x[9]; ++i) {", "while (x[t] != -n)", "y[t] += 1;", "}"], 4),
+        (["for (int j = 0; j < 9; j += n - 1) {", "if (x[j] == t)", "y[t] += 1;", "}"], 3),
+        (["y[t] = 1;", "while (true) {", "if (x[t] > 3)", "y[t] += 1;", "}"], 4),
+        (["y[t] = 1;", "for (unsigned j = n; j >= 0; --j) {", "y[t] += x[j % 9];", "}"], 4),
+        (["int j = 0;", "while (j < n) {", "n += 0 * x[t];", "}", "y[t] = j;"], 4),
+    ],
+)
+def test_an_endless_loop_is_named_by_its_head(lines, line):
+    for budget in (1000, 1007, 1013):
+        with pytest.raises(KernelFault) as fault:
+            simulate(*lines, n=1, budget=budget)
+        assert (fault.value.problem.kind, fault.value.problem.line) == ("over budget", line)
+
+
+@pytest.mark.parametrize("access", ["y[t] = *p;", "if (n) *p = t;", "y[t] = p[t];"])
+def test_a_null_pointer_is_not_called_a_trap(access):
+    with pytest.raises(KernelFault, match="null") as fault:
+        simulate("int* p = nullptr;", access, n=1)
+    assert (fault.value.problem.kind, fault.value.problem.line) == ("out of bounds", 4)

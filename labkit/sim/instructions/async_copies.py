@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from labkit.sim.access import MemoryAccess, generic_addresses
+from labkit.sim.costs import INACTIVE
 from labkit.sim.instructions.loads import HINTS
 from labkit.sim.instructions.table import defines
 from labkit.sim.program import STORAGE, Instruction
-from labkit.sim.threads import AsyncCopy, Threads
+from labkit.sim.threads import MISSED_AS_RECENT, MISSED_UNCOMMITTED, AsyncCopy, Threads
 
 
 @defines("cp", "async commit_group")
@@ -32,8 +33,11 @@ def wait_for_copies(threads: Threads, op: Instruction) -> None:
         )
         arrival.store(copy.data[due], is_request=False)
         if not due.all():
-            rest = (each[~due] for each in (copy.ids, copy.groups, copy.addresses, copy.data))
-            under_way.append(AsyncCopy(copy.instruction, *rest))
+            is_open = copy.groups == threads.copy_groups[copy.ids]
+            missed = np.where(is_open, MISSED_UNCOMMITTED, MISSED_AS_RECENT)
+            misses = np.where(threads.mask[copy.ids], missed, copy.misses)
+            columns = (copy.ids, copy.groups, copy.addresses, copy.data, misses)
+            under_way.append(AsyncCopy(copy.instruction, *(each[~due] for each in columns)))
     threads.copies = under_way
 
 
@@ -57,10 +61,13 @@ def start_copy(threads: Threads, op: Instruction) -> None:
     reads = wanted > 0
     data = np.zeros((len(threads.ids), width), np.uint8)
     reading = MemoryAccess(threads, op, "load", width, threads.ids[reads], sources[reads])
-    data[reads] = replace(reading, needed_bytes=wanted[reads]).load()
+    writing = MemoryAccess.of(threads, op, "store", width, target)
+    targets, _ = threads.memory.spaces["shared"].locate(writing.addresses, width)
+    data[reads] = replace(reading, needed_bytes=wanted[reads], other_ends=targets[reads]).load()
     data[np.arange(width) >= wanted[:, None]] = 0
 
-    writing = MemoryAccess.of(threads, op, "store", width, target)
-    writing.announce(data)
+    origins, _ = threads.memory.spaces["global"].locate(sources, width)
+    replace(writing, other_ends=np.where(reads, origins, INACTIVE)).announce(data)
     groups = threads.copy_groups[threads.ids]
-    threads.copies.append(AsyncCopy(op, threads.ids, groups, writing.addresses, data))
+    misses = np.zeros_like(groups)
+    threads.copies.append(AsyncCopy(op, threads.ids, groups, writing.addresses, data, misses))

@@ -50,6 +50,7 @@ def atomic(threads: Threads, op: Instruction) -> None:
             found.append(cells[index])
             cells[index] = apply(found[-1], *values)
         before[chosen] = np.array(found, dtype).view(storage)
+    access.synchronize(before == arguments[0] if "cas" in op.words else np.ones(len(before), bool))
     threads.write(result, before)
 
 

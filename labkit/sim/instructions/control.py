@@ -32,9 +32,18 @@ def barrier_with_vote(threads: Threads, op: Instruction) -> None:
 
 @defines("membar fence", "cta gl gpu sys sc acq_rel")
 def fence(threads: Threads, op: Instruction) -> None:
-    threads.recorder.fence(op)
+    order, is_grid_wide = threads.recorder.order, "cta" not in op.words
+    order.fence(threads.ids, is_grid_wide)
+    if is_grid_wide:
+        order.acquire(threads.ids)
 
 
-@defines("trap")
+@defines("trap", "by_compiler")
 def trap(threads: Threads, op: Instruction) -> None:
+    if "by_compiler" in op.words and "trap" not in op.place.text:
+        what = (
+            "uses a pointer that is null or was never set. The compiler could tell, and put a "
+            "trap in place of the access. Point it at an array first."
+        )
+        raise threads.fault("out of bounds", op, threads.ids[0], what)
     raise threads.fault("trap", op, threads.ids[0], "stopped the kernel with __trap().")

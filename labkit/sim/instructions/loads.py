@@ -23,13 +23,18 @@ def load(threads: Threads, op: Instruction) -> None:
     access = MemoryAccess.of(threads, op, "load", len(registers) * dtype.itemsize, op.operands[1])
     for register, values in zip(registers, access.load().view(dtype).T, strict=True):
         threads.write(register, values)
+    if op.may_poll:
+        access.synchronize(writes=np.zeros(len(threads.ids), bool))
 
 
 @defines("st", _WORDS)
 def store(threads: Threads, op: Instruction) -> None:
     values = [threads.read(source, op.type) for source in as_tuple(op.operands[1])]
     data = np.stack(values, axis=1).view(np.uint8)
-    MemoryAccess.of(threads, op, "store", data.shape[1], op.operands[0]).store(data)
+    access = MemoryAccess.of(threads, op, "store", data.shape[1], op.operands[0])
+    access.store(data)
+    if op.is_atomic or "volatile" in op.words:
+        access.synchronize(writes=np.ones(len(threads.ids), bool))
 
 
 @defines("cvta", f"to {SPACES} u64")

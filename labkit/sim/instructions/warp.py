@@ -32,12 +32,7 @@ def members(threads: Threads, op: Instruction) -> ndarray:
 
 @defines("bar", "warp sync", kind="warp", only_if=lambda op: "warp" in op.words)
 def sync_warp(threads: Threads, op: Instruction) -> None:
-    if threads.warp_clocks is None:
-        threads.warp_clocks = np.zeros(threads.count, np.int32)
-    recorder, warps = threads.recorder, threads.ids // WARP_LANES
-    threads.warp_clocks[threads.active] = recorder.warp_clocks.meet(
-        warps, members(threads, op), threads.warp_clocks[threads.active], len(recorder.events)
-    )
+    threads.recorder.order.sync_warps(threads.ids, members(threads, op))
 
 
 @defines("activemask", "b32")

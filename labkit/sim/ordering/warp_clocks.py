@@ -4,6 +4,8 @@ A thread's *clock* has a time for each lane. That lane's accesses before that ti
 thread's next. Lanes that meet pool their clocks, so order carries through a chain of meetings.
 """
 
+from functools import cached_property
+
 import numpy as np
 from numpy import ndarray
 
@@ -17,7 +19,7 @@ class WarpClocks:
     >>> clocks, first_warp = WarpClocks(), np.zeros(2, int)
     >>> zero_and_one = clocks.meet(first_warp, np.array([0b011] * 2), np.zeros(2, int), now=5)
     >>> one_and_two = clocks.meet(first_warp, np.array([0b110] * 2), [zero_and_one[1], 0], now=9)
-    >>> clocks.table()[one_and_two[1], :4].tolist()
+    >>> clocks.table[one_and_two[1], :4].tolist()
     [5, 9, 9, 0]
     """
 
@@ -26,8 +28,9 @@ class WarpClocks:
         self._numbers: dict[bytes, int] = {}
         self._number(np.zeros(WARP_LANES, np.int32))  # 0, which orders nothing
 
+    @cached_property
     def table(self) -> ndarray:
-        """(clocks, 32)."""
+        """(clocks, 32). Read it only once the launch is over."""
         return np.array(self._clocks)
 
     def meet(self, warps: ndarray, masks: ndarray, numbers: ndarray, now: int) -> ndarray:

@@ -1,0 +1,1 @@
+"""Which accesses happen before which, and the races among the rest. Start at clocks.py."""
