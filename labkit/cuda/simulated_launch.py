@@ -94,6 +94,9 @@ def _convert(parameter: Parameter, value: Any) -> Argument:
         raise LabkitError("is on the GPU, but the simulator takes NumPy arrays. Copy it to the CPU")
     if parameter.size_bytes == 8 and parameter.kind == "integer":
         if isinstance(value, np.ndarray | Pointer):
-            return value if isinstance(value, Pointer) else Pointer(value)
+            pointer = value if isinstance(value, Pointer) else Pointer(value)
+            if not pointer.array.dtype.hasobject:  # which `Memory` refuses in plainer words
+                parameter.check_array(pointer.array.dtype.name)
+            return pointer
         value = 0 if value is None else value
     return struct.pack(f"={parameter.struct_code}", parameter.convert(value))

@@ -171,7 +171,7 @@ def test_the_nans_of_doubles():
       asm("abs.f64 %0, %2; rcp.approx.ftz.f64 %1, %2;" : "=d"(x[1]), "=d"(x[2]) : "d"(x[0]));
     }"""
     bits = np.array([0xFFF8000100000002, 0, 0], np.uint64)
-    Kernel(source, "k").simulate(1, 1, (bits,))
+    Kernel(source, "k").simulate(1, 1, (bits.view(np.float64),))
     assert bits.tolist() == [0xFFF8000100000002] * 2 + [0x7FFFFFFF00000000]
 
 

@@ -140,4 +140,6 @@ def test_races_are_the_same_when_memory_is_sifted_in_pieces(monkeypatch):
     whole = {frozenset((race.line, race.other.line)) for race in races(body, grid=40)}
     monkeypatch.setattr("labkit.sim.ordering.touches._CELLS_AT_ONCE", 500)
     monkeypatch.setattr("labkit.sim.ordering.touches._TOUCHES_AT_ONCE", 300)
-    assert {frozenset((race.line, race.other.line)) for race in races(body, grid=40)} == whole != set()
+    assert (
+        {frozenset((race.line, race.other.line)) for race in races(body, grid=40)} == whole != set()
+    )
