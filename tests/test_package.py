@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -36,6 +37,12 @@ def public_calls():
 def test_public_calls_are_the_promised_ones():
     """A line of public_calls.txt may gain an optional parameter, and may never go."""
     assert list(public_calls()) == PROMISED.read_text().splitlines()
+
+
+def test_every_name_that_a_release_has_shown_is_still_there():
+    """Learners' notebooks hold these, so a line of shown_names.txt may never go."""
+    shown = PROMISED.with_name("shown_names.txt").read_text().split()
+    assert all(pkgutil.resolve_name(name) is not None for name in shown)
 
 
 def modules_after(code):

@@ -58,8 +58,8 @@ class Kernel:
         grid: Dimensions,
         block: Dimensions,
         args: Sequence[Any],
-        *,
         shared_bytes: int = 0,
+        *,
         early: bool = False,
     ) -> None:
         """Queue the kernel on the current stream of the library that owns its arrays.
@@ -79,8 +79,8 @@ class Kernel:
         grid: Dimensions,
         block: Dimensions,
         args: Sequence[Any],
-        *,
         shared_bytes: int = 0,
+        *,
         budget: int = sim.DEFAULT_BUDGET,
     ) -> sim.Simulation:
         """Run the kernel's sm_89 PTX on the CPU, and trace its memory accesses. Needs no GPU.
