@@ -89,9 +89,12 @@ class Kernel:
         and reads of unwritten shared memory are reported in the result. An access out of bounds or
         misaligned raises `KernelFault`, and so does a thread that runs over `budget` instructions.
         """
+        return self._on_simulator().run(grid, block, args, shared_bytes, budget)
+
+    def _on_simulator(self) -> SimulatedKernel:
         if self._simulated is None:
             self._simulated = SimulatedKernel(self.name, self.source, self._compile)
-        return self._simulated.run(grid, block, args, shared_bytes, budget)
+        return self._simulated
 
     def _on_current_gpu(self) -> LoadedKernel:
         device_id = cupy().cuda.runtime.getDevice()

@@ -5,7 +5,7 @@ and the simulator can run the same one.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -111,6 +111,24 @@ class Plan:
     @classmethod
     def of(cls, *launches: Launch, **workspace: int) -> "Plan":
         return cls(tuple(launch for launch in launches if launch.blocks), workspace)
+
+
+class Draft:
+    """A plan in the making, for an operation whose parts each add launches and workspace."""
+
+    def __init__(self) -> None:
+        self._launches: list[Launch] = []
+        self._workspace: dict[str, int] = {}
+
+    def scratch(self, name: str, nbytes: int) -> Address:
+        self._workspace[name] = nbytes
+        return Address(name)
+
+    def prepare(self, launch: Launch) -> None:
+        self._launches.append(replace(launch, prepares=True))
+
+    def finish(self, main_launch: Launch) -> Plan:
+        return Plan.of(*self._launches, main_launch, **self._workspace)
 
 
 class Backend(Protocol):

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from labkit.arithmetic import ceil_div
 from labkit.cuda.device import OLDEST_SM, Gpu
 from labkit.cuda.kernel import Kernel
+from labkit.cuda.plan import Launch
 from labkit.errors import LabkitError
 from labkit.paths import KERNEL_DIR
 
@@ -49,6 +51,10 @@ class KernelRecord:
     def kernel(self, **defines: int | str) -> Kernel:
         """This kernel specialised by `-D` options. Equal calls share one compiled `Kernel`."""
         return _specialise(self, tuple(defines.items()))
+
+    def launch(self, threads: int, args: tuple[Any, ...], **defines: int | str) -> Launch:
+        """A plan's launch of enough blocks for this many threads in all."""
+        return Launch(self.kernel(**defines), ceil_div(threads, self.threads), self.threads, args)
 
 
 class ShippedKernel(Kernel):

@@ -47,6 +47,8 @@ class Simulator:
         return 0  # each array becomes an aligned allocation of its own
 
     def run(self, plan: Plan, **named: Any) -> None:
+        for launch in reversed(plan.launches):
+            launch.kernel._on_simulator()  # which names an instruction that it lacks, if any
         for name, nbytes in plan.workspace.items():
             named[name] = self.empty((nbytes,), np.uint8)
         for launch in plan.launches:
