@@ -1,28 +1,35 @@
 // Rung 6: TMA loads the tiles, and wgmma multiplies them where they lie.
 // In rung 5 every thread works out addresses and carries fragments into registers. Here one thread
-// orders whole tiles, and the operands never pass through registers. See hopper_pipeline.cuh.
-#include "common/hopper_results.cuh"
+// orders whole tiles, and the operands never pass through registers. See common/pipeline/.
+#include "common/pipeline/pipeline.cuh"
+#include "gemm_b1/arguments.cuh"
 #include "gemm_b1/bit_sums.cuh"
 #include "gemm_b1/edge_counts.cuh"
 
-extern "C" PIPELINE_KERNEL void gemm_b1_wgmma(
-    const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, const int* a_ones,
-    const int* b_ones, int* c, int m, int n, int k) {
-  const int steps = ceil_div(k, STEP_BITS);
+struct Shared {
+  EvenRing ring;
+};
 
-  auto consume = [&](Consumer& consumer) {
-    int both[SUMS_PER_THREAD];
-    for_each_tile(m, n, [&](Tile tile) {
-      consumer.multiply_tile<1>(both, steps, [](int) {});
+// The tensor cores stand idle until all of a tile is written.
+struct DirectEpilogue : ImmediateEpilogue {
+  const Arguments& args;
+  int warp;
 
-      // The tensor cores stand idle until all of this is written.
-      const int first_row = consumer.first_row(tile);
-      EdgeCounts ones = {};
-      if (OP != AND) ones.load(a_ones, b_ones, first_row, tile.col, m, n);
-      store_from_registers(c, first_row, tile.col, m, n, [&](int i) {
-        return from_and(both[i], ones.row_of(i) + ones.col_of(i), k);
-      });
+  __device__ DirectEpilogue(Shared&, const Arguments& args, int warp) : args(args), warp(warp) {}
+
+  __device__ void take(Work work, const int (&both)[SUMS_PER_THREAD]) {
+    const int row = first_row_of(warp, work.tile);
+    const int col = work.tile.col;
+    EdgeCounts ones = {};
+    if (OP != AND) ones.load(args.ones, args.ones + args.m, row, col, args.m, args.n);
+    store_from_registers(args.c, row, col, args.m, args.n, [&](int i) {
+      return from_and(both[i], ones.row_of(i) + ones.col_of(i), args.k);
     });
-  };
-  run_pipeline(dynamic_shared<Ring>(), a, b, m, n, steps, consume, [](int) {});
+  }
+};
+
+extern "C" PIPELINE_KERNEL void gemm_b1_wgmma(const __grid_constant__ Arguments args) {
+  Shared& shared = dynamic_shared<Shared>();
+  const BandScheduler scheduler{args.m, args.n, ceil_div(args.k, STEP_BITS)};
+  run_pipeline<ChainedLoop<int>, DirectEpilogue>(shared, args, scheduler, [](int) {});
 }

@@ -1,7 +1,7 @@
 // The fused ending of a binary layer: one bit for each result, which says whether it reaches its
 // column's threshold. It takes StripWriter's place, and writes a 32nd of the bytes.
 #pragma once
-#include "common/hopper_results.cuh"
+#include "common/pipeline/results.cuh"
 #include "gemm_b1/bit_sums.cuh"
 
 struct Thresholds {

@@ -1,6 +1,6 @@
 // Rung 6's row counts, which each consumer warp fetches for itself.
 #pragma once
-#include "common/hopper_results.cuh"
+#include "common/pipeline/results.cuh"
 
 // The count of ones for each row and column of a warp's results. A lane needs a quarter of the
 // columns but keeps one in 32, and borrows the rest when it needs them.

@@ -4,7 +4,7 @@
 // among those writes costs far more than its bytes. By default an H100 sets aside about 9 MB of its
 // cache for lines that are marked to go last.
 #pragma once
-#include "common/hopper_pipeline.cuh"
+#include "common/pipeline/scheduler.cuh"
 
 constexpr int KEPT_CHUNKS = (8 << 20) / CHUNK_BYTES;
 

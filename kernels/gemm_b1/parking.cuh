@@ -1,6 +1,6 @@
 // A lane's counts of a finished tile, two to a register.
 #pragma once
-#include "common/hopper_pipeline.cuh"
+#include "common/pipeline/shape.cuh"
 
 // -DPARKING says what 16 bits can do for this K.
 enum Parking {

@@ -7,14 +7,15 @@ constexpr int TILE = 32;
 static_assert(TILE == STEP_WORDS, "each thread loads one word of each operand");
 
 extern "C" __global__ void __launch_bounds__(TILE * TILE)
-gemm_e5m2_scalar(const uint4* a_chunks, const uint4* b_chunks, float* c, int m, int n,
-                 int chunks_per_row) {
+gemm_e5m2_scalar(const uint4* a_chunks, const uint4* b_chunks, SCALE_PARAMETERS(a),
+                 SCALE_PARAMETERS(b), Output* c, int m, int n, int k) {
   // B is K-major, so a warp reads a column of its tile. One word of padding spreads it over banks.
   __shared__ uint32_t a_tile[TILE][STEP_WORDS + 1];
   __shared__ uint32_t b_tile[TILE][STEP_WORDS + 1];
 
-  const Operand a{a_chunks, m, chunks_per_row};
-  const Operand b{b_chunks, n, chunks_per_row};
+  const Operand a = fp8_operand(a_chunks, m, k);
+  const Operand b = fp8_operand(b_chunks, n, k);
+  const Results results{SCALE_FIELDS(a), SCALE_FIELDS(b), c, m, n};
   const Tile tile = tile_of_block(TILE, TILE, n);
   const int y = threadIdx.x / TILE;
   const int x = threadIdx.x % TILE;
@@ -32,7 +33,5 @@ gemm_e5m2_scalar(const uint4* a_chunks, const uint4* b_chunks, float* c, int m, 
     __syncthreads();  // everyone has read the tiles before they are overwritten
   }
 
-  const int row = tile.row + y;
-  const int col = tile.col + x;
-  if (row < m && col < n) c[int64_t{row} * n + col] = value_of(scalar::sum_lanes(sums));
+  results.store(tile.row + y, tile.col + x, scalar::sum_lanes(sums));
 }

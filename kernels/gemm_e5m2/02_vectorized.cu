@@ -23,13 +23,14 @@ __device__ inline void load_tile(SharedTile& tile, const Operand& matrix, int fi
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-gemm_e5m2_vectorized(const uint4* a_chunks, const uint4* b_chunks, float* c, int m, int n,
-                     int chunks_per_row) {
+gemm_e5m2_vectorized(const uint4* a_chunks, const uint4* b_chunks, SCALE_PARAMETERS(a),
+                     SCALE_PARAMETERS(b), Output* c, int m, int n, int k) {
   __shared__ SharedTile a_tile;
   __shared__ SharedTile b_tile;
 
-  const Operand a{a_chunks, m, chunks_per_row};
-  const Operand b{b_chunks, n, chunks_per_row};
+  const Operand a = fp8_operand(a_chunks, m, k);
+  const Operand b = fp8_operand(b_chunks, n, k);
+  const Results results{SCALE_FIELDS(a), SCALE_FIELDS(b), c, m, n};
   const Tile tile = tile_of_block(TILE, TILE, n);
   const int y = threadIdx.x / SIDE_THREADS;
   const int x = threadIdx.x % SIDE_THREADS;
@@ -61,7 +62,7 @@ gemm_e5m2_vectorized(const uint4* a_chunks, const uint4* b_chunks, float* c, int
     for (int j = 0; j < OWN; ++j) {
       const int row = tile.row + y + SIDE_THREADS * i;
       const int col = tile.col + x + SIDE_THREADS * j;
-      if (row < m && col < n) c[int64_t{row} * n + col] = value_of(sum_lanes(sums[i][j]));
+      results.store(row, col, sum_lanes(sums[i][j]));
     }
   }
 }

@@ -5,7 +5,7 @@
 // -0, the only value that adding +0 would alter.
 #pragma once
 
-#include "common/gemm_operand.cuh"
+#include "gemm_fp8/scales.cuh"
 
 constexpr int CHUNK_WORDS = CHUNK_BYTES / 4;
 constexpr int STEP_WORDS = STEP_BYTES / 4;
@@ -26,3 +26,18 @@ __device__ inline float value_of(uint32_t code) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(code << 8)));
   return code == 0x7f ? __uint_as_float(0x7fc00000) : value;  // NumPy's NaN, bit for bit
 }
+
+// Scales and the output type are those of the other FP8 GEMMs, and apply to the finished sum.
+struct Results {
+  AScales a_scales;
+  BScales b_scales;
+  Output* c;
+  int m;
+  int n;
+
+  __device__ void store(int row, int col, uint32_t code) const {
+    if (row >= m || col >= n) return;
+    const float value = finish(value_of(code), a_scales.at_the_end(row), b_scales.at_the_end(col));
+    c[int64_t{row} * n + col] = OUTPUT::one(value);
+  }
+};

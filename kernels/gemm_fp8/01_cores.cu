@@ -1,5 +1,6 @@
 // Rung 1: FP8 as a way to store numbers. They become floats on their way into shared memory, and
 // ordinary multiply-adds do the rest, so it runs on any card and every sum is a true float32 sum.
+// Each value can also be scaled on that way, so this rung takes blocks of any width.
 #include "common/thread_tile.cuh"
 #include "gemm_fp8/scales.cuh"
 
@@ -24,7 +25,9 @@ struct FloatTile {
   float values[SLICE][TILE];  // K is the slow axis, so neighbouring lanes use neighbouring banks
 
   // Each of the 256 threads converts one chunk of 16 values.
-  __device__ void load(const Operand& operand, Fp8Format format, int first_row, int first_chunk) {
+  template <typename Scales>
+  __device__ void load(const Operand& operand, Fp8Format format, const Scales& scales, int k,
+                       int first_row, int first_chunk) {
     const int row = threadIdx.x % TILE;
     const int chunk = threadIdx.x / TILE;
     uint4 codes = {0, 0, 0, 0};
@@ -34,7 +37,12 @@ struct FloatTile {
     const uint32_t words[] = {codes.x, codes.y, codes.z, codes.w};
 #pragma unroll
     for (int i = 0; i < CHUNK_BYTES; ++i) {
-      values[chunk * CHUNK_BYTES + i][row] = decode(format, words[i / 4] >> i % 4 * 8 & 0xff);
+      float value = decode(format, words[i / 4] >> i % 4 * 8 & 0xff);
+      const int column = (first_chunk + chunk) * CHUNK_BYTES + i;
+      if (SCALING == ON_LOAD && first_row + row < operand.rows && column < k) {
+        value *= scales.at(first_row + row, column);
+      }
+      values[chunk * CHUNK_BYTES + i][row] = value;
     }
   }
 };
@@ -44,8 +52,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_fp8_cores(
     int m, int n, int k) {
   const Operand a = fp8_operand(a_codes, m, k);
   const Operand b = fp8_operand(b_codes, n, k);
-  const Scales a_scales = GATHER_SCALES(a);
-  const Scales b_scales = GATHER_SCALES(b);
+  const AScales a_scales = SCALE_FIELDS(a);
+  const BScales b_scales = SCALE_FIELDS(b);
   const Tile tile = tile_of_block(TILE, TILE, n);
   __shared__ FloatTile a_tile, b_tile;
 
@@ -53,8 +61,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_fp8_cores(
   for (int step = 0; step < a.steps(); ++step) {
     float sums[PER_THREAD][PER_THREAD] = {};
     for (int chunk = 0; chunk < STEP_CHUNKS; chunk += SLICE / CHUNK_BYTES) {
-      a_tile.load(a, A_FORMAT, tile.row, step * STEP_CHUNKS + chunk);
-      b_tile.load(b, B_FORMAT, tile.col, step * STEP_CHUNKS + chunk);
+      a_tile.load(a, A_FORMAT, a_scales, k, tile.row, step * STEP_CHUNKS + chunk);
+      b_tile.load(b, B_FORMAT, b_scales, k, tile.col, step * STEP_CHUNKS + chunk);
       __syncthreads();  // the tiles are whole before anyone reads them
       for (int along = 0; along < SLICE; ++along) {
         for_each_result([&](int i, int j) {
@@ -64,8 +72,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_fp8_cores(
       __syncthreads();  // everyone has read them before they are overwritten
     }
     for_each_result([&](int i, int j) {
-      const float a_scale = step_scale(a_scales, min(tile.row + thread_row(i), m - 1), step);
-      const float b_scale = step_scale(b_scales, min(tile.col + thread_col(j), n - 1), step);
+      const float a_scale = a_scales.of_step(min(tile.row + thread_row(i), m - 1), step);
+      const float b_scale = b_scales.of_step(min(tile.col + thread_col(j), n - 1), step);
       totals[i][j] = promote(totals[i][j], sums[i][j], a_scale, b_scale);
     });
   }
@@ -74,7 +82,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_fp8_cores(
     const int row = tile.row + thread_row(i);
     const int col = tile.col + thread_col(j);
     if (row < m && col < n) {
-      const float value = finish(totals[i][j], end_scale(a_scales, row), end_scale(b_scales, col));
+      const float value = finish(totals[i][j], a_scales.at_the_end(row), b_scales.at_the_end(col));
       c[int64_t{row} * n + col] = OUTPUT::one(value);
     }
   });

@@ -7,13 +7,15 @@
 #include "common/warp_tile.cuh"
 #include "gemm_fp8/scales.cuh"
 
+static_assert(SCALING != ON_LOAD, "the tensor cores take the codes as they are");
+
 extern "C" __global__ __launch_bounds__(THREADS) void gemm_fp8_mma(
     const uint4* a_codes, const uint4* b_codes, SCALE_PARAMETERS(a), SCALE_PARAMETERS(b), Output* c,
     int m, int n, int k) {
   const Operand a = fp8_operand(a_codes, m, k);
   const Operand b = fp8_operand(b_codes, n, k);
-  const Scales a_scales = GATHER_SCALES(a);
-  const Scales b_scales = GATHER_SCALES(b);
+  const AScales a_scales = SCALE_FIELDS(a);
+  const BScales b_scales = SCALE_FIELDS(b);
   const Tile tile = tile_of_block(TILE, TILE, n);
   auto& ring = dynamic_shared<SwizzledRing<TILE>>();
 
@@ -25,8 +27,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_fp8_mma(
       WarpTile<float> sums;
       sums.multiply(stage.a, stage.b, mma_fp8);
       totals.for_each(tile, [&](int row, int col, float& total, int index) {
-        const float a_scale = step_scale(a_scales, min(row, m - 1), step);
-        const float b_scale = step_scale(b_scales, min(col, n - 1), step);
+        const float a_scale = a_scales.of_step(min(row, m - 1), step);
+        const float b_scale = b_scales.of_step(min(col, n - 1), step);
         total = promote(total, sums.at(index), a_scale, b_scale);
       });
     } else {
@@ -35,7 +37,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void gemm_fp8_mma(
   }
 
   totals.for_each_inside(tile, m, n, [&](int row, int col, float total) {
-    const float value = finish(total, end_scale(a_scales, row), end_scale(b_scales, col));
+    const float value = finish(total, a_scales.at_the_end(row), b_scales.at_the_end(col));
     c[int64_t{row} * n + col] = OUTPUT::one(value);
   });
 }

@@ -1,31 +1,31 @@
 // Rung 3: TMA and wgmma, on the very pipeline of the 1-bit GEMM.
 // wgmma is Hopper's only way to its FP8 tensor cores. Results go straight from registers to C.
-#include "gemm_fp8/hopper_sums.cuh"
+#include "common/pipeline/pipeline.cuh"
+#include "gemm_fp8/scaled_loop.cuh"
 
 struct Shared {
-  Ring ring;
+  EvenRing ring;
   ScaleRing scales;
 };
-static_assert(sizeof(Shared) <= SHARED_BYTES, "the host must ask for all of this");
 
-extern "C" PIPELINE_KERNEL void gemm_fp8_wgmma(
-    const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, SCALE_PARAMETERS(a),
-    SCALE_PARAMETERS(b), Output* c, int m, int n, int k) {
+struct DirectEpilogue : ImmediateEpilogue {
+  const Arguments& args;
+  int warp;
+
+  __device__ DirectEpilogue(Shared&, const Arguments& args, int warp) : args(args), warp(warp) {}
+
+  __device__ void take(Work work, const float (&sums)[SUMS_PER_THREAD]) {
+    store_from_registers(args.c, first_row_of(warp, work.tile), work.tile.col, args.m, args.n,
+                         [&](int i) { return OUTPUT::one(sums[i]); });
+  }
+};
+
+extern "C" PIPELINE_KERNEL void gemm_fp8_wgmma(const __grid_constant__ Arguments args) {
   Shared& shared = dynamic_shared<Shared>();
-  const int steps = ceil_div(k, STEP_BYTES);
+  const BandScheduler scheduler{args.m, args.n, ceil_div(args.k, STEP_BYTES)};
   shared.scales.set_up();
 
-  auto consume = [&](Consumer& consumer) {
-    Fp8Sums sums{consumer, {shared.scales}};
-    for_each_tile(m, n, [&](Tile tile) {
-      sums.multiply<1>(steps, [](int) {});
-      store_from_registers(c, consumer.first_row(tile), tile.col, m, n,
-                           [&](int i) { return OUTPUT::one(sums.totals[i]); });
-    });
-  };
-  run_pipeline(shared.ring, a, b, m, n, steps, consume, [&](int assistant) {
-    if (SCALING != UNSCALED && assistant == 0) {
-      load_scales(shared.scales, GATHER_SCALES(a), GATHER_SCALES(b), m, n, steps);
-    }
+  run_pipeline<ScaledLoop, DirectEpilogue>(shared, args, scheduler, [&](int assistant) {
+    if (SCALING != UNSCALED && assistant == 0) load_scales(shared.scales, args, scheduler);
   });
 }

@@ -1,49 +1,88 @@
 // FP8 has little range, so an operand comes with scales: its true values are codes times scales.
 //
-// -DSCALING says when they are applied.
+// Options: SCALING, and the sides of the block that one scale covers: A_BLOCK_ROWS and
+// A_BLOCK_COLUMNS, and the same for B. Sides of 0 mean one number, passed by value.
 #pragma once
 #include "gemm_fp8/formats.cuh"
 
+// When the scales are applied. Later is cheaper.
 enum Scaling {
   UNSCALED,
-  AT_THE_END,  // one scale a tensor or a row, which can be taken out of the sum
-  EACH_STEP    // one for each 128 values along K
+  AT_THE_END,  // they do not change along K, so they can be taken out of the sum
+  EACH_STEP,   // they change only between steps of 128 values
+  ON_LOAD      // they change within a step, so each value is scaled before it is multiplied
 };
 
-// A stride of zero repeats a scale, so this describes a scale a tensor, a row or a block.
+// A stride of zero repeats a scale along a whole axis.
+template <uint32_t BlockRows, uint32_t BlockColumns>
 struct Scales {
-  const float* values;
-  int row_shift;  // 7 where 128 rows share a scale, else 0
-  int row_stride;
-  int step_stride;
+  static constexpr bool IS_NUMBER = BlockRows == 0;
 
-  __device__ const float* address(int row, int step) const {
-    return values + int64_t{row >> row_shift} * row_stride + int64_t{step} * step_stride;
+  const float* values;
+  float number;
+  int row_stride;
+  int column_stride;
+
+  __device__ const float* address(int row, int column) const {
+    const int down = row / BlockRows;
+    const int across = column / BlockColumns;
+    return values + int64_t{down} * row_stride + int64_t{across} * column_stride;
   }
 
-  __device__ float at(int row, int step) const { return __ldg(address(row, step)); }
+  __device__ float at(int row, int column) const {
+    if constexpr (IS_NUMBER) {
+      return number;
+    } else {
+      return __ldg(address(row, column));
+    }
+  }
+
+  // The scale that a row needs at `step`, or at the end; where none is needed, nothing is read.
+  __device__ float of_step(int row, int step) const {
+    return SCALING == EACH_STEP ? at(row, step * STEP_BYTES) : 1;
+  }
+
+  __device__ float at_the_end(int row) const { return SCALING == AT_THE_END ? at(row, 0) : 1; }
 };
 
-// Adds one step's sum to the total. The intrinsics fix each rounding, so NumPy can follow them.
+using AScales = Scales<A_BLOCK_ROWS, A_BLOCK_COLUMNS>;
+using BScales = Scales<B_BLOCK_ROWS, B_BLOCK_COLUMNS>;
+
+// The portable rungs take the fields one by one, since the simulator reads no struct of pointers.
+#define SCALE_PARAMETERS(x) \
+  const float *x##_values, float x##_number, int x##_row_stride, int x##_column_stride
+#define SCALE_FIELDS(x) {x##_values, x##_number, x##_row_stride, x##_column_stride}
+
+// Two factors of sum * a_scale * b_scale. The intrinsics fix each rounding, so NumPy can follow.
+//
+// The scales are multiplied first, unless their product leaves float32's normal range, as
+// 1e-23 * 1e-23 does. The result may still fit, and then so does the sum times the larger scale.
+// `Moderate` promises that the product is normal, and saves the test.
+template <bool Moderate>
+__device__ inline float2 factors(float sum, float a_scale, float b_scale) {
+  const float both = __fmul_rn(a_scale, b_scale);
+  const bool is_normal = fabsf(both) >= 0x1p-126f && fabsf(both) <= 0x1.fffffep127f;
+  if (Moderate || is_normal || a_scale == 0 || b_scale == 0) return {sum, both};
+  const bool a_first = fabsf(a_scale) > fabsf(b_scale);
+  return {__fmul_rn(sum, a_first ? a_scale : b_scale), a_first ? b_scale : a_scale};
+}
+
+// The product of any two such scales is normal.
+__device__ inline bool is_moderate(float scale) {
+  return fabsf(scale) >= 0x1p-63f && fabsf(scale) <= 0x1p63f;
+}
+
+// Adds one step's sum to the total.
+template <bool Moderate = false>
 __device__ inline float promote(float total, float step_sum, float a_scale, float b_scale) {
   if (SCALING != EACH_STEP) return total + step_sum;
-  return __fmaf_rn(step_sum, __fmul_rn(a_scale, b_scale), total);
+  const float2 parts = factors<Moderate>(step_sum, a_scale, b_scale);
+  return __fmaf_rn(parts.x, parts.y, total);
 }
 
+template <bool Moderate = false>
 __device__ inline float finish(float total, float a_scale, float b_scale) {
-  return SCALING == AT_THE_END ? total * (a_scale * b_scale) : total;
+  if (SCALING != AT_THE_END) return total;
+  const float2 parts = factors<Moderate>(total, a_scale, b_scale);
+  return __fmul_rn(parts.x, parts.y);
 }
-
-// The scale that a row needs at `step`, or at the end; where none is needed, nothing is read.
-__device__ inline float step_scale(const Scales& scales, int row, int step) {
-  return SCALING == EACH_STEP ? scales.at(row, step) : 1;
-}
-
-__device__ inline float end_scale(const Scales& scales, int row) {
-  return SCALING == AT_THE_END ? scales.at(row, 0) : 1;
-}
-
-// Every rung takes the four fields of two Scales as parameters, and gathers them again.
-#define SCALE_PARAMETERS(x) \
-  const float *x##_scale_values, int x##_row_shift, int x##_row_stride, int x##_step_stride
-#define GATHER_SCALES(x) Scales{x##_scale_values, x##_row_shift, x##_row_stride, x##_step_stride}

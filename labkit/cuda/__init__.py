@@ -2,7 +2,6 @@
 
 from labkit.cuda.arrays import gpu_empty, narrow_types_as_bytes, to_cpu, to_gpu
 from labkit.cuda.border import gpu_backend
-from labkit.cuda.call import KernelCall
 from labkit.cuda.compiler import nvrtc_available
 from labkit.cuda.device import Gpu, cupy, current_gpu, gpu_available, gpu_problem
 from labkit.cuda.kernel import Kernel
@@ -17,7 +16,6 @@ __all__ = [
     "Backend",
     "Gpu",
     "Kernel",
-    "KernelCall",
     "KernelRecord",
     "Launch",
     "Plan",

@@ -24,7 +24,7 @@ from labkit.labs.gemm_shared import (
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops import instruction_rates as loops
 from labkit.ops.gemm.b1 import OPERATIONS
-from labkit.ops.gemm.b1_ladder import LADDER
+from labkit.ops.gemm.b1.ladder import LADDER
 from labkit.ops.simulated_checks import check_gemm_b1
 from labkit.progress import stage
 from labkit.viz.charts import Comparison

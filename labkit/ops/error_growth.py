@@ -10,7 +10,7 @@ from labkit.analysis.accumulation import tensor_core_sums
 from labkit.errors import LabkitError
 from labkit.formats.minifloats import E5M2
 from labkit.ops.e5m2 import add_codes_in_turn, multiply_codes, sum_four_codes
-from labkit.ops.gemm.fp8_scales import BLOCK
+from labkit.ops.gemm.fp8_ladder import STEP as BLOCK
 from labkit.packed import encode, pack
 from labkit.progress import track
 

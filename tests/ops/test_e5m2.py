@@ -5,8 +5,8 @@ import pytest
 from labkit.errors import LabkitError
 from labkit.formats.minifloats import E5M2
 from labkit.ops import e5m2
-from labkit.ops.gemm.alignment import align_rows
-from labkit.ops.gemm.e5m2 import LADDER, gemm_e5m2, rung_call
+from labkit.ops.gemm.e5m2 import LADDER
+from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.packed import decode, pack
 
 A_CODES, B_CODES = np.indices((256, 256), np.uint8).reshape(2, -1)
@@ -99,7 +99,7 @@ def test_the_gemm_follows_its_documented_order(shape, rounding):
             products = np.outer(a[:, k].unpack().astype(np.float64), b[:, k].unpack())
             sums[k % 4] = rounded(sums[k % 4] + rounded(products, rounding), rounding)
         pairs = rounded(sums[0] + sums[1], rounding) + rounded(sums[2] + sums[3], rounding)
-    assert_same_values(gemm_e5m2(a, b, None, rounding), rounded(pairs, rounding))
+    assert_same_values(gemm_fp8(a, b, "e5m2", rounding=rounding), rounded(pairs, rounding))
 
 
 @pytest.mark.gpu
@@ -109,5 +109,5 @@ def test_the_gemm_follows_its_documented_order(shape, rounding):
 def test_the_gpu_gemm_gives_the_same_bits(guarded, shape, rung, rounding):
     a, b = operands(*shape)
     out = guarded(shape[:2], np.float32)
-    rung_call(rung, *align_rows(a.to("gpu"), b.to("gpu")), rounding, out).launch()
-    assert out.get().tobytes() == gemm_e5m2(a, b, None, rounding).tobytes()
+    gemm_fp8(a.to("gpu"), b.to("gpu"), "e5m2", kernel=rung.name, rounding=rounding, out=out)
+    assert out.get().tobytes() == gemm_fp8(a, b, "e5m2", rounding=rounding).tobytes()

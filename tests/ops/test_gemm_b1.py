@@ -1,5 +1,5 @@
-import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import labkit as lk
-from labkit.cuda import Gpu, choose_rung, current_gpu
+from labkit.cuda import Gpu, choose_rung, current_gpu, gpu_backend
 from labkit.cuda.timing import HOLD
-from labkit.ops.gemm.alignment import AlignedRows, align_rows
-from labkit.ops.gemm.b1 import OPERATIONS
-from labkit.ops.gemm.b1_ladder import LADDER, MMA_XOR
-from labkit.ops.gemm.launch import portable_call, tuned_pipeline
+from labkit.ops.gemm.b1 import OPERATIONS, gemm_b1_on
+from labkit.ops.gemm.b1.ladder import LADDER, MMA_XOR
+from labkit.ops.gemm.hopper import tuned_pipeline
 
 
 def reference(a, b, op):
@@ -103,7 +102,7 @@ class TestOnEitherDevice:
                 assert bits.tobytes() == lk.pack(sums >= threshold, "uint1").tobytes()
 
     def test_binary_layers_chain(self, device, monkeypatch):
-        monkeypatch.setattr("labkit.ops.gemm.b1_threshold.RESULTS_AT_ONCE", 500)
+        monkeypatch.setattr("labkit.ops.gemm.b1.thresholds.RESULTS_AT_ONCE", 500)
         x, first, second = random_bits(37, 90, 1), random_bits(70, 90, 2), random_bits(5, 70, 3)
         a, b, c = (lk.pack(bits, "uint1").to(device) for bits in (x, first, second))
         result = lk.gemm_b1(lk.gemm_b1(a, b, "dot", threshold=0), c, "dot")
@@ -124,6 +123,8 @@ class TestOnEitherDevice:
         tall = lk.PackedTensor(one_bit, "uint1", lk.Layout((10**8, 1), (0, 1)))
         with pytest.raises(lk.LabkitError, match="fewer rows"):
             lk.gemm_b1(tall, tall)
+        with pytest.raises(lk.LabkitError, match="fewer rows"):
+            lk.gemm_b1(tall, tall, threshold=0)
 
 
 BITS = lk.pack(np.ones((4, 8)), "uint1")
@@ -156,16 +157,6 @@ def test_a_wrong_threshold_is_refused(threshold):
 def test_a_two_among_the_bits_is_refused():
     with pytest.raises(lk.LabkitError, match=r"\[0, 1\] is 2"):
         lk.pack([[1, 2]], "uint1")
-
-
-def test_a_call_keeps_its_operands_allocated():
-    rows = AlignedRows(np.zeros(16, np.uint8), 0, 1, 16)
-    storage = weakref.ref(rows.storage)
-    call = portable_call(MMA_XOR, {}, rows, rows, ())
-    del rows
-    assert storage() is not None
-    del call
-    assert storage() is None
 
 
 def card(sm):
@@ -201,9 +192,9 @@ class TestOnGpu:
 
     def test_the_sm_75_route(self, guarded):
         a, b, out = random_bits(70, 1100, 1), random_bits(150, 1100, 2), guarded((70, 150), "i4")
-        operands = align_rows(on_gpu(a), on_gpu(b))
-        args = (0, 0, out, 70, 150, 1100)
-        portable_call(MMA_XOR, {"MMA_IN_QUARTERS": 1}, *operands, args).launch()
+        in_quarters = replace(MMA_XOR, defines={"MMA_IN_QUARTERS": 1})
+        with gpu_backend() as backend:
+            gemm_b1_on(backend, (in_quarters,), on_gpu(a), on_gpu(b), "xor", out=out)
         np.testing.assert_array_equal(out.get(), reference(a, b, "xor"))
 
     @pytest.mark.parametrize("op", ["xor", "and"])

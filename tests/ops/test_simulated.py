@@ -9,6 +9,7 @@ from labkit.ops.gemm.simulated import (
     simulate_gemm_b1,
     simulate_gemm_fp8,
 )
+from labkit.sim import UnsupportedError
 
 BITS = lk.pack(np.ones((3, 40), np.uint8), "uint1")
 
@@ -16,7 +17,6 @@ BITS = lk.pack(np.ones((3, 40), np.uint8), "uint1")
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: simulate_gemm_b1(BITS, BITS, "wgmma"), 'sm_89. Choose from "naive"'),
         (lambda: simulate_gemm_b1(BITS, BITS, "fast"), "no kernel 'fast'"),
         (lambda: simulate_gemm_b1(BITS, BITS, "naive", "or"), "op is 'or'"),
         (lambda: simulate_gemm_b1(BITS[:0], BITS, "naive"), "at least 1"),
@@ -37,8 +37,28 @@ def test_bad_input_is_refused(call, words):
 @pytest.mark.nvrtc
 def test_the_main_launch_comes_first():
     run = simulate_gemm_b1(BITS, BITS, "mma_and", "dot")
-    assert [launch.name for launch in run.launches] == ["gemm_b1_mma_and", "count_row_ones"]
+    names = [launch.name for launch in run.launches]
+    assert names == ["gemm_b1_mma_and", "align_rows", "count_row_ones"]
     assert run.result.tolist() == [[40] * 3] * 3
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("kernel", ["wgmma", "tuned"])
+def test_a_hopper_rung_is_refused_for_its_instructions(kernel):
+    with pytest.raises(UnsupportedError, match=r"tensormap|mbarrier|cluster|wgmma"):
+        simulate_gemm_b1(BITS, BITS, kernel)
+
+
+@pytest.mark.nvrtc
+def test_operands_of_any_layout_are_aligned_by_the_plan():
+    bits = np.random.default_rng(0).integers(0, 2, (256, 256))
+    packed = lk.pack(bits, "uint1")
+    views = [lambda x: x[3:9], lambda x: x.T[:40], lambda x: x[::-50], lambda x: x[::40, ::-1]]
+    for a, b in zip(views, views[1:] + views[:1], strict=True):
+        for k in (256, 201):
+            run = simulate_gemm_b1(a(packed)[:, :k], b(packed)[:, :k], "tiled", "and")
+            assert run.result.tolist() == (a(bits)[:, :k] @ b(bits)[:, :k].T).tolist()
+            assert not any(launch.problems for launch in run.launches)
 
 
 @pytest.mark.nvrtc

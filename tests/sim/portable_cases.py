@@ -7,19 +7,21 @@ from collections import defaultdict
 from functools import partial
 
 import numpy as np
+from ml_dtypes import bfloat16
 from numpy.testing import assert_array_equal
 
 import labkit as lk
 from labkit.analysis.copy_span import byte_span
+from labkit.cuda.simulator_backend import simulate
 from labkit.formats import element_type
 from labkit.layout import CopyAtom, atoms
 from labkit.ops import atoms as atom_checks
 from labkit.ops import bank_probe, e5m2, instruction_rates, simulated
 from labkit.ops.atom_kernels import LDMATRIX, kernel_for, runs_on
 from labkit.ops.catalog import all_kernels
-from labkit.ops.gemm.e5m2 import gemm_e5m2
+from labkit.ops.gemm.b1.thresholds import round_on
+from labkit.ops.gemm.operands import source_type
 from labkit.ops.gemm.simulated import (
-    aligned_rows,
     simulate_gemm_b1,
     simulate_gemm_e5m2,
     simulate_gemm_fp8,
@@ -79,7 +81,7 @@ def gemm_b1(record):
 @covers("gemm_b1/count_row_ones.cu")
 def count_row_ones(record):
     a, b = integers(0, 2, (5, 4999)), integers(0, 2, (6, 4999), seed=1)
-    operands = [aligned_rows(lk.pack(x, "uint1")) for x in (a, b)]
+    operands = [np.packbits(np.pad(x, ((0, 0), (0, 121))), 1, "little") for x in (a, b)]
     ones = np.zeros(5, np.int32), np.zeros(6, np.int32)
     run(record, 8, 11, (*operands, *ones, 5, 6, 4999))
     assert_array_equal(np.concatenate(ones), np.vstack([a, b]).sum(axis=1))
@@ -99,7 +101,7 @@ def gemm_fp8(record):
 @covers(*portable_in("gemm_e5m2/"))
 def software_gemm(record):
     a, b = (lk.pack(integers(-99, 99, (rows, 41), seed=rows) / 9, "e5m2") for rows in (35, 7))
-    assert_array_equal(simulate_gemm_e5m2(a, b, record.name).result, gemm_e5m2(a, b))
+    assert_array_equal(simulate_gemm_e5m2(a, b, record.name).result, lk.gemm_fp8(a, b, "e5m2"))
 
 
 @covers("fp8/01_scalar.cu", "fp8/02_vectorized.cu")
@@ -217,6 +219,27 @@ def align_rows(record):
     run(record, 256, 48, (*a, *b, 299, 4, aligned))
     rows = np.pad(np.vstack([bits[:, 2:], bits[4::-1, :299]]), ((0, 0), (0, 512 - 299)))
     assert_array_equal(aligned, np.packbits(rows, axis=1, bitorder="little"))
+
+
+REAL_TYPES = [np.dtype(name) for name in (bfloat16, "f2", "f4", "f8", "i1", "u4", "i8")]
+
+
+@covers("operands/gather_scales.cu")
+def gather_scales(record):
+    for dtype in REAL_TYPES:
+        scales, gathered = (integers(0, 999, (41, 14)) / 8).astype(dtype), np.zeros((7, 41), "f4")
+        run(record, 256, 41 * 7, (scales, 14, 2, 41, 7, gathered), SOURCE=source_type(dtype))
+        assert_array_equal(gathered, scales[:, ::2].T.astype(np.float32))
+
+
+@covers("operands/round_thresholds.cu")
+def round_thresholds(_):
+    for dtype in REAL_TYPES:
+        given = np.array([0.5, -0.5, 3, 9, 9.5, 120, -120, 1e-40, np.inf, -np.inf, np.nan])
+        values = (given[:6].clip(0) if dtype.kind in "iu" else given).astype(dtype)
+        limits = simulate(round_on, values, len(values), 9).result
+        results = np.arange(-9, 10)[:, None]
+        assert_array_equal(results >= limits, results >= values.astype(np.float64))
 
 
 @covers("atoms/01_mma.cu", "atoms/02_ldmatrix.cu")

@@ -23,7 +23,7 @@ from labkit.cuda import cupy, current_gpu, time_side_by_side, to_gpu
 from labkit.formats import bytes_needed
 from labkit.ops.gemm.alignment import ALIGN_ROWS
 from labkit.ops.gemm.b1 import gemm_b1
-from labkit.ops.gemm.b1_ladder import KERNELS, LADDER
+from labkit.ops.gemm.b1.ladder import KERNELS, LADDER
 from labkit.ops.instruction_rates import BIT_LOOPS
 from labkit.packed import PackedTensor
 

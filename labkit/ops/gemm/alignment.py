@@ -1,12 +1,17 @@
 """Operands as every GEMM kernel wants them: rows on 16-byte boundaries, filled up with zeros."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from labkit.arithmetic import ceil_div, round_up
-from labkit.cuda import KernelRecord, gpu_empty
+from labkit.cuda import Address, Backend, KernelRecord, Scalar
+from labkit.cuda.owners import array_of
+from labkit.cuda.plan import Draft
 from labkit.packed import PackedTensor
+from labkit.packed.placement import Placement
+from labkit.packed.plans.repack import repack_plan
 
 ALIGN_ROWS = KernelRecord(
     name="align_rows",
@@ -20,43 +25,83 @@ KERNELS = (ALIGN_ROWS,)
 CHUNK_BYTES = 16
 _CHUNK_BITS = 8 * CHUNK_BYTES
 _LINE_BYTES = 128
-_NO_MATRIX = (0,) * 5
+_NO_MATRIX = (None, 0, 0, 0, 0)
+
+
+class Rows(NamedTuple):
+    """What a plan knows of an operand. Slices of one shape share it, wherever they start."""
+
+    height: int
+    row_bits: int
+    stride_bits: int
+    is_aligned: bool  # whether the kernels can read it where it is
+    # Unless the rows are evenly spaced and each is dense: the storage's bytes, and the placement.
+    scattered: tuple[int, Placement] | None = None
 
 
 class AlignedRows(NamedTuple):
-    """A matrix whose rows start on 16-byte boundaries and are filled up with zeros."""
+    """Where the kernels find the two operands. The rows of both have the same length."""
 
-    storage: Any  # 1-D uint8, on the GPU or for the simulator
-    first_byte: int
-    rows: int
+    a: Address
+    b: Address
     row_bytes: int
 
-    @property
-    def address(self) -> int:
-        """Quicker than `array`, but good only while this object keeps the memory allocated."""
-        return self.storage.data.ptr + self.first_byte
 
-    @property
-    def array(self) -> Any:
-        return self.storage[self.first_byte :]
+def describe_rows(backend: Backend, name: str, matrix: PackedTensor, named: dict[str, Any]) -> Rows:
+    """Describe an operand, and put into `named` what `align_rows` will ask for under `name`."""
+    storage, placement = array_of(matrix), matrix._placement
+    (count, k), (down, across) = placement.shape, placement.axes
+    row_bits, first_bit = k * placement.element_bits, placement.bit_offset
+    named[name] = storage
+    if len(down) > 1 or (k > 1 and across != ((k, 1),)):
+        return Rows(count, row_bits, row_bits, False, (storage.size, placement))
+
+    stride_bits = down[0].stride * placement.element_bits if count > 1 else row_bits
+    bit_address = 8 * backend.address(storage) + first_bit
+    is_aligned = stride_bits == row_bits and (row_bits | bit_address) % _CHUNK_BITS == 0
+    if not is_aligned:
+        named[f"{name}_bytes"], named[f"{name}_first_bit"] = storage.size, first_bit
+    elif first_bit:
+        named[name] = storage[first_bit // 8 :]
+    return Rows(count, row_bits, stride_bits, is_aligned)
 
 
-def align_rows(
-    a: PackedTensor, b: PackedTensor, whole_lines: bool = False
-) -> tuple[AlignedRows, AlignedRows]:
-    """Each matrix itself where it is laid out so already; else a copy that is still packed.
+def align_rows(draft: Draft, a: Rows, b: Rows, whole_lines: bool) -> AlignedRows:
+    """Each operand itself where it is laid out so already; else a copy that is still packed."""
+    is_ragged = a.row_bits % _CHUNK_BITS != 0  # then both need a copy
+    row_bytes = aligned_row_bytes(a.row_bits, whole_lines and is_ragged)
+    starts, copied_rows = [], 0
+    sources: list[Any] = []
+    for name, rows in (("a", a), ("b", b)):
+        if rows.scattered is None:
+            start, is_aligned = Address(name), rows.is_aligned
+            extent: Any = Scalar(f"{name}_bytes", np.int64), Scalar(f"{name}_first_bit", np.int64)
+        else:
+            dense_bytes = ceil_div(rows.height * rows.row_bits, 8)
+            start, is_aligned = draft.scratch(f"{name}_dense", dense_bytes), not is_ragged
+            extent = dense_bytes, 0
+            _make_dense(draft, Address(name), start, *rows.scattered)
+        if is_aligned:
+            starts.append(start)
+            sources += _NO_MATRIX
+        else:
+            starts.append(Address("aligned", copied_rows * row_bytes))
+            sources += (start, *extent, rows.stride_bits, rows.height)
+            copied_rows += rows.height
 
-    The rows of both results have the same length. For `whole_lines`, see `aligned_row_bytes`.
-    """
-    row_bits = a.shape[1] * a.dtype.bits
-    a_stride, b_stride = _row_stride_bits(a), _row_stride_bits(b)
-    if row_bits % _CHUNK_BITS and a_stride is not None and b_stride is not None:
-        # Both need a copy, and a second allocation and launch would cost the host 20 µs.
-        row_bytes = aligned_row_bytes(row_bits, whole_lines)
-        copy = _copy_rows(_source(a, a_stride), _source(b, b_stride), row_bits, row_bytes)
-        m, n = a.shape[0], b.shape[0]
-        return AlignedRows(copy, 0, m, row_bytes), AlignedRows(copy, m * row_bytes, n, row_bytes)
-    return _align_one(a, a_stride, row_bits), _align_one(b, b_stride, row_bits)
+    if copied_rows:
+        copy, chunks = draft.scratch("aligned", copied_rows * row_bytes), row_bytes // CHUNK_BYTES
+        draft.prepare(ALIGN_ROWS.launch(copied_rows * chunks, (*sources, a.row_bits, chunks, copy)))
+    return AlignedRows(starts[0], starts[1], row_bytes)
+
+
+def _make_dense(
+    draft: Draft, source: Address, target: Address, storage_bytes: int, placement: Placement
+) -> None:
+    places = {"storage": source, "dense": target}
+    for launch in repack_plan(storage_bytes, placement).launches:
+        args = (places[arg.name] if isinstance(arg, Address) else arg for arg in launch.args)
+        draft.prepare(replace(launch, args=tuple(args)))
 
 
 def aligned_row_bytes(row_bits: int, whole_lines: bool = False) -> int:
@@ -71,38 +116,3 @@ def aligned_row_bytes(row_bits: int, whole_lines: bool = False) -> int:
     in_chunks = ceil_div(row_bits, _CHUNK_BITS) * CHUNK_BYTES
     in_lines = round_up(in_chunks, _LINE_BYTES)
     return in_lines if whole_lines and 4 * in_lines <= 5 * in_chunks else in_chunks
-
-
-def _row_stride_bits(matrix: PackedTensor) -> int | None:
-    """None unless the rows are evenly spaced and each is dense."""
-    row_stride, k_stride = matrix.layout.stride
-    if isinstance(row_stride, int) and (k_stride == 1 or matrix.shape[1] == 1):
-        return row_stride * matrix.dtype.bits
-    return None
-
-
-def _align_one(matrix: PackedTensor, stride_bits: int | None, row_bits: int) -> AlignedRows:
-    if stride_bits is None:
-        matrix, stride_bits = matrix.contiguous(), row_bits
-    storage, rows = matrix.storage, matrix.shape[0]
-    bit_address = 8 * storage.data.ptr + matrix.bit_offset
-    if stride_bits == row_bits and (row_bits | bit_address) % _CHUNK_BITS == 0:
-        return AlignedRows(storage, matrix.bit_offset // 8, rows, row_bits // 8)
-    row_bytes = aligned_row_bytes(row_bits)
-    copy = _copy_rows(_source(matrix, stride_bits), _NO_MATRIX, row_bits, row_bytes)
-    return AlignedRows(copy, 0, rows, row_bytes)
-
-
-def _source(matrix: PackedTensor, stride_bits: int) -> tuple[int, ...]:
-    """The kernel's five arguments for one matrix. The last is its number of rows."""
-    storage = matrix.storage
-    return storage.data.ptr, storage.size, matrix.bit_offset, stride_bits, matrix.shape[0]
-
-
-def _copy_rows(a: tuple[int, ...], b: tuple[int, ...], row_bits: int, row_bytes: int) -> Any:
-    rows, chunks_per_row = a[-1] + b[-1], row_bytes // CHUNK_BYTES
-    copy = gpu_empty((rows * row_bytes,), np.uint8)
-    blocks = ceil_div(rows * chunks_per_row, ALIGN_ROWS.threads)
-    args = (*a, *b, row_bits, chunks_per_row, copy.data.ptr)
-    ALIGN_ROWS.kernel().launch(blocks, ALIGN_ROWS.threads, args)
-    return copy

@@ -1,27 +1,173 @@
-"""The kernels of the FP8 GEMM, slowest first."""
+"""The kernels of the FP8 GEMM, slowest first, and how each is launched."""
 
-from labkit.cuda import KernelRecord
-from labkit.ops.gemm.launch import ON_HOPPER, PLAIN_PIPELINE, TUNED_PIPELINE
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-_DEFINES: dict[str, int | str] = {
+import ml_dtypes
+import numpy as np
+
+from labkit.cuda import Address, Gpu, KernelRecord, Launch, Scalar
+from labkit.cuda.plan import Draft, Struct
+from labkit.formats.scales import ScaleBlocks
+from labkit.ops.gemm.alignment import AlignedRows
+from labkit.ops.gemm.hopper import (
+    ON_HOPPER,
+    PLAIN_PIPELINE,
+    TUNED_PIPELINE,
+    Pipeline,
+    pipeline_launch,
+    tuned_pipeline,
+)
+from labkit.ops.gemm.rung import SWIZZLED_RING_BYTES, Defines, GemmRung, Problem
+
+STEP = 128  # the values along K that the tensor cores add before a promotion
+
+# Each output type with its name in kernels/gemm_fp8/formats.cuh.
+OUTPUT_NAMES = {
+    np.dtype(np.float32): "Float32",
+    np.dtype(np.float16): "Float16",
+    np.dtype(ml_dtypes.bfloat16): "BFloat16",
+}
+DEFINES: Defines = {
     "A_FORMAT": "e4m3",
     "B_FORMAT": "e4m3",
     "OUTPUT": "BFloat16",
     "PROMOTED": 1,
     "SCALING": "UNSCALED",
-    "B_SCALES_SHARED": 0,
+    "A_BLOCK_ROWS": 0,
+    "A_BLOCK_COLUMNS": 0,
+    "B_BLOCK_ROWS": 0,
+    "B_BLOCK_COLUMNS": 0,
 }
 
-CORES = KernelRecord(
+
+class ScaleArray(NamedTuple):
+    """What a plan knows of an array that has a scale for each of `blocks`."""
+
+    blocks: ScaleBlocks
+    source: str  # its type, as `source_type` names it
+    strides: tuple[int, int]  # in elements, down and across the grid
+
+
+class Fp8Options(NamedTuple):
+    formats: tuple[str, str]
+    accumulate: str
+    rounding: str
+    out_dtype: np.dtype
+    scaling: str  # when scales are applied, as `Scaling` in kernels/gemm_fp8/scales.cuh names it
+    # The plan reads "a_scale" and "b_scale". None stands for one number.
+    scales: tuple[ScaleArray | None, ScaleArray | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Fp8Rung(GemmRung):
+    on_tensor_cores: bool = True
+
+    def objection(self, options: Fp8Options) -> str | None:
+        if self.on_tensor_cores and options.accumulate == "float32":
+            return (
+                "adds in the tensor cores, so it cannot promise float32 sums. "
+                'Use kernel="cores", or accumulate="promoted".'
+            )
+        if self.on_tensor_cores and options.scaling == "ON_LOAD":
+            return (
+                f"adds {STEP} values along K before it can apply a scale, but these scales change "
+                f'within those {STEP}. Use kernel="cores", leave `kernel` out, or quantise in '
+                f"blocks whose width is a multiple of {STEP}."
+            )
+        return None
+
+    def defines_for(self, options: Fp8Options) -> dict[str, int | str]:
+        a_block, b_block = map(_kernel_block, options.scales)
+        return {
+            "A_FORMAT": options.formats[0],
+            "B_FORMAT": options.formats[1],
+            "OUTPUT": OUTPUT_NAMES[options.out_dtype],
+            "PROMOTED": options.accumulate != "fast",
+            "SCALING": options.scaling,
+            "A_BLOCK_ROWS": a_block[0],
+            "A_BLOCK_COLUMNS": a_block[1],
+            "B_BLOCK_ROWS": b_block[0],
+            "B_BLOCK_COLUMNS": b_block[1],
+        }
+
+    def main_launch(self, draft: Draft, problem: Problem, rows: AlignedRows, gpu: Gpu) -> Launch:
+        scales = _both_scales(draft, problem.options).values()
+        fields = [field for each in scales for field in each.fields.values()]
+        return self.block_for_each_tile(problem, rows, self.defines_for(problem.options), *fields)
+
+
+class _Wgmma(Fp8Rung):
+    def pipeline(self, problem: Problem, gpu: Gpu) -> Pipeline:
+        return PLAIN_PIPELINE
+
+    def main_launch(self, draft: Draft, problem: Problem, rows: AlignedRows, gpu: Gpu) -> Launch:
+        options, pipeline = problem.options, self.pipeline(problem, gpu)
+        defines, scales = self.defines_for(options), _both_scales(draft, options)
+        result_bytes = options.out_dtype.itemsize
+        return pipeline_launch(self, pipeline, problem, rows, gpu, defines, result_bytes, **scales)
+
+
+class _Tuned(_Wgmma):
+    def pipeline(self, problem: Problem, gpu: Gpu) -> Pipeline:
+        (m, n, _), options = problem.sizes, problem.options
+        many_scales = options.scaling == "EACH_STEP" and not _shared_by_rows(options.scales[1])
+        return tuned_pipeline(m, n, gpu.multiprocessors, many_scales)
+
+
+def _kernel_block(array: ScaleArray | None) -> tuple[int, int]:
+    """The sides of a block, or zeros for a number. With a stride of 0, any side covers an axis."""
+    if array is None:
+        return 0, 0
+    down, across = array.blocks.grid
+    return array.blocks.height if down > 1 else STEP, array.blocks.width if across > 1 else STEP
+
+
+def _shared_by_rows(array: ScaleArray | None) -> bool:
+    """Whether each 128 rows have the same scales."""
+    return _kernel_block(array)[0] % 128 == 0
+
+
+def _both_scales(draft: Draft, options: Fp8Options) -> dict[str, Struct]:
+    a, b = options.scales
+    return {"a_scales": _scales(draft, "a_scale", a), "b_scales": _scales(draft, "b_scale", b)}
+
+
+def _scales(draft: Draft, name: str, array: ScaleArray | None) -> Struct:
+    """`Scales` of kernels/gemm_fp8/scales.cuh: the user's array if that reads well, else a copy."""
+    values: Address | None = None
+    number: Any = Scalar(name, np.float32)
+    row_stride = column_stride = 0
+    if array is not None:
+        values, number = Address(name), np.float32(0)
+        (down, across), (row_stride, column_stride) = array.blocks.grid, array.strides
+        # A warp reads one step's scales for neighbouring rows, so those should lie side by side.
+        reads_well = across == 1 or row_stride == 1 or _shared_by_rows(array)
+        if array.source != "float" or not reads_well or max(map(abs, array.strides)) >= 2**31:
+            copy = draft.scratch(f"{name}_copy", 4 * down * across)
+            args = (values, *array.strides, down, across, copy)
+            draft.prepare(GATHER_SCALES.launch(down * across, args, SOURCE=array.source))
+            values, row_stride, column_stride = copy, 1, down
+        row_stride, column_stride = row_stride * (down > 1), column_stride * (across > 1)
+    return Struct(
+        values=values,
+        number=number,
+        row_stride=np.int32(row_stride),
+        column_stride=np.int32(column_stride),
+    )
+
+
+CORES = Fp8Rung(
     name="cores",
     file="gemm_fp8/01_cores.cu",
     entry="gemm_fp8_cores",
     idea="convert to float32 and multiply on CUDA cores",
     instructions=("FFMA", "LDG.E.128"),
     tile=(64, 64),
-    defines=_DEFINES,
+    on_tensor_cores=False,
+    defines=DEFINES,
 )
-MMA = KernelRecord(
+MMA = Fp8Rung(
     name="mma",
     file="gemm_fp8/02_mma.cu",
     entry="gemm_fp8_mma",
@@ -31,24 +177,37 @@ MMA = KernelRecord(
     instructions_on=dict.fromkeys((90, 100), ("F2FP.F16.E4M3", "HMMA.16816")),
     tile=(128, 128),
     min_sm=89,
-    defines=_DEFINES,
+    shared_bytes=SWIZZLED_RING_BYTES,
+    defines=DEFINES,
 )
-WGMMA = KernelRecord(
+WGMMA = _Wgmma(
     name="wgmma",
     file="gemm_fp8/03_wgmma.cu",
     entry="gemm_fp8_wgmma",
     idea="TMA and wgmma",
     instructions=("UTMALDG", "QGMMA"),
-    defines={**_DEFINES, **PLAIN_PIPELINE.defines},
+    defines={**DEFINES, **PLAIN_PIPELINE.defines},
+    whole_lines=True,
     **ON_HOPPER,
 )
-TUNED = KernelRecord(
+TUNED = _Tuned(
     name="tuned",
     file="gemm_fp8/04_tuned.cu",
     entry="gemm_fp8_tuned",
     idea="results leave by TMA, during the next tile; loads shared by a cluster",
     instructions=("UTMALDG.2D.MULTICAST", "QGMMA", "UTMASTG"),
-    defines={**_DEFINES, **TUNED_PIPELINE.defines, "STORE_BY_TMA": 1},
+    defines={**DEFINES, **TUNED_PIPELINE.defines, "STORE_BY_TMA": 1},
+    whole_lines=True,
     **ON_HOPPER,
 )
-LADDER = KERNELS = (CORES, MMA, WGMMA, TUNED)
+LADDER = (CORES, MMA, WGMMA, TUNED)
+
+GATHER_SCALES = KernelRecord(
+    name="gather_scales",
+    file="operands/gather_scales.cu",
+    entry="gather_scales",
+    idea="scales of any type and strides to float32, with neighbouring rows side by side",
+    instructions=("LDG", "STG"),
+    defines={"SOURCE": "BHalf"},
+)
+KERNELS = (*LADDER, GATHER_SCALES)

@@ -1,25 +1,28 @@
-"""What both GEMMs ask of their operands and output."""
+"""What every GEMM asks of its operands, its output, and the numbers that come with them."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
 
 import numpy as np
 
-from labkit.cuda import cupy, gpu_empty, on_gpu, to_gpu
+from labkit.cuda import Backend, narrow_types_as_bytes, to_cpu
+from labkit.cuda.arrays import is_cupy, is_ml_dtype, overlap
+from labkit.cuda.owners import gpu_of, on_gpu
+from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat
 from labkit.errors import LabkitError
 from labkit.packed import PackedTensor, Quantized
+from labkit.packed.arrays import as_array
 
 LARGEST_DIMENSION = 10**9  # the kernels count rows, columns and bits in 32-bit integers
 
+_FLOAT_NAMES = {"float16": "Half", "bfloat16": "BHalf", "float32": "float", "float64": "double"}
 
-class Problem(NamedTuple):
-    m: int
-    n: int
-    k: int
-    on_gpu: bool
+Parameters = ParamSpec("Parameters")
 
 
-def check_operands(a: Any, b: Any, types: tuple[str, ...]) -> Problem:
-    """The shape of `a @ b.T`, if both are matrices of one of `types` on one device."""
+def check_operands(a: Any, b: Any, types: tuple[str, ...]) -> bool:
+    """Whether they are on the GPU, if both are matrices of one of `types` on one device."""
     _check_operand("a", a, types)
     _check_operand("b", b, types)
     (m, k), (n, b_k) = a.shape, b.shape
@@ -34,24 +37,20 @@ def check_operands(a: Any, b: Any, types: tuple[str, ...]) -> Problem:
             f"M x N x K is {m} x {n} x {k}, but each can be at most {LARGEST_DIMENSION:,}. "
             "Split the operands."
         )
-    device = _device(a.storage)
-    if device != _device(b.storage):
+    device = gpu_of(a)
+    if device != gpu_of(b):
         raise LabkitError(
-            f"a is on {_place(a.storage)} but b is on {_place(b.storage)}. Put them on the same "
+            f"a is on {_place(a)} but b is on {_place(b)}. Put them on the same "
             'device, with .to("gpu") or .to("cpu").'
         )
-    if device is not None and device != cupy().cuda.runtime.getDevice():
-        raise LabkitError(
-            f"The operands are on GPU {device}, which is not the current one. "
-            "Make the call inside `with a.storage.device:`."
-        )
-    return Problem(m, n, k, device is not None)
+    return device is not None
 
 
 def _check_operand(name: str, operand: Any, types: tuple[str, ...]) -> None:
     if isinstance(operand, Quantized):
         raise LabkitError(
-            f"{name} holds values and scales. Pass {name}.values, with {name}_scale={name}.scales."
+            f"{name} holds {operand.values.dtype.name} values with scales, but this GEMM takes "
+            f"{' or '.join(types)} with none."
         )
     if not isinstance(operand, PackedTensor):
         what = f"{getattr(operand, 'dtype', '')} {type(operand).__name__}".strip()
@@ -71,36 +70,83 @@ def _check_operand(name: str, operand: Any, types: tuple[str, ...]) -> None:
         )
 
 
-def _device(array: Any) -> int | None:
-    return None if isinstance(array, np.ndarray) else array.data.device_id
-
-
 def _place(array: Any) -> str:
-    return "the CPU" if _device(array) is None else f"GPU {_device(array)}"
+    return "the CPU" if gpu_of(array) is None else f"GPU {gpu_of(array)}"
 
 
-def make_output(problem: Problem, dtype: np.dtype, out: Any, *inputs: PackedTensor) -> Any:
-    """A new (M, N) array on the operands' device, or `out` once it is known to be one."""
-    shape = (problem.m, problem.n)
+def make_output(
+    backend: Backend | None, a: PackedTensor, b: PackedTensor, dtype: np.dtype, out: Any
+) -> Any:
+    """A new (M, N) array, or `out` once it is known to be one. The CPU has no back end."""
+    shape = a.shape[0], b.shape[0]
     if out is None:
-        return gpu_empty(shape, dtype) if problem.on_gpu else _cpu_empty(shape, dtype)
-    out = to_gpu(out) if on_gpu(out) else out
-    place = _place(inputs[0].storage)
-    fits = type(out) is type(inputs[0].storage) or isinstance(out, np.ndarray)
-    fits = fits and _place(out) == place and out.shape == shape and out.dtype == dtype
-    if not (fits and out.flags.c_contiguous and (problem.on_gpu or out.flags.writeable)):
+        return (backend or np).empty(shape, dtype)
+    fits = gpu_of(out) == gpu_of(a)
+    if fits and backend is not None:
+        out = backend.take(out)
+    elif fits:
+        out = to_cpu(out) if is_torch(out) else out
+        fits = isinstance(out, np.ndarray) and out.flags.writeable
+    if not (fits and out.shape == shape and out.dtype == dtype and out.flags.c_contiguous):
         raise LabkitError(
-            f"out must be a writable, C-contiguous {dtype} array of shape {shape} on {place}. "
+            f"out must be a writable, C-contiguous {dtype} array of shape {shape} on {_place(a)}. "
             "Leave it out to get a new one."
         )
-    overlaps = cupy().may_share_memory if problem.on_gpu else np.may_share_memory
-    if any(overlaps(out, operand.storage) for operand in inputs):
-        raise LabkitError("out overlaps an operand, which is read while out is written.")
+    refuse_overlap(out, "a", a)
+    refuse_overlap(out, "b", b)
     return out
 
 
-def _cpu_empty(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
-    try:
-        return np.empty(shape, dtype)
-    except MemoryError as error:
-        raise LabkitError(f"{error}. Work on fewer rows of a at a time.") from error
+def refuse_overlap(out: Any, name: str, array: Any) -> None:
+    if gpu_of(out) == gpu_of(array) and overlap(out, array):
+        raise LabkitError(
+            f"out overlaps {name}, which is read while out is written. Give out memory of its own."
+        )
+
+
+def read_array(backend: Backend | None, name: str, given: Any, out: Any = None) -> Any:
+    """Scales or thresholds: a CuPy array if they and the call are on the GPU, else NumPy's.
+
+    The element type is the user's, unless it is one that only ml_dtypes or labkit can read.
+    """
+    if isinstance(given, PackedTensor):
+        memory, given = given, given.unpack()
+    elif is_torch_minifloat(given):
+        memory = as_array(narrow_types_as_bytes(given), name)
+    else:
+        memory = None
+    if backend is not None and on_gpu(given) and not is_torch_minifloat(given):
+        array = backend.take(given)
+    elif is_torch(given) and memory is None:
+        array = to_cpu(given)
+    else:
+        array = as_array(given, name)
+    if out is not None:
+        refuse_overlap(out, name, array if memory is None else memory)
+    if backend is not None and is_cupy(array):
+        return array
+    array = to_cpu(array)
+    return array.astype(np.float32) if is_ml_dtype(array.dtype) else array
+
+
+def source_type(dtype: np.dtype) -> str | None:
+    """The name of a real type in kernels/operands/numbers.cuh, or None for any other."""
+    if dtype.kind in "iu":
+        return f"{dtype.name}_t"
+    return _FLOAT_NAMES.get(dtype.type.__name__)
+
+
+def refusing_what_does_not_fit(gemm: Callable[Parameters, Any]) -> Callable[Parameters, Any]:
+    """Gives a failed allocation, wherever in the call it happens, a way out."""
+
+    @wraps(gemm)
+    def call(*args: Parameters.args, **options: Parameters.kwargs) -> Any:
+        try:
+            return gemm(*args, **options)
+        except MemoryError as error:
+            raise LabkitError(
+                f"There is not enough memory for this product. {str(error).rstrip('.')}. "
+                "Work on fewer rows at a time."
+            ) from error
+
+    return call

@@ -5,7 +5,7 @@
 //
 // Options: STRIP_BUFFERS for each warp, and STORE_BY_TMA, if C's rows are aligned to 16 bytes.
 #pragma once
-#include "common/hopper_results.cuh"
+#include "common/pipeline/results.cuh"
 
 constexpr int STRIP_BYTES = 128;
 

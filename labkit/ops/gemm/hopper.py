@@ -1,27 +1,22 @@
-"""Launch a GEMM rung: its grid, its shared memory and, on Hopper, its tile and tensor maps."""
+"""The host's side of kernels/common/pipeline/: its shape, its grid and its tensor maps."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from labkit.arithmetic import ceil_div
-from labkit.cuda import KernelCall, KernelRecord, current_gpu
-from labkit.cuda.tensor_map import encode_tensor_map
+from labkit.cuda import Gpu, Launch
+from labkit.cuda.plan import Struct, TensorMap
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
+from labkit.ops.gemm.rung import RESULT, STEP_BYTES, Defines, GemmRung, Problem
 
-Defines = Mapping[str, int | str]
-
-# These mirror kernels/common/: gemm_operand, swizzled_ring, hopper_pipeline and strip_writer.cuh.
-STEP_BYTES = 128
-SWIZZLED_RING_BYTES = 3 * 2 * 128 * STEP_BYTES
 HOPPER_TILE_M = 128
 _STRIP_ROWS = 16
 _STRIP_BYTES_PER_BUFFER = 8 * _STRIP_ROWS * 128  # for eight consumer warps
 _BARRIER_BYTES = 1024
 _HOPPER_SHARED_BYTES = 227 * 1024
-
-_NO_MAP = bytes(128)
 
 
 @dataclass(frozen=True)
@@ -72,7 +67,6 @@ TUNED_PIPELINE = Pipeline(cluster_size=2, strip_buffers=2, edge_bytes=2 * 1024)
 ON_HOPPER: dict[str, Any] = {"threads": 384, "tile": (128, 256), "min_sm": 90, "max_sm": 90}
 
 
-@lru_cache(maxsize=256)
 def tuned_pipeline(m: int, n: int, multiprocessors: int, many_scales: bool = False) -> Pipeline:
     """Wide tiles move the fewest bytes; narrow ones keep more multiprocessors busy.
 
@@ -91,49 +85,36 @@ def tuned_pipeline(m: int, n: int, multiprocessors: int, many_scales: bool = Fal
     return min((replace(base, tile_n=width) for width in (256, 128, 64)), key=cost)
 
 
-def portable_call(
-    rung: KernelRecord,
-    defines: Defines,
-    a: AlignedRows,
-    b: AlignedRows,
-    args: Sequence[Any],
-    shared_bytes: int = 0,
-) -> KernelCall:
-    """One block for each tile of the result."""
-    tile_m, tile_n = rung.tile
-    blocks = ceil_div(a.rows, tile_m) * ceil_div(b.rows, tile_n)
-    args = (a.array, b.array, *args)
-    return KernelCall(rung.kernel(**defines), blocks, rung.threads, args, shared_bytes)
-
-
-def launch_hopper(
-    rung: KernelRecord,
-    defines: Defines,
-    a: AlignedRows,
-    b: AlignedRows,
-    args: Sequence[Any],
-    out: Any,
+def pipeline_launch(
+    rung: GemmRung,
     pipeline: Pipeline,
-    early: bool = False,
-) -> None:
-    """One block for each multiprocessor. A pipeline with strip buffers also gets a map of `out`.
+    problem: Problem,
+    rows: AlignedRows,
+    gpu: Gpu,
+    defines: Defines,
+    result_bytes: int | None,
+    **fields: Any,
+) -> Launch:
+    """One block for each multiprocessor. `fields` are the family's part of its `Arguments`.
 
-    `out` is None where the result is no (M, N) matrix of numbers.
+    `result_bytes` is the size of one result, or None where they leave as packed bits.
     """
-    m, n = a.rows, b.rows
-    b_share = pipeline.tile_n // pipeline.cluster_size
-    a_map = encode_tensor_map(a.address, m, a.row_bytes, 1, HOPPER_TILE_M)
-    b_map = encode_tensor_map(b.address, n, b.row_bytes, 1, b_share)
-    args, defines = (a_map, b_map, *args), {**defines, **pipeline.defines}
-
+    m, n, k = problem.sizes
+    cluster, c_map = pipeline.cluster_size, TensorMap()
     if pipeline.strip_buffers:
-        by_tma = out is not None and (out.data.ptr | n * out.itemsize) % CHUNK_BYTES == 0
-        c_map = (
-            encode_tensor_map(out.data.ptr, m, n, out.itemsize, _STRIP_ROWS) if by_tma else _NO_MAP
-        )
-        args, defines = (*args, c_map), {**defines, "STORE_BY_TMA": by_tma}
-
-    resident = current_gpu().multiprocessors // pipeline.cluster_size * pipeline.cluster_size
-    blocks = min(resident, pipeline.tiles(m, n))
-    kernel = rung.kernel(**defines)
-    kernel.launch(blocks, rung.threads, args, shared_bytes=pipeline.shared_bytes, early=early)
+        if result_bytes and problem.result_is_aligned and n * result_bytes % CHUNK_BYTES == 0:
+            c_map = TensorMap(RESULT, m, n, result_bytes, _STRIP_ROWS)
+        defines = {**defines, "STORE_BY_TMA": c_map.start is not None}
+    arguments = Struct(
+        a_map=TensorMap(rows.a, m, rows.row_bytes, 1, HOPPER_TILE_M),
+        b_map=TensorMap(rows.b, n, rows.row_bytes, 1, pipeline.tile_n // cluster),
+        c_map=c_map,
+        c=RESULT,
+        m=np.int32(m),
+        n=np.int32(n),
+        k=np.int32(k),
+        **fields,
+    )
+    blocks = min(max(gpu.multiprocessors // cluster, 1) * cluster, pipeline.tiles(m, n))
+    kernel = rung.kernel(**defines, **pipeline.defines)
+    return Launch(kernel, blocks, rung.threads, (arguments,), pipeline.shared_bytes, cluster)

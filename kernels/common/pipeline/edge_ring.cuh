@@ -4,7 +4,8 @@
 // A consumer that loads them itself stops issuing products whenever it waits for one, and the
 // compiler decides where it waits. So an idle warp loads them, and leaves them in shared memory.
 #pragma once
-#include "common/hopper_results.cuh"
+#include "common/pipeline/results.cuh"
+#include "common/pipeline/ring.cuh"
 
 template <typename Value, int Cols, int Slots>
 struct EdgeRing {
@@ -12,7 +13,7 @@ struct EdgeRing {
     Value rows[TILE_M];
     Value cols[Cols];
 
-    // The values for a consumer lane's sum `i`: see hopper_results.cuh.
+    // The values for a consumer lane's sum `i`: see results.cuh.
     __device__ Value row_of(int warp, int i) const {
       return rows[warp * MMA_M + lane_group() + i / 2 % 2 * 8];
     }

@@ -1,8 +1,23 @@
-// From a consumer warp's sums to results in C. Sum i of a lane belongs to
+// An epilogue turns a consumer warp's sums into results. The pipeline calls
+//   take(work, sums)  when a piece of work is multiplied
+//   meanwhile(pause)  PAUSES times during each piece, which is the time to write the last one's
+//   finish()          after the last piece
+//
+// Sum i of a lane belongs to
 //   row     group + 8 * (i / 2 % 2)
 //   column  8 * (i / 4) + 2 * member + i % 2
 #pragma once
-#include "common/hopper_pipeline.cuh"
+#include "common/pipeline/scheduler.cuh"
+
+// For an epilogue that does everything in `take`.
+struct ImmediateEpilogue {
+  static constexpr int PAUSES = 1;
+  __device__ void meanwhile(int) {}
+  __device__ void finish() {}
+};
+
+// The first of the 16 rows of C whose sums a consumer warp holds.
+__device__ inline int first_row_of(int warp, Tile tile) { return tile.row + warp * MMA_M; }
 
 template <typename Element>
 struct alignas(2 * sizeof(Element)) Neighbours {

@@ -1,0 +1,78 @@
+// The Hopper pipeline of both GEMMs. It moves bytes, and does not care what they mean.
+//
+//   global memory --TMA--> a ring of stages in shared memory --wgmma--> registers
+//                 producer                                   2 consumers, 64 rows each
+//
+// A block stays on its multiprocessor and works through many tiles, so the producer is already
+// loading the next tile while the consumers finish this one.
+//
+// A kernel chooses five things, and `run_pipeline` does the rest:
+//
+//   arguments  one struct, which has the tensor maps `a_map` and `b_map`
+//   scheduler  which tiles, and which part of K, a block takes next         scheduler.cuh
+//   ring       a stage for each operand                                     ring.cuh
+//   main loop  from stages to sums                                          main_loop.cuh
+//   epilogue   from sums to results                                         results.cuh
+//
+// The host asks for SHARED_BYTES, in which the kernel keeps its `Shared`: the ring, and whatever
+// its main loop and epilogue need.
+#pragma once
+#include "common/pipeline/main_loop.cuh"
+#include "common/pipeline/results.cuh"
+
+// Asking lane 0 shows the compiler that all lanes agree, so it keeps one copy for the warp.
+__device__ inline int warp_id() { return __shfl_sync(ALL_LANES, threadIdx.x / WARP_SIZE, 0); }
+
+template <typename Ring, typename Scheduler>
+__device__ void produce(Producer<Ring> producer, const Scheduler& scheduler, const TensorMap& a,
+                        const TensorMap& b) {
+  scheduler.for_each([&](Work work) {
+#pragma unroll 1
+    for (int step = 0; step < work.steps; ++step) {
+      producer.load_step(a, b, work.tile, work.first_step + step);
+    }
+  });
+  producer.wait_for_neighbours();
+}
+
+template <typename Ring, typename Scheduler, typename MainLoop, typename Epilogue>
+__device__ void consume(Consumer<Ring> consumer, const Scheduler& scheduler, MainLoop& loop,
+                        Epilogue& epilogue) {
+  scheduler.for_each([&](Work work) {
+    auto meanwhile = [&](int pause) { epilogue.meanwhile(pause); };
+    loop.template multiply<Epilogue::PAUSES>(consumer, work, meanwhile);
+    epilogue.take(work, loop.sums);
+  });
+  epilogue.finish();
+}
+
+// Gives each warp its role. Eight consume, each with a main loop and an epilogue of its own, which
+// are made from (shared, args, warp). One thread of the ninth produces. The last three, which are
+// there only because registers move by the warpgroup, call assist(0 to 2).
+template <typename MainLoop, typename Epilogue, typename Shared, typename Arguments,
+          typename Scheduler, typename Assist>
+__device__ void run_pipeline(Shared& shared, const Arguments& args, const Scheduler& scheduler,
+                             Assist assist) {
+  static_assert(sizeof(Shared) <= SHARED_BYTES, "the host must ask for all of this");
+  using Ring = decltype(shared.ring);
+  if (threadIdx.x == 0) {
+    tma_prefetch_map(args.a_map);
+    tma_prefetch_map(args.b_map);
+  }
+  shared.ring.set_up();
+
+  const int warp = warp_id();
+  if (warp < CONSUMER_WARPS) {
+    grow_registers<232>();
+    MainLoop loop{shared, args, warp};
+    Epilogue epilogue{shared, args, warp};
+    consume(Consumer<Ring>{shared.ring, warp}, scheduler, loop, epilogue);
+  } else {
+    shrink_registers<40>();
+    if (warp > CONSUMER_WARPS) {
+      assist(warp - CONSUMER_WARPS - 1);
+    } else if (lane_id() == 0) {
+      produce(Producer<Ring>{shared.ring}, scheduler, args.a_map, args.b_map);
+    }
+  }
+}

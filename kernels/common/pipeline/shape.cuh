@@ -1,0 +1,21 @@
+// The sizes of the Hopper pipeline's tile and block.
+//
+// Options: TILE_N (64, 128 or 256), and CLUSTER_SIZE blocks that share their tile of B.
+#pragma once
+#include "common/gemm_operand.cuh"
+#include "common/hopper_ptx.cuh"
+#include "common/mma.cuh"
+#include "common/wgmma.cuh"
+
+constexpr int CONSUMERS = 2;
+constexpr int CONSUMER_WARPS = CONSUMERS * 4;
+constexpr int TILE_M = CONSUMERS * WGMMA_M;
+constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP_SIZE;
+constexpr int SUMS_PER_THREAD = WGMMA_M * TILE_N / WARPGROUP_SIZE;
+
+#if CLUSTER_SIZE > 1
+#define PIPELINE_KERNEL \
+  __global__ __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER_SIZE, 1, 1)
+#else
+#define PIPELINE_KERNEL __global__ __launch_bounds__(THREADS, 1)
+#endif
