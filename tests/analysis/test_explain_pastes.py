@@ -165,6 +165,7 @@ def test_a_bad_tile_still_gets_its_fix(text, ways):
         ("using ThreadLayout = Layout<Shape<_32,_8>, Stride<_8,_1>>;", "arranges threads"),
         ("((32,4),(16,4)):((16,4),(0,1))", "repeats elements"),
         ("__shared__ float t[32][32];\nt[y][x ^ y] = value;", "swizzled already"),
+        ("(64,(32,8)):(1,(2,3))", "repeats elements"),
         ("__shared__ float flat[32 * 32];", "flat array"),
         ("__shared__ float colours[32][32][3];", "only 3 elements"),
     ],
@@ -172,6 +173,12 @@ def test_a_bad_tile_still_gets_its_fix(text, ways):
 def test_no_access_is_made_up_for_what_is_no_tile(text, reason):
     answer = explain(text)
     assert answer.banks is None and reason in " ".join(answer.notes)
+
+
+@pytest.mark.parametrize(("stride", "is_told"), [(1024, False), (1040, True)])
+def test_a_stage_that_starts_inside_the_swizzle_is_told(stride, is_told):
+    notes = " ".join(explain(f"(32,32,2):(32,1,{stride})").notes)
+    assert ("within each stage" in notes) == is_told
 
 
 def test_a_pad_of_one_vector_is_told_what_it_serves():

@@ -1,5 +1,6 @@
 """The tile's bank conflicts and their cure, under each reading that the text leaves open."""
 
+import math
 from dataclasses import replace
 
 from labkit.analysis.access import Access
@@ -44,7 +45,9 @@ def solve_banks(tile: Tile, bits: int, wishes: Wishes, notes: list[str]) -> Swiz
     if not any(wish.is_named for wish in wishes):
         notes += _what_the_pad_is_for(tile, solution)
     if not solution.conflict_free:
-        return _without_padding(layout, accesses, solution, notes)
+        solution = _without_padding(layout, accesses, solution, notes)
+    if all(isinstance(wish.pattern, str) for wish in wishes):  # threads walk all stages themselves
+        notes += _in_the_next_stage(solution)
     return solution
 
 
@@ -94,6 +97,20 @@ def _accesses(tile: Tile, bits: int, wishes: Wishes) -> list[Access]:
         if plain_part(layout).cosize * bits > 8 * MAX_SHARED_BYTES:
             raise LabkitError("The layout is larger than shared memory. Paste one tile of it.")
     return choose_accesses(layout, bits, *wishes)
+
+
+def _in_the_next_stage(solution: SwizzleSolution) -> list[str]:
+    """The accesses walk stage 0. A stage that starts inside the swizzle's pattern can differ."""
+    layout = solution.layout
+    if not isinstance(layout, SwizzledLayout) or layout.rank < 3 or not solution.conflict_free:
+        return []
+    step, pattern = smallest_step(layout.layout[2:]), 1 << len(layout.swizzle.images)
+    if step == math.inf or step % pattern == 0:
+        return []
+    return [
+        f"This holds for the first stage. The stages lie {step} elements apart, which is no "
+        f"multiple of the swizzle's pattern of {pattern}, so swizzle the offset within each stage."
+    ]
 
 
 def _what_the_pad_is_for(tile: Tile, solution: SwizzleSolution) -> list[str]:

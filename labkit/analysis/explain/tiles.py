@@ -114,12 +114,7 @@ def _doubt(layout: AnyLayout) -> str:
         )
     if _is_one_threads_share(layout):
         return f"This is one thread's share of a tile, as a partition gives it. {_GIVE_THE_TILE}"
-    if any(
-        extent > 1 and not stride
-        for mode in plain
-        if mode.rank > 1
-        for extent, stride in mode.leaves
-    ):
+    if _repeats_within_a_mode(plain):
         return "It repeats elements, as a layout of scale factors does, so no lanes walk it whole."
     sizes = [plain[number].size for number in modes_by_stride(plain) if plain[number].size > 1]
     if len(sizes) > 2 and sizes[0] <= _MOST_INTERLEAVED and plain.size > 32 * sizes[0]:
@@ -128,6 +123,13 @@ def _doubt(layout: AnyLayout) -> str:
             "of one element. Paste a tile of two modes, or name its write and read."
         )
     return ""
+
+
+def _repeats_within_a_mode(plain: Layout) -> bool:
+    """A whole mode of stride 0 is a broadcast, which a warp may well read."""
+    modes = [mode for mode in plain if smallest_step(mode) < math.inf]
+    stands_still = any(extent > 1 and not step for mode in modes for extent, step in mode.leaves)
+    return stands_still or math.prod(mode.size for mode in modes) > plain.cosize
 
 
 def _is_one_threads_share(layout: AnyLayout) -> bool:
