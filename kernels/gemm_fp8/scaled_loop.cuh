@@ -53,37 +53,37 @@ struct ScaledLoop : ChainedLoop<float> {
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       const int stage = consumer.wait_for_stage();
-      bool moderate = true;
-#pragma unroll
-      for (int part = 0; part < PARTS; ++part) {
-        consumer.start_products(pieces, stage, part * PART_N, false);
-
-        // These are read while the products are in flight.
-        float3 known = {1, 1, 1};
-        if constexpr (SCALING == EACH_STEP) {
-          if (part == 0) scales.wait();
-          if (part == 0) moderate = scales.are_moderate();
-          known = {scales.a_scale(0), scales.a_scale(2), scales.b_scale(part * PART_SUMS)};
-        }
-
-        wait_for_wgmma_batches<0>();
-        pin(pieces);
-        if (part == PARTS - 1) consumer.release(stage);
-        moderate ? add_part<true>(pieces, part, known) : add_part<false>(pieces, part, known);
+      consumer.start_products(pieces, stage, 0, false);
+      // The scales are looked at while those products are in flight.
+      if (SCALING == EACH_STEP) scales.wait();
+      if (__builtin_expect(SCALING != EACH_STEP || scales.are_moderate(), true)) {
+        promote_step<true>(consumer, stage, pieces);
+      } else {
+        promote_step<false>(consumer, stage, pieces);
       }
       if (SCALING == EACH_STEP) scales.release();
     }
   }
 
-  // `known` has the scales of this lane's two rows, and the one of the part if B's are shared.
-  template <bool Moderate>
-  __device__ void add_part(const float (&pieces)[PART_SUMS], int part, float3 known) {
+  // The products of the first part have been started.
+  template <bool Moderate, typename Consumer>
+  __device__ void promote_step(Consumer& consumer, int stage, float (&pieces)[PART_SUMS]) {
+    constexpr bool SCALED = SCALING == EACH_STEP;
 #pragma unroll
-    for (int j = 0; j < PART_SUMS; ++j) {
-      const int i = part * PART_SUMS + j;
-      const float of_row = i / 2 % 2 == 0 ? known.x : known.y;
-      const float of_col = SCALING == EACH_STEP && !B_SCALES_SHARED ? scales.b_scale(i) : known.z;
-      sums[i] = promote<Moderate>(sums[i], pieces[j], of_row, of_col);
+    for (int part = 0; part < PARTS; ++part) {
+      if (part > 0) consumer.start_products(pieces, stage, part * PART_N, false);
+      const float of_rows[2] = {SCALED ? scales.a_scale(0) : 1, SCALED ? scales.a_scale(2) : 1};
+      const float of_part = SCALED && B_SCALES_SHARED ? scales.b_scale(part * PART_SUMS) : 1;
+
+      wait_for_wgmma_batches<0>();
+      pin(pieces);
+      if (part == PARTS - 1) consumer.release(stage);
+#pragma unroll
+      for (int j = 0; j < PART_SUMS; ++j) {
+        const int i = part * PART_SUMS + j;
+        const float of_col = SCALED && !B_SCALES_SHARED ? scales.b_scale(i) : of_part;
+        sums[i] = promote<Moderate>(sums[i], pieces[j], of_rows[i / 2 % 2], of_col);
+      }
     }
   }
 };

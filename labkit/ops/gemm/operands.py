@@ -6,10 +6,10 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from labkit.cuda import Backend, narrow_types_as_bytes, to_cpu
+from labkit.cuda import Backend, to_cpu, to_gpu
 from labkit.cuda.arrays import is_cupy, is_ml_dtype, overlap
-from labkit.cuda.owners import gpu_of, on_gpu
-from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat
+from labkit.cuda.owners import array_of, gpu_of, on_gpu
+from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat, torch_bytes
 from labkit.errors import LabkitError
 from labkit.packed import PackedTensor, Quantized
 from labkit.packed.arrays import as_array
@@ -37,13 +37,13 @@ def check_operands(a: Any, b: Any, types: tuple[str, ...]) -> bool:
             f"M x N x K is {m} x {n} x {k}, but each can be at most {LARGEST_DIMENSION:,}. "
             "Split the operands."
         )
-    device = gpu_of(a)
-    if device != gpu_of(b):
+    device = a.device  # two GPUs are told apart at the border
+    if device != b.device:
         raise LabkitError(
             f"a is on {_place(a)} but b is on {_place(b)}. Put them on the same "
             'device, with .to("gpu") or .to("cpu").'
         )
-    return device is not None
+    return device == "gpu"
 
 
 def _check_operand(name: str, operand: Any, types: tuple[str, ...]) -> None:
@@ -81,7 +81,7 @@ def make_output(
     shape = a.shape[0], b.shape[0]
     if out is None:
         return (backend or np).empty(shape, dtype)
-    fits = gpu_of(out) == gpu_of(a)
+    fits = on_gpu(out) == (a.device == "gpu")
     if fits and backend is not None:
         out = backend.take(out)
     elif fits:
@@ -98,7 +98,7 @@ def make_output(
 
 
 def refuse_overlap(out: Any, name: str, array: Any) -> None:
-    if gpu_of(out) == gpu_of(array) and overlap(out, array):
+    if is_cupy(out) == is_cupy(array_of(array)) and overlap(out, array):
         raise LabkitError(
             f"out overlaps {name}, which is read while out is written. Give out memory of its own."
         )
@@ -110,19 +110,15 @@ def read_array(backend: Backend | None, name: str, given: Any, out: Any = None) 
     The element type is the user's, unless it is one that only ml_dtypes or labkit can read.
     """
     if isinstance(given, PackedTensor):
-        memory, given = given, given.unpack()
+        memory, array = given, given.unpack()
+    elif not is_torch(given):
+        memory = array = as_array(given, name)
     elif is_torch_minifloat(given):
-        memory = as_array(narrow_types_as_bytes(given), name)
-    else:
-        memory = None
-    if backend is not None and on_gpu(given) and not is_torch_minifloat(given):
-        array = backend.take(given)
-    elif is_torch(given) and memory is None:
-        array = to_cpu(given)
-    else:
-        array = as_array(given, name)
+        memory, array = as_array(torch_bytes(given), name), as_array(given, name)
+    else:  # `as_array` would copy bfloat16
+        memory = array = to_gpu(given) if given.is_cuda else to_cpu(given)
     if out is not None:
-        refuse_overlap(out, name, array if memory is None else memory)
+        refuse_overlap(out, name, memory)
     if backend is not None and is_cupy(array):
         return array
     array = to_cpu(array)
