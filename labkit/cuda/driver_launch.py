@@ -48,6 +48,7 @@ class PreparedLaunch:
         self._pointers: list[tuple[int, str, int]] = []
         self._scalars: list[tuple[int, Scalar]] = []
         self._maps: list[tuple[int, Address, tuple[int, ...]]] = []
+        self._mapped: dict[int, int] = {}  # by offset, the address whose map is in place
 
     def place(self, offset: int, value: Any) -> None:
         if isinstance(value, Struct):
@@ -76,7 +77,9 @@ class PreparedLaunch:
                 arguments.write(offset, scalar.dtype(named[scalar.name]).tobytes())
             for offset, start, sizes in self._maps:
                 address = named[start.name] + start.offset_bytes
-                arguments.write(offset, encode_tensor_map(address, *sizes))
+                if self._mapped.get(offset) != address:
+                    arguments.write(offset, encode_tensor_map(address, *sizes))
+                    self._mapped[offset] = address
             queue_launch(
                 self._function, self._sizes, self._cluster_blocks, self._early, arguments, stream
             )
