@@ -42,14 +42,6 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
   }
 
-  // Arrives once this thread's earlier `copy_word_async` calls have landed.
-  __device__ void arrive_when_words_land() {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];"
-                 :
-                 : "r"(shared_address(this))
-                 : "memory");
-  }
-
   // Waits for the end of the latest phase whose number has this parity.
   __device__ void wait(int parity) {
     asm volatile("{ .reg .pred over;\n"
@@ -98,17 +90,6 @@ struct ClusterBarrier : Barrier {
 __device__ inline void publish_shared_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
-
-// ---- cp.async, for what is too scattered for TMA: four bytes from global to shared memory.
-
-__device__ inline void copy_word_async(void* target, const void* source) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
-               :
-               : "r"(shared_address(target)), "l"(source)
-               : "memory");
-}
-
-__device__ inline void wait_for_words() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // ---- TMA. One thread moves a whole box. Outside the matrix it reads zeros and writes nothing.
 

@@ -26,6 +26,6 @@ extern "C" PIPELINE_KERNEL void gemm_fp8_wgmma(const __grid_constant__ Arguments
   shared.scales.set_up();
 
   run_pipeline<ScaledLoop, DirectEpilogue>(shared, args, scheduler, [&](int assistant) {
-    if (SCALING != UNSCALED && assistant == 0) load_scales(shared.scales, args, scheduler);
+    load_scales(shared.scales, assistant, args, scheduler);
   });
 }

@@ -30,7 +30,9 @@ struct StripEpilogue {
   __device__ void take(Work work, const float (&sums)[SUMS_PER_THREAD]) {
     finished = work.tile;
 #pragma unroll
-    for (int i = 0; i < SUMS_PER_THREAD; i += 2) results[i / 2] = OUTPUT::pair(sums[i], sums[i + 1]);
+    for (int i = 0; i < SUMS_PER_THREAD; i += 2) {
+      results[i / 2] = OUTPUT::pair(sums[i], sums[i + 1]);
+    }
     if (!PARKS) write_tile();
   }
 
@@ -59,6 +61,6 @@ extern "C" PIPELINE_KERNEL void gemm_fp8_tuned(const __grid_constant__ Arguments
   shared.scales.set_up();
 
   run_pipeline<ScaledLoop, StripEpilogue>(shared, args, scheduler, [&](int assistant) {
-    if (SCALING != UNSCALED && assistant == 0) load_scales(shared.scales, args, scheduler);
+    load_scales(shared.scales, assistant, args, scheduler);
   });
 }

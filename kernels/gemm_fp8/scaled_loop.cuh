@@ -19,7 +19,7 @@ struct ScaledLoop : ChainedLoop<float> {
 
   template <typename Shared>
   __device__ ScaledLoop(Shared& shared, const Arguments& args, int warp)
-      : ChainedLoop(shared, args, warp), scales{{shared.scales}, args, warp} {}
+      : ChainedLoop(shared, args, warp), scales{{shared.scales}, warp} {}
 
   template <int Pauses, typename Consumer, typename Meanwhile>
   __device__ void multiply(Consumer& consumer, Work work, Meanwhile meanwhile) {
@@ -30,8 +30,7 @@ struct ScaledLoop : ChainedLoop<float> {
       ChainedLoop::multiply<Pauses>(consumer, work, meanwhile);
     }
     if constexpr (SCALING == AT_THE_END) {
-      scales.wait();
-      scales.are_moderate() ? scale_sums<true>() : scale_sums<false>();
+      scales.wait_and_check() ? scale_sums<true>() : scale_sums<false>();
       scales.release();
     }
   }
@@ -49,31 +48,30 @@ struct ScaledLoop : ChainedLoop<float> {
   __device__ void multiply_and_promote(Consumer& consumer, int steps) {
 #pragma unroll
     for (float& sum : sums) sum = 0;
-    float pieces[PART_SUMS];
+    // From the first step whose scales are not moderate, the tile goes on the slow way.
+    bool moderate = SCALING != EACH_STEP || scales.wait_and_check();
+    int left = steps;
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      const int stage = consumer.wait_for_stage();
-      consumer.start_products(pieces, stage, 0, false);
-      // The scales are looked at while those products are in flight.
-      if (SCALING == EACH_STEP) scales.wait();
-      if (__builtin_expect(SCALING != EACH_STEP || scales.are_moderate(), true)) {
-        promote_step<true>(consumer, stage, pieces);
-      } else {
-        promote_step<false>(consumer, stage, pieces);
-      }
-      if (SCALING == EACH_STEP) scales.release();
-    }
+    for (; left > 0 && moderate; --left) moderate = promote_step<true>(consumer, left > 1);
+#pragma unroll 1
+    for (; SCALING == EACH_STEP && left > 0; --left) promote_step<false>(consumer, left > 1);
   }
 
-  // The products of the first part have been started.
+  // Returns whether the next step's scales are moderate.
   template <bool Moderate, typename Consumer>
-  __device__ void promote_step(Consumer& consumer, int stage, float (&pieces)[PART_SUMS]) {
+  __device__ bool promote_step(Consumer& consumer, bool has_next) {
     constexpr bool SCALED = SCALING == EACH_STEP;
+    const int stage = consumer.wait_for_stage();
+    bool next_is_moderate = true;
+    float pieces[PART_SUMS];
 #pragma unroll
     for (int part = 0; part < PARTS; ++part) {
-      if (part > 0) consumer.start_products(pieces, stage, part * PART_N, false);
+      consumer.start_products(pieces, stage, part * PART_N, false);
+
+      // These are read while the products are in flight.
       const float of_rows[2] = {SCALED ? scales.a_scale(0) : 1, SCALED ? scales.a_scale(2) : 1};
       const float of_part = SCALED && B_SCALES_SHARED ? scales.b_scale(part * PART_SUMS) : 1;
+      if (SCALED && part == PARTS - 1 && has_next) next_is_moderate = scales.wait_and_check(true);
 
       wait_for_wgmma_batches<0>();
       pin(pieces);
@@ -85,5 +83,7 @@ struct ScaledLoop : ChainedLoop<float> {
         sums[i] = promote<Moderate>(sums[i], pieces[j], of_rows[i / 2 % 2], of_col);
       }
     }
+    if (SCALED) scales.release();
+    return next_is_moderate;
   }
 };

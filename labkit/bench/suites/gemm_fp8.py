@@ -22,7 +22,7 @@ from labkit.bench.suite import Suite
 from labkit.cuda import cupy, current_gpu, time_side_by_side, to_gpu
 from labkit.ops.gemm.alignment import ALIGN_ROWS
 from labkit.ops.gemm.fp8 import gemm_fp8
-from labkit.ops.gemm.fp8_ladder import LADDER
+from labkit.ops.gemm.fp8_ladder import KERNELS, LADDER
 from labkit.ops.instruction_rates import FP8_LOOPS
 from labkit.packed import PackedTensor, pack
 
@@ -149,5 +149,5 @@ SUITE = Suite(
         "The ceiling is as for the 1-bit GEMM."
     ),
     measure=measure,
-    kernels=(*LADDER, ALIGN_ROWS, *FP8_LOOPS),
+    kernels=(*KERNELS, ALIGN_ROWS, *FP8_LOOPS),
 )

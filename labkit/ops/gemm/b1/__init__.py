@@ -34,8 +34,8 @@ def gemm_b1(
     """Compare each row of `a` (M, K) with each row of `b` (N, K). The int32 (M, N) result is exact.
 
     "xor" counts the bits that differ, "and" those that are 1 in both, and "dot" is the dot product
-    with bit 1 as +1 and bit 0 as -1. GPU operands give a CuPy array, on the current stream, from
-    the rung called `kernel` or else the card's fastest. NumPy operands give a NumPy array.
+    with bit 1 as +1 and bit 0 as -1. GPU operands give a CuPy array, from the rung called `kernel`
+    or else the card's fastest. NumPy operands give a NumPy array.
 
     With `threshold`, one number or one for each row of `b`, the result is a packed uint1 tensor of
     `result >= threshold`, ready to be the next layer's `a`. No (M, N) int32 matrix is made.

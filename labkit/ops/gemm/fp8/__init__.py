@@ -48,10 +48,10 @@ def gemm_fp8(
       ("nearest_even" or "toward_zero"). Both operands must be E5M2.
 
     With NumPy operands "fast" and "promoted" give Hopper's results bit for bit. Scales that change
-    within 128 values along K, as MX scales do, are applied first, and the sums are float32.
+    within 128 values along K, as MX scales do, are applied first, and the sums are then float32.
+
     `a_scale` is one number, one for each row, or one for each block of 1 x 128 or 128 x 128.
-    `out_dtype` is float32, float16 or bfloat16.
-    GPU operands give a CuPy array, on the current stream.
+    `out_dtype` is float32, float16 or bfloat16. GPU operands give a CuPy array.
 
     >>> from labkit import pack
     >>> a = pack([[128, 1]], "e4m3")
