@@ -1,5 +1,6 @@
 """The back end that runs a plan on the simulator, and what such a run gives."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,11 @@ class Simulator:
         self.preparations: list[Simulation] = []
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        if (nbytes := math.prod(shape) * np.dtype(dtype).itemsize) > MAX_GLOBAL_BYTES:
+            raise LabkitError(
+                f"An array of shape {shape} takes {nbytes:,} bytes, but the simulator has "
+                f"{MAX_GLOBAL_BYTES:,}. Use a smaller size."
+            )
         array = np.empty(shape, dtype)
         array.reshape(-1).view(np.uint8).fill(_GARBAGE_BYTE)
         return array

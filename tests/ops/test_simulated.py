@@ -12,6 +12,7 @@ from labkit.ops.gemm.simulated import (
 from labkit.sim import UnsupportedError
 
 BITS = lk.pack(np.ones((3, 40), np.uint8), "uint1")
+TALL = lk.PackedTensor(BITS.storage, "uint1", lk.Layout((10**6, 8), (0, 1)))
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,7 @@ BITS = lk.pack(np.ones((3, 40), np.uint8), "uint1")
         (lambda: simulate_gemm_b1(BITS, BITS, "fast"), "no kernel 'fast'"),
         (lambda: simulate_gemm_b1(BITS, BITS, "naive", "or"), "op is 'or'"),
         (lambda: simulate_gemm_b1(BITS[:0], BITS, "naive"), "at least 1"),
+        (lambda: simulate_gemm_b1(TALL, TALL, "naive"), "the simulator has"),
         (lambda: simulate_gemm_fp8(BITS, BITS, "mma"), "e4m3 or e5m2"),
         (lambda: simulated.simulate_transpose(np.ones(3), "naive"), "matrix"),
         (lambda: simulated.simulate_pack(np.ones(3), "e4m3"), "integer types"),
