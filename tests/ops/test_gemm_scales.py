@@ -96,6 +96,18 @@ def test_extreme_scales_are_exact(device, accumulate, value, a_scale, b_scale):
     assert to_cpu(result).tolist() == [[4 * value**2 * a_scale * b_scale] * 2] * 2
 
 
+@pytest.mark.gpu
+@pytest.mark.hopper
+@pytest.mark.parametrize("block", [(1, 128), (128, 128)])
+def test_a_tile_whose_scales_turn_extreme_on_the_way(block):
+    """Each block takes several tiles, and those in some rows leave the quick loop at some step."""
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((2, 2200, 640), np.float32)
+    x[:1000, :256], x[:1000, 256:] = 0, x[:1000, 256:] * 1e-25
+    a, b = quantized(x, "e4m3", 128), quantized(y * 1e-10, "e5m2", block)
+    assert_is_product(lk.gemm_fp8(a.to("gpu"), b.to("gpu")), a, b)
+
+
 @pytest.mark.nvrtc
 def test_the_software_gemm_applies_scales_in_its_kernel():
     a = lk.quantize(np.arange(12).reshape(3, 4) * 1e-15, "e5m2", "row")

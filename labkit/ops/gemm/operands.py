@@ -107,7 +107,7 @@ def refuse_overlap(out: Any, name: str, array: Any) -> None:
 def read_array(backend: Backend | None, name: str, given: Any, out: Any = None) -> Any:
     """Scales or thresholds: a CuPy array if they and the call are on the GPU, else NumPy's.
 
-    The element type is the user's, unless it is one that only ml_dtypes or labkit can read.
+    Real numbers come back in a type that `source_type` knows.
     """
     if isinstance(given, PackedTensor):
         memory, array = given, given.unpack()
@@ -122,7 +122,8 @@ def read_array(backend: Backend | None, name: str, given: Any, out: Any = None) 
     if backend is not None and is_cupy(array):
         return array
     array = to_cpu(array)
-    return array.astype(np.float32) if is_ml_dtype(array.dtype) else array
+    is_unusual = is_ml_dtype(array.dtype) or array.dtype == np.longdouble
+    return array.astype(np.float64) if is_unusual else array
 
 
 def source_type(dtype: np.dtype) -> str | None:
