@@ -109,6 +109,7 @@ def read_array(backend: Backend | None, name: str, given: Any, out: Any = None) 
 
     Real numbers come back in a type that `source_type` knows.
     """
+    memory: Any  # what the user holds, of which `array` may be a copy
     if isinstance(given, PackedTensor):
         memory, array = given, given.unpack()
     elif not is_torch(given):
