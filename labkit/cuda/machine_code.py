@@ -4,7 +4,7 @@ import hashlib
 import re
 import subprocess
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from labkit.errors import UnavailableError
 from labkit.progress import stage
 
 _OPCODE = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
+_PTX_LINE = re.compile(r'^\s*//## File "[^"]*", line (\d+).*\n', re.MULTILINE)
 _WIDTH_IN_OPCODE = re.compile(r"\.[US]?(8|16|64|128)\b")
 
 
@@ -57,17 +58,30 @@ def find_nvdisasm() -> str:
 
 def disassemble(cubin: bytes, symbol: str) -> str:
     """One kernel's instructions and labels."""
+    section = _PTX_LINE.sub("", _listing(cubin, symbol))
+    return re.sub(r"(?m)^ +(/\*\w+\*/) +", r"  \1  ", section).rstrip() + "\n"
 
+
+def opcodes_by_ptx_line(cubin: bytes, symbol: str) -> dict[int, list[str]]:
+    """The machine instructions that the assembler made of each line of a kernel's PTX."""
+    _, *pieces = _PTX_LINE.split(_listing(cubin, symbol))
+    opcodes = defaultdict(list)
+    for line, instructions in zip(pieces[::2], pieces[1::2], strict=True):
+        opcodes[int(line)] += _OPCODE.findall(instructions)
+    return dict(opcodes)
+
+
+def _listing(cubin: bytes, symbol: str) -> str:
     def run_nvdisasm() -> dict[str, bytes]:
         with tempfile.TemporaryDirectory() as folder, stage("reading the SASS"):
             path = Path(folder) / "kernel.cubin"
             path.write_bytes(cubin)
-            return {"sass": subprocess.check_output([find_nvdisasm(), "--print-code", path])}
+            options = ["--print-code", "--print-line-info-ptx"]
+            return {"sass": subprocess.check_output([find_nvdisasm(), *options, path])}
 
-    key = digest("sass", hashlib.sha256(cubin).hexdigest())
+    key = digest("sass with PTX lines", hashlib.sha256(cubin).hexdigest())
     listing = cached(key, run_nvdisasm)["sass"].decode()
-    section = listing.split(f"\n.text.{symbol}:\n")[1].split("\n//-----")[0]
-    return re.sub(r"(?m)^ +(/\*\w+\*/) +", r"  \1  ", section).rstrip() + "\n"
+    return listing.split(f"\n.text.{symbol}:\n")[1].split("\n//-----")[0]
 
 
 def count_opcodes(sass: str) -> Counter[str]:

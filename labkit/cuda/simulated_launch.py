@@ -11,7 +11,7 @@ from labkit import sim
 from labkit.cuda.arrays import on_gpu
 from labkit.cuda.compiler import Compiled
 from labkit.cuda.launch import MAX_BLOCK, MAX_GRID, Dimensions, dimensions
-from labkit.cuda.machine_code import count_opcodes, disassemble
+from labkit.cuda.machine_code import opcodes_by_ptx_line
 from labkit.cuda.signature import Parameter, Signature
 from labkit.cuda.source import Source
 from labkit.cuda.unset_marks import build_with_marks
@@ -46,7 +46,7 @@ class SimulatedKernel:
             name=name,
             source=source.text,
             marked=build_with_marks(source, name if compiled.symbol else "", compiled.ptx),
-            sass_opcodes=lambda: count_opcodes(disassemble(compiled.cubin, symbol)),
+            machine_code=lambda: opcodes_by_ptx_line(compiled.cubin, symbol),
         )
 
     def run(

@@ -32,6 +32,7 @@ class Function:
     parameters: tuple[str, ...]
     directives: str
     body: str
+    first_line: int  # of the body, in the PTX
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,15 @@ class Module:
 def read_module(ptx: str) -> Module:
     # Only a comment tells the traps that the compiler made from those that the author wrote.
     ptx = _INLINE_PTX_OR_TRAP.sub(lambda match: match[1] or "trap.by_compiler;", ptx)
-    text = _COMMENT_OR_STRING.sub(lambda match: match[1] or "", ptx)
+    text = _COMMENT_OR_STRING.sub(lambda match: match[1] or "\n" * match[0].count("\n"), ptx)
     functions, between, position = {}, [], 0
     while head := _FUNCTION.search(text, position):
         between.append(text[position : head.start()])
         position = _closing_brace(text, head.end())
         results, parameters = split_list(head["results"]), split_list(head["parameters"])
         body = text[head.end() : position]
-        functions[head["name"]] = Function(results, parameters, head["directives"], body)
+        line = text.count("\n", 0, head.end()) + 1
+        functions[head["name"]] = Function(results, parameters, head["directives"], body, line)
 
     variables: dict[str, Variable] = {}
     for declaration in _MODULE_VARIABLE.findall("\n".join([*between, text[position:]])):

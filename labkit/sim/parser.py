@@ -73,6 +73,7 @@ class _Statement:
     guard: str | None
     scope: Scope
     place: Place
+    ptx_line: int
 
 
 class _Reader:
@@ -83,6 +84,7 @@ class _Reader:
         self._module = module
         self._lines = source.split("\n")
         self._calling: list[str] = []
+        self._ptx_line = 0
         self._callers_of: dict[Location, list[Location]] = {}
         first = re.search(r"\.loc\s+(\d+)", kernel.body)
         self._own_file = int(first[1]) if first else 0
@@ -94,7 +96,10 @@ class _Reader:
         self._calling.append(name)
         end = Label()
         scope: Scope = ChainMap({"return": end}, arguments, self._module.variables)
-        for match in _STATEMENT.finditer(self._module.functions[name].body):
+        body, line = self._module.functions[name].body, self._module.functions[name].first_line
+        for match in _STATEMENT.finditer(body):
+            self._ptx_line = line + body.count("\n", match.start(), max(match.start("text"), 0))
+            line += match[0].count("\n")
             if match["brace"]:
                 scope = scope.new_child() if match["brace"] == "{" else scope.parents
             elif match["location"]:
@@ -113,12 +118,14 @@ class _Reader:
     def add(
         self, opcode: str, operands: tuple[str, ...], scope: Scope, guard: str | None = None
     ) -> None:
-        self.statements.append(_Statement(opcode, operands, guard, scope, self._place))
+        self.statements.append(
+            _Statement(opcode, operands, guard, scope, self._place, self._ptx_line)
+        )
 
     def resolve(self, statement: _Statement) -> Instruction:
         operands = tuple(self._operand(text, statement.scope) for text in statement.operands)
         guard = self._operand(statement.guard, statement.scope) if statement.guard else None
-        return Instruction(statement.opcode, operands, statement.place, guard)
+        return Instruction(statement.opcode, operands, statement.place, guard, statement.ptx_line)
 
     def _read_instruction(self, opcode: str, rest: str, guard: str | None, scope: Scope) -> None:
         name = opcode.split(".")[0]

@@ -122,6 +122,7 @@ class Instruction:
     operands: tuple[Operand, ...]
     place: Place
     guard: Operand = None
+    ptx_line: int = 0
 
     @cached_property
     def name(self) -> str:

@@ -10,9 +10,9 @@ from labkit.analysis.coalescing import SectorReport
 from labkit.analysis.phrases import counted, numbered
 from labkit.errors import LabkitError
 from labkit.layout.tuples import whole_number
+from labkit.sim.costs.sites import Site
 from labkit.sim.launch import Launch
 from labkit.sim.problems import Problem
-from labkit.sim.sites import Site
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,12 @@ class LineCost:
         )
 
 
+@dataclass(frozen=True)
+class Costs:
+    trace: tuple[Site, ...]
+    notes: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
     """Counts, never times. In Jupyter it draws its source, with each line's cost beside it."""
@@ -40,10 +46,14 @@ class Simulation:
     name: str
     launch: Launch
     source: str
-    trace: tuple[Site, ...]
     problems: tuple[Problem, ...]
     printed: str  # by printf
-    find_notes: Callable[[], tuple[str, ...]]  # put off, since it disassembles the kernel
+    find_costs: Callable[[], Costs]  # put off, since it disassembles the kernel
+
+    @property
+    def trace(self) -> tuple[Site, ...]:
+        """Each memory instruction that ran, in the order of the source's lines."""
+        return self._costs.trace
 
     @property
     def shared_wavefronts(self) -> int:
@@ -71,10 +81,14 @@ class Simulation:
     def unwritten_reads(self) -> tuple[Problem, ...]:
         return tuple(problem for problem in self.problems if problem.kind == "unwritten read")
 
-    @cached_property
+    @property
     def notes(self) -> tuple[str, ...]:
-        """Why a GPU's counts would differ from these."""
-        return self.find_notes()
+        """What explains a surprising count, and where the simulator is unsure."""
+        return self._costs.notes
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return self.find_costs()
 
     @cached_property
     def lines(self) -> tuple[LineCost, ...]:

@@ -3,24 +3,25 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise, starmap
 
 import numpy as np
 
+from labkit.analysis.phrases import numbered
 from labkit.errors import LabkitError
 from labkit.layout.tuples import whole_number
+from labkit.sim.costs.assembled import MachineCode, as_assembled
+from labkit.sim.costs.sites import Site, gather_sites
 from labkit.sim.executor import Executor
 from labkit.sim.launch import Launch
 from labkit.sim.loading import Loaded, load
 from labkit.sim.memory import Argument, Memory
-from labkit.sim.merging import merging_notes
 from labkit.sim.ordering.clocks import Order
 from labkit.sim.ordering.races import find_races
 from labkit.sim.problems import KernelFault, Problem
-from labkit.sim.program import Program
-from labkit.sim.report import Simulation
-from labkit.sim.sites import Site, gather_sites
+from labkit.sim.program import Instruction, Program
+from labkit.sim.report import Costs, Simulation
 from labkit.sim.threads import Threads
 from labkit.sim.trace import Recorder
 from labkit.sim.unset import MarkedBuild
@@ -34,6 +35,14 @@ _BATCH_THREADS = 2**14
 _BATCH_BYTES = 2**27
 _FIRST_BATCH_THREADS = 2**10  # fewer, so that an endless loop reaches its budget soon
 
+_IN_DOUBT = (
+    "The assembler has rearranged the shared accesses of {} in a way that the simulator cannot "
+    "follow, so a GPU may count other wavefronts there."
+)
+_COSTLY_COPY = (
+    "The cp.async at {} takes more wavefronts than it could. Its global addresses count too: it is "
+    "cheapest when each 128 aligned bytes go to 128 aligned bytes, in order or swizzled by an XOR."
+)
 _NO_MARKS = (
     "The simulator could not read this source's declarations, so it may miss a variable that is "
     "read before it is set."
@@ -51,9 +60,9 @@ class Simulator:
         name: str,
         source: str,
         marked: MarkedBuild | None,
-        sass_opcodes: Callable[[], Mapping[str, int]],
+        machine_code: Callable[[], MachineCode],
     ) -> None:
-        self._name, self._source, self._sass_opcodes = name, source, sass_opcodes
+        self._name, self._source, self._machine_code = name, source, cache(machine_code)
         self._kernel = load(ptx, symbol, source)
         self._device_variables: dict[str, bytes] = {}
         self._lacks_marks = marked is not None and not marked.ptx
@@ -92,11 +101,11 @@ class Simulator:
             *find_races(recorder, launch, memory, kernel.roles),
             *recorder.problems.values(),
         )
-        trace, printed = gather_sites(recorder.events), "".join(recorder.printed)
+        costs = partial(self._costs, gather_sites(recorder.events))
+        printed = "".join(recorder.printed)
         memory.copy_back()
         self._device_variables = memory.device_variables()
-        notes = partial(self._notes, trace)
-        return Simulation(self._name, launch, self._source, trace, problems, printed, notes)
+        return Simulation(self._name, launch, self._source, problems, printed, costs)
 
     def _rehearse(self, launch: Launch, args: Sequence[Argument], budget: int) -> list[Problem]:
         """The reads of unset variables. Marks change the code, so nothing else is taken from it."""
@@ -108,11 +117,20 @@ class Simulator:
             _execute(self._with_marks, launch, memory, recorder, budget)
         return list(recorder.unset_reads.values())
 
-    def _notes(self, trace: Sequence[Site]) -> tuple[str, ...]:
+    def _costs(self, sites: Mapping[tuple[Instruction, str], Site]) -> Costs:
+        trace = [site for site in sites.values() if site.space == "global"]
+        shared = {op: site for (op, space), site in sites.items() if space == "shared"}
         notes = [_NO_MARKS] if self._lacks_marks else []
-        if any(site.space == "shared" for site in trace):
-            notes += merging_notes(self._kernel.program.instructions, self._sass_opcodes())
-        return tuple(notes)
+        if shared:
+            used = {register for op, _ in self._kernel.code for register in op.sources}
+            assembled, doubtful = as_assembled(shared, self._machine_code(), used)
+            trace += assembled
+            notes += [_IN_DOUBT.format(numbered("line", doubtful))] if doubtful else []
+            copies = [site for site in assembled if site.other_ends is not None]
+            if costly := sorted({site.line for site in copies if site.cost > site.ideal}):
+                notes.append(_COSTLY_COPY.format(numbered("line", costly)))
+        trace.sort(key=lambda site: (site.line, site.op == "store"))
+        return Costs(tuple(trace), tuple(notes))
 
 
 def _execute(

@@ -19,7 +19,6 @@ from labkit.cuda import count_opcodes, current_gpu
 from labkit.ops.catalog import all_kernels
 from labkit.paths import KERNEL_DIR
 from labkit.sim import SIMULATED_SM, Simulation, load
-from labkit.sim.merging import merging_notes
 from tests.sim.portable_cases import CASES, RECORDS
 from tests.sim.replay import launch_on_gpu
 

@@ -11,9 +11,11 @@ from labkit.ops.gemm.simulated import (
     simulate_gemm_b1,
 )
 from labkit.ops.simulated import simulate_transpose
-from labkit.sim.costs import count_wavefronts
+from labkit.sim.costs.async_copies import count_copy_sectors, count_copy_wavefronts
+from labkit.sim.costs.wavefronts import count_wavefronts
 from tests.sim.learner_cases import kernel
 
+DATA = Path(__file__).parents[1] / "data"
 X = np.arange(64 * 64, dtype=np.float32).reshape(64, 64)
 
 
@@ -23,7 +25,7 @@ def counted(addresses, width, op):
 
 
 def test_wavefronts_are_those_measured_on_an_h100():
-    lines = (Path(__file__).parents[1] / "data/banks/banks_h100.jsonl").read_text().splitlines()
+    lines = (DATA / "banks/banks_h100.jsonl").read_text().splitlines()
     for measured in map(json.loads, lines):
         request = lk.bank_conflicts(measured["addresses"], measured["width"], measured["op"])
         assert counted(request.addresses, request.width, request.op)[0] == measured["wavefronts"]
@@ -79,8 +81,42 @@ def test_a_warp_meets_again_after_a_loop_with_several_ways_out():
 
 
 @pytest.mark.nvrtc
-def test_it_says_when_the_assembler_merges_shared_loads():
+def test_loads_that_the_assembler_merges_are_counted_as_one():
     matrices = np.zeros((3, 16, 16), np.float32)
-    (note,) = kernel("tiled_matmul").simulate(1, (16, 16), (*matrices, 16)).notes
-    assert "merges shared loads" in note and "of 16 bytes" in note
-    assert simulate_transpose(X, "padded").simulation.notes == ()
+    simulation = kernel("tiled_matmul").simulate(1, (16, 16), (*matrices, 16))
+    widths = sorted(site.width for site in simulation.sites(space="shared", op="load"))
+    assert widths == [4] * 16 + [16] * 4  # a column of one tile, and a row of the other
+    assert simulation.notes == ()
+
+
+def test_cp_async_costs_what_the_profiler_counts():
+    lines = (DATA / "simulator/cp_async_h200.jsonl").read_text().splitlines()
+    misses = 0
+    for measured in map(json.loads, lines):
+        sources, targets = (np.array([measured[end]]) for end in ("sources", "targets"))
+        width, bypasses_l1 = measured["width"], measured["cache"] == "cg"
+        wavefronts, ideal = count_copy_wavefronts(
+            sources, targets, width, bypasses_l1, measured["fills_zeros"]
+        )
+        assert measured["ideal"] in (None, ideal[0])
+        if bypasses_l1:
+            assert measured["sectors"] in (None, count_copy_sectors(sources, targets)[0])
+        if wavefronts[0] != measured["wavefronts"]:
+            # The rule is not exact where the targets conflict and the sources do too.
+            misses += 1
+            assert np.greater(*counted(measured["targets"], width, "store"))
+    assert misses < 0.03 * len(lines)
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(("cache", "wavefronts"), [("ca", 8), ("cg", 32)])
+def test_cp_async_from_interleaved_chunks_conflicts(cache, wavefronts):
+    source = """__global__ void k(const int4* x) {
+      __shared__ int4 s[32]; const int t = threadIdx.x;
+      asm volatile("cp.async." CACHE ".shared.global [%0], [%1], 16;" ::
+        "r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(x + 2 * (t % 16) + t / 16));
+    }"""
+    copy = lk.Kernel(source, "k", defines={"CACHE": f'"{cache}"'})
+    simulation = copy.simulate(1, 32, (np.zeros(128, np.int32),))
+    assert (simulation.shared_wavefronts, simulation.ideal_wavefronts) == (wavefronts, 4)
+    assert "global addresses count too" in simulation.notes[0]

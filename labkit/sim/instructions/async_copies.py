@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from labkit.sim.access import MemoryAccess, generic_addresses
-from labkit.sim.costs import INACTIVE
+from labkit.sim.costs.wavefronts import INACTIVE
 from labkit.sim.instructions.loads import HINTS
 from labkit.sim.instructions.table import defines
 from labkit.sim.program import STORAGE, Instruction

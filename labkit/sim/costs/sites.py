@@ -11,8 +11,9 @@ from labkit.analysis.banks import WARP_LANES, BankReport, bank_conflicts, instru
 from labkit.analysis.coalescing import SectorReport, coalescing, count_sectors, ideal_sectors
 from labkit.analysis.phrases import counted
 from labkit.layout.tuples import whole_number
-from labkit.sim.costs import INACTIVE, count_wavefronts
-from labkit.sim.program import Place
+from labkit.sim.costs.async_copies import count_copy_sectors, count_copy_wavefronts
+from labkit.sim.costs.wavefronts import INACTIVE, count_wavefronts
+from labkit.sim.program import Instruction, Place
 from labkit.sim.trace import Event
 
 _REQUESTS_AT_ONCE = 4096  # keeps the work in cache
@@ -29,6 +30,8 @@ class Site:
     width: int  # bytes a lane
     addresses: np.ndarray  # (requests, 32), in bytes; -1 for an inactive lane
     warps: np.ndarray  # (requests,), numbered through the grid
+    other_ends: np.ndarray | None = None  # of a cp.async: its addresses in the other space
+    fills_zeros: bool = False  # whether a cp.async was assembled to take a source size
 
     @property
     def line(self) -> int:
@@ -36,7 +39,8 @@ class Site:
 
     @property
     def name(self) -> str:
-        return f"{self.space} {instruction_name(self.op, self.width)}"
+        name = f"{self.space} {instruction_name(self.op, self.width)}"
+        return name if self.other_ends is None else f"{name} by cp.async"
 
     @property
     def unit(self) -> str:
@@ -60,7 +64,10 @@ class Site:
         return self._costs[0] - self._costs[1]
 
     def request(self, number: int | None = None) -> BankReport | SectorReport:
-        """The full analysis of one request, the worst by default. It draws itself."""
+        """The full analysis of one request, the worst by default. It draws itself.
+
+        For a cp.async it shows one end alone, as if it were a plain load or store.
+        """
         number = int(self.excess.argmax()) if number is None else number
         row = self.addresses[whole_number("request", number, 0, self.requests - 1)].tolist()
         lanes = [None if address == INACTIVE else address for address in row]
@@ -78,36 +85,52 @@ class Site:
     @cached_property
     def _costs(self) -> np.ndarray:
         """(2, requests): each request's cost and its ideal."""
-        pieces = []
-        for start in range(0, self.requests, _REQUESTS_AT_ONCE):
-            rows = self.addresses[start : start + _REQUESTS_AT_ONCE]
-            if self.space == "shared":
-                pieces.append(count_wavefronts(rows, self.width, self.op))
-            else:
-                active = rows != INACTIVE
-                pieces.append(
-                    (count_sectors(rows, active), ideal_sectors(rows, self.width, active))
-                )
+        starts = range(0, self.requests, _REQUESTS_AT_ONCE)
+        pieces = [self._count(slice(start, start + _REQUESTS_AT_ONCE)) for start in starts]
         return np.concatenate(pieces, axis=1)
 
+    def _count(self, requests: slice) -> tuple[np.ndarray, np.ndarray]:
+        rows, bypasses_l1 = self.addresses[requests], "cg" in self.opcode.split(".")
+        others = None if self.other_ends is None else self.other_ends[requests]
+        if self.space == "shared" and others is None:
+            return count_wavefronts(rows, self.width, self.op)
+        if self.space == "shared" and others is not None:
+            return count_copy_wavefronts(others, rows, self.width, bypasses_l1, self.fills_zeros)
+        active = rows != INACTIVE
+        ideal = ideal_sectors(rows, self.width, active)
+        if others is not None and bypasses_l1:
+            return count_copy_sectors(rows, others), ideal
+        return count_sectors(rows, active), ideal
 
-def gather_sites(events: Sequence[Event]) -> tuple[Site, ...]:
-    """In the order of the source's lines, and then in the order in which they first ran."""
+
+def gather_sites(events: Sequence[Event]) -> dict[tuple[Instruction, str], Site]:
+    """By instruction and space, in the order in which they first ran."""
     by_instruction = defaultdict(list)
     for event in events:
         if event.is_request:
             by_instruction[event.instruction, event.space].append(event)
-    return tuple(sorted(map(_site, by_instruction.values()), key=lambda site: site.line))
+    return {key: _site(own) for key, own in by_instruction.items()}
 
 
 def _site(events: list[Event]) -> Site:
     threads = np.concatenate([event.threads for event in events])
     starts = np.concatenate([event.starts_request() for event in events])
-    addresses = np.full((np.count_nonzero(starts), WARP_LANES), INACTIVE, np.int32)
     requests = np.cumsum(starts, dtype=np.int32) - 1
-    addresses[requests, threads % WARP_LANES] = np.concatenate([event.offsets for event in events])
-    first, instruction = events[0], events[0].instruction
-    warps = threads[starts] // WARP_LANES
+
+    def by_lane(offsets: list[np.ndarray]) -> np.ndarray:
+        rows = np.full((requests[-1] + 1, WARP_LANES), INACTIVE, np.int32)
+        rows[requests, threads % WARP_LANES] = np.concatenate(offsets)
+        return rows
+
+    first = events[0]
+    other_ends = [event.other_ends for event in events if event.other_ends is not None]
     return Site(
-        instruction.place, instruction.opcode, first.space, first.op, first.width, addresses, warps
+        first.instruction.place,
+        first.instruction.opcode,
+        first.space,
+        first.op,
+        first.width,
+        addresses=by_lane([event.offsets for event in events]),
+        warps=threads[starts] // WARP_LANES,
+        other_ends=by_lane(other_ends) if other_ends else None,
     )
