@@ -45,7 +45,7 @@ class SimulatedKernel:
             symbol,
             name=name,
             source=source.text,
-            marked=build_with_marks(source, name if compiled.symbol else "", compiled.ptx),
+            marked=build_with_marks(source, name if compiled.symbol else "", compiled),
             machine_code=lambda: opcodes_by_ptx_line(compiled.cubin, symbol),
         )
 

@@ -7,12 +7,13 @@ other: the optimiser removes it where it is surely overwritten, and the simulato
 
 import re
 import tempfile
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from labkit.cuda.cache import cached, digest
-from labkit.cuda.compiler import compile_source
+from labkit.cuda.compiler import Compiled, compile_source
 from labkit.cuda.source import Source, named
 from labkit.errors import CompileError
 from labkit.sim import SIMULATED_SM, MarkedBuild
@@ -29,14 +30,18 @@ _BUILT_IN = r"(?:unsigned|signed|long|short|int|char|float|double)\b"
 _QUALIFIERS = rf"(?:(?:const|volatile|register|struct|union|enum|typename)\b\s*|{_ALIGNMENT}\s*)*"
 _NAME = r"[A-Za-z_]\w*\b(?:\s*<[^;={}]*?>)?"
 _TYPE = re.compile(
-    rf"\s*(?:(?:case\b[^:;]*|default\s*):\s*)*{_QUALIFIERS}"
+    rf"\s*(?:(?:case\b[^:;]*|\w+\s*):(?!:)\s*)*{_QUALIFIERS}"
     rf"(?P<name>(?:{_BUILT_IN}\s*)+|decltype\s*\([^;]*?\)|(?:::)?{_NAME}(?:\s*::\s*{_NAME})*)"
     rf"\s*{_QUALIFIERS}(?=[*&\w])"
 )
-_BARE_DECLARATOR = re.compile(
-    r"(?:[\s*]|\b(?:const|volatile|__restrict__|__restrict)\b)*"
-    rf"(?P<name>[A-Za-z_]\w*)\s*(?:\[[^=]*\]\s*)*(?:{_ALIGNMENT}\s*)?"
+_BRACKETED = re.compile(r"\([^()]*\)|\{[^{}]*\}|<[^<>]*,[^<>]*>")
+_DECLARATOR = re.compile(  # once what is bracketed has turned into @
+    r"(?:[\s*]|\b(?:const|volatile|__restrict__|__restrict)\b)*(?P<name>[A-Za-z_]\w*)\s*"
+    r"(?:\[[^=]*\]\s*)?(?:=(?P<value>.*)|(?P<arguments>@+)\s*)?",
+    re.DOTALL,
 )
+# The compiler's warning quotes the line, and points at the function's closing brace.
+_MISSING_RETURN = re.compile(r'^(.*)\((\d+)\): warning #940-D: .*?"([^"]*)".*\n.*\n  (\s*)\^', re.M)
 _NO_LOCAL_TYPE = frozenset({
     "return", "goto", "else", "do", "delete", "throw", "using", "typedef", "case", "new",
     "class", "struct", "union", "enum", "static", "extern", "constexpr", "__shared__",
@@ -45,13 +50,14 @@ _MACRO_FOR_STORAGE = re.compile(r"#\s*define\s+(\w+)\s.*\b(?:__shared__|static|e
 _STARTS_A_TYPE = re.compile(r"\b(?:struct|class|union|enum|namespace)\b[^()]*$")
 
 
-def build_with_marks(source: Source, full_name: str, ptx: str) -> MarkedBuild | None:
-    """None if every local variable has an initial value. `ptx` is that of the plain build."""
+def build_with_marks(source: Source, full_name: str, plain: Compiled) -> MarkedBuild | None:
+    """None if every local variable has an initial value. `plain` is the ordinary build."""
     variables: list[str] = []
     headers = {
-        path: _with_marks(text, path.name, variables) for path, text in source.headers().items()
+        path: _with_marks(text, path.name, plain.log, variables)
+        for path, text in source.headers().items()
     }
-    text = _with_marks(source.text, source.filename, variables)
+    text = _with_marks(source.text, source.filename, plain.log, variables)
     if not variables:
         return None
     text = named(_PRELUDE.read_text(), _PRELUDE.name) + named(text, source.filename)
@@ -72,77 +78,103 @@ def build_with_marks(source: Source, full_name: str, ptx: str) -> MarkedBuild | 
                 "ptx": compile_source(copy, SIMULATED_SM, full_name, portable=True).ptx.encode()
             }
 
-    key = digest("marked", text, list(headers.values()), source.defines, ptx)
+    key = digest("marked", text, list(headers.values()), source.defines, plain.ptx)
     try:
         return MarkedBuild(cached(key, build)["ptx"].decode(), tuple(variables))
     except CompileError:  # macros can make a statement look like a declaration
         return MarkedBuild("", ())
 
 
-def _with_marks(text: str, filename: str, variables: list[str]) -> str:
+def _with_marks(text: str, filename: str, log: str, variables: list[str]) -> str:
     """The text with its lines where they were. Each mark's number is a new entry of `variables`.
 
-    >>> _with_marks("void f() { int a, b = 0; }", "f.cu", [])
-    'void f() { int a, b = 0; labkit_unset::mark<0>(a); }'
+    >>> _with_marks("void f() { int a = 0, b; }", "f.cu", "", [])
+    'void f() { int a = 0, b; labkit_unset::mark<0>(b); }'
     """
     code = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
     excluded = _NO_LOCAL_TYPE.union(_MACRO_FOR_STORAGE.findall(text))
-    pieces, copied, line = [], 0, 1
+    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+    insertions = []
+
+    def new_mark(name: str, at: int) -> str:
+        variables.append(f"`{name}` (declared at {filename}:{bisect(line_starts, at)})")
+        return f"labkit_unset::mark<{len(variables) - 1}>({name})"
+
     for start, end, in_for in _statements(code):
-        names = _declared_without_value(code[start:end], excluded)
-        if not names:
-            continue
-        line += code.count("\n", copied, end)
-        marks = [
-            f"labkit_unset::mark<{len(variables) + n}>({name})" for n, name in enumerate(names)
-        ]
-        variables += [f"`{name}` (declared at {filename}:{line})" for name in names]
-        # The head of a loop has room for one more declarator, but not for a statement.
-        added = (
-            f", *labkit_mark = ({', '.join(marks)}, nullptr)" if in_for else "; " + ", ".join(marks)
-        )
-        pieces += [text[copied:end], added]
-        copied = end
+        for name, first, last, value in _declarators(code, start, end, excluded):
+            if value is None and (in_for or "=" in code[last:end]):
+                # There is no room for a statement before the next read, but there is for a pointer.
+                pointer = f"*labkit_mark_{len(variables)}"
+                insertions.append((last, f", {pointer} = ({new_mark(name, first)}, nullptr)"))
+            elif value is None:
+                insertions.append((end, f"; {new_mark(name, first)}"))
+            elif re.search(rf"(?<![\w.>:]){name}\b", code[value:last]):  # as in `int a = a + 1;`
+                insertions += [(value, f"({new_mark(name, first)}, "), (last, ")")]
+
+    for file, line, function, indent in sorted(set(_MISSING_RETURN.findall(log))):
+        # A lambda's type comes from its `return`s, so it cannot take another.
+        if (
+            Path(file).name == filename
+            and "lambda" not in function
+            and int(line) <= len(line_starts)
+        ):
+            at = line_starts[int(line) - 1] + len(indent)
+            if code[at : at + 1] == "}":
+                insertions.append((at, f"return labkit_unset::Member<{len(variables)}>();"))
+                variables.append(f"the result of `{function}` (which ends with no `return`)")
+
+    pieces, copied = [], 0
+    for at, added in sorted(insertions, key=lambda insertion: insertion[0]):
+        pieces += [text[copied:at], added]
+        copied = at
     return "".join([*pieces, text[copied:]])
 
 
 def _statements(code: str) -> Iterator[tuple[int, int, bool]]:
     """The start and end of each statement in a function, and whether it begins a `for`."""
-    # For each open brace: whether it holds statements, and where to go on if it is part of one.
-    braces: list[tuple[bool, int | None]] = [(False, None)]
+    # For each open brace: whether it holds statements, and the statement that it may be part of.
+    braces = [(False, 0, False)]
     start, in_for = 0, False
-    for token in re.finditer(r"[{};]|\bfor\s*\(", code):
-        in_function = braces[-1][0]
+    for token in re.finditer(r"[{;]|\}(?P<goes_on>(?=\s*[,;)]))?|\bfor\s*\(", code):
+        in_function, before = braces[-1][0], code[start : token.start()]
         if token[0] == "{":
-            head = re.sub(_ALIGNMENT, "", code[start : token.start()])
+            head = re.sub(_ALIGNMENT, "", before)
             is_body = not _STARTS_A_TYPE.search(head) and (in_function or ")" in head)
-            is_value = head.rstrip().endswith("=")
-            braces.append((is_body, start if is_value else None))
+            braces.append((is_body, start, in_for))
         elif token[0] == "}" and len(braces) > 1:
-            _, resumed = braces.pop()
-            if resumed is not None:
-                start = resumed
+            _, start, in_for = braces.pop()
+            if token["goes_on"] is not None:
                 continue
-        elif token[0] == ";" and in_function:
-            statement = code[start : token.start()]
-            if statement.count("(") == statement.count(")"):
-                yield start, token.start(), in_for
+        elif token[0] == ";" and in_function and before.count("(") == before.count(")"):
+            yield start, token.start(), in_for
         start, in_for = token.end(), token[0].startswith("for")
 
 
-def _declared_without_value(statement: str, excluded: frozenset[str]) -> list[str]:
+def _declarators(
+    code: str, start: int, end: int, excluded: frozenset[str]
+) -> Iterator[tuple[str, int, int, int | None]]:
+    """Each variable's name, start and end, and the start of the expression that sets it, if any.
+
+    >>> code = "unsigned int *a, b[2][N], c = f(x, y), d{1}"
+    >>> [(name, value) for name, _, _, value in _declarators(code, 0, len(code), frozenset())]
+    [('a', None), ('b', None), ('c', 29)]
     """
-    >>> _declared_without_value("unsigned int *a, b[2][N], c = f(x, y), d", frozenset())
-    ['a', 'b', 'd']
-    """
-    declared = _TYPE.match(statement)
-    if declared is None or declared["name"] in excluded or "__shared__" in statement:
-        return []
-    declarators, nested = statement[declared.end() :], 1
+    declared = _TYPE.match(code, start, end)
+    if declared is None or declared["name"] in excluded or "__shared__" in code[start:end]:
+        return
+    flat, nested = re.sub(_ALIGNMENT, lambda m: " " * len(m[0]), code[declared.end() : end]), 1
     while nested:  # a comma within brackets parts no declarators
-        declarators, nested = re.subn(r"\([^()]*\)|\{[^{}]*\}|<[^<>]*,[^<>]*>", "@", declarators)
-    first, *_ = parts = declarators.split(",")
-    if not _BARE_DECLARATOR.fullmatch(re.split(r"=|(?<=\w)\s*@$", first)[0]):
-        return []
-    bare = (_BARE_DECLARATOR.fullmatch(part) for part in parts)
-    return [match["name"] for match in bare if match]
+        flat, nested = _BRACKETED.subn(lambda match: "@" * len(match[0]), flat)
+    for part in re.finditer(r"[^,]+", flat):
+        declarator = _DECLARATOR.fullmatch(part[0])
+        if declarator is None and not part.start():
+            return  # an expression, after all
+        first, last = declared.end() + part.start(), declared.end() + part.end()
+        if declarator is None or declarator["arguments"]:
+            continue
+        if declarator["value"] is None:
+            yield declarator["name"], first, last, None
+        elif re.match(_BUILT_IN, declared["name"]):  # any other name may be a macro's
+            value = first + declarator.start("value")
+            if not code[value:last].lstrip().startswith("{"):
+                yield declarator["name"], first, last, value

@@ -11,16 +11,22 @@ from labkit.sim.program import Instruction, Label, Register, as_tuple
 class Roles:
     """What a program does with the values of its volatile and atomic accesses."""
 
-    polls: frozenset[Instruction]  # loads whose value decides what a thread does next
-    spins: frozenset[Instruction]  # those of them in a loop that only waits
-    observers: frozenset[Instruction]  # the polls, and each atomic whose result is used
-    updates: frozenset[Instruction]  # stores of a value that was computed from such a load
+    # Loads whose value decides what a thread does next.
+    polls: frozenset[Instruction] = frozenset()
+    # Those of them in a loop that only waits.
+    spins: frozenset[Instruction] = frozenset()
+    # The polls, and each atomic whose result is used.
+    observers: frozenset[Instruction] = frozenset()
+    # Stores of a value that was computed from such a load.
+    updates: frozenset[Instruction] = frozenset()
+    # Plain loads that may only prepare a compare-and-swap.
+    guesses: frozenset[Instruction] = frozenset()
 
 
 def find_roles(instructions: Sequence[Instruction]) -> Roles:
     reads = [op for op in instructions if op.may_poll]
     if not reads:
-        return Roles(frozenset(), frozenset(), frozenset(), frozenset())
+        return Roles()
     inputs, outputs = defaultdict(list), defaultdict(list)
     for op in instructions:
         for result in op.results:
@@ -39,7 +45,10 @@ def find_roles(instructions: Sequence[Instruction]) -> Roles:
     # The compiler may copy a loop's first turn in front of it, so the whole line counts.
     waiting = {op.place for loop in _idle_loops(instructions) for op in polls.intersection(loop)}
     loaded = _reachable(outputs, (register for op in loads for register in op.results))
+    swapped = (register for op in reads if "cas" in op.words for register in op.sources)
+    prepared = tested | _reachable(inputs, swapped)
     return Roles(
+        guesses=frozenset(op for op in instructions if not prepared.isdisjoint(op.results)),
         polls=frozenset(polls),
         spins=frozenset(op for op in polls if op.place in waiting),
         observers=frozenset(polls | used),

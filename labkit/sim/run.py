@@ -138,7 +138,9 @@ def _execute(
 ) -> None:
     with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
         for blocks in _batches(kernel.program, launch, memory):
-            Executor(Threads(kernel, launch, blocks, memory, recorder), budget).run()
+            threads = Threads(kernel, launch, blocks, memory, recorder)
+            Executor(threads, budget).run()
+            del threads.unset  # it points back, and the cycle would keep the registers in memory
 
 
 def _with_cause(fault: KernelFault, unset_reads: Sequence[Problem]) -> KernelFault:

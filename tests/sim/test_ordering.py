@@ -127,6 +127,13 @@ def test_a_lock(lock, acquire, release, advice):
     assert advice in found[0].detail if advice else not found
 
 
+def test_a_plain_read_may_meet_a_compare_and_swap_only_to_prepare_one():
+    loop = "int old = *y, guess; do old = atomicCAS(y, guess = old, old + 2); while (old != guess);"
+    assert not races(loop, grid=3)
+    assert not races("if (y[t % 4] == 0) atomicCAS(y + t % 4, 0, t + 1);", grid=3)
+    assert races("atomicCAS(y, 0, t + 1); y[8 + t] = y[n - 3];")
+
+
 def test_one_atomic_among_many_can_race_with_a_read():
     body = """if (t < 2 || t == 32) atomicAdd(y, 1); __syncwarp();
       if (t == 0) atomicAdd(y, 1), y[1] = y[n - 3];"""

@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 
 from labkit import Kernel
-from labkit.cuda import count_opcodes, current_gpu
+from labkit.cuda import current_gpu
 from labkit.ops.catalog import all_kernels
 from labkit.paths import KERNEL_DIR
-from labkit.sim import SIMULATED_SM, Simulation, load
+from labkit.sim import SIMULATED_SM, Simulation
 from tests.sim.portable_cases import CASES, RECORDS
 from tests.sim.replay import launch_on_gpu
 
@@ -85,16 +85,6 @@ def test_the_gpu_gives_the_same_bits(file):
                 assert on_gpu.tobytes() == simulated.tobytes()
 
 
-def agrees(run, counted):
-    """Exactly, but for the two differences that docs/simulator.md states."""
-    if any(site.opcode.startswith("cp.async") for site in run.simulation.trace):
-        return run.simulation.shared_wavefronts <= counted
-    if run.simulation.shared_wavefronts == counted:
-        return True
-    program = load(run.kernel.ptx(SIMULATED_SM), run.kernel.name, "").program
-    return any(merging_notes(program.instructions, count_opcodes(run.kernel.sass())))
-
-
 @pytest.mark.gpu
 @pytest.mark.huge  # a profiler cannot run inside the sanitizer
 @pytest.mark.skipif(shutil.which("ncu") is None, reason="needs Nsight Compute")
@@ -123,6 +113,6 @@ def test_nsight_compute_counts_the_same_wavefronts(tmp_path):
     differing = [
         f"{run.kernel.name}: simulated {run.simulation.shared_wavefronts}, counted {wavefronts}"
         for run, wavefronts in zip(runs, counted, strict=True)
-        if not agrees(run, wavefronts)
+        if run.simulation.shared_wavefronts != wavefronts
     ]
     assert not differing, "\n".join(differing)

@@ -12,9 +12,10 @@ HEAD = """#include <cuda_fp16.h>
 struct Pair { int a, b; }; struct __align__(16) Padded { double d; char c; };
 struct Sum { int total; __device__ Sum() {} }; __device__ void add(int& v, int x) { v += x; }
 template <typename T, int N> struct Row { T at[N]; };
+__device__ int if_small(int x) { if (x < 3) return 7 * x; }
 __device__ __noinline__ int twice(int x) { return 2 * x; }
 __global__ void k(int* y, int n) { const int t = threadIdx.x; __shared__ int s[64];
-"""  # so a body starts at line 7
+"""  # so a body starts at line 8
 
 
 def simulate(body, n=3):
@@ -38,6 +39,7 @@ def simulate(body, n=3):
         ("Row<int, 2> v", "{}", "v.at[0] = t; y[t] = v.at[0] + v.at[1];"),
         ("int v", "0", "add(v, t); y[t] = twice(v);"),
         ("int v", "0", "if (t == 1) v = n; y[t] = __shfl_sync(~0u, v, 0);"),
+        ("int a{1}, v", "0", "y[t] = a + (v & 1);"),
         ("int v", "0", "atomicAdd(y, v);"),
         ("int v", "0", 'if (t == 0) printf("%d", v);'),
         ("for (int v", "0", "v < n; v++) y[t] += n;"),
@@ -47,7 +49,7 @@ def simulate(body, n=3):
 def test_a_variable_that_is_read_before_it_is_set(declaration, initial, use):
     (problem, *_) = simulate(f"{declaration};\n{use}").unwritten_reads
     assert "read before it is set" in problem.detail
-    assert "300" in declaration or "`v` (declared at kernel.cu:7)" in problem.detail
+    assert "300" in declaration or "`v` (declared at kernel.cu:8)" in problem.detail
     assert simulate(f"{declaration} = {initial};\n{use}").problems == ()
 
 
@@ -63,6 +65,9 @@ def test_a_variable_that_is_read_before_it_is_set(declaration, initial, use):
         "union { int i; char c[4]; } u; for (int j = 0; j <= n; j++) u.c[j] = t; y[t] = u.i;",
         "Padded p; p.d = t; p.c = n; ((Padded*)y)[t] = p;",
         "Padded p[4]; for (int j = 0; j < n; j++) p[j].d = p[j].c = t; ((Padded*)y)[t] = p[t % n];",
+        "Pair p = {t, n}; auto a = p.a; int b = sizeof(b), c, d = c = 2; y[t] = a + b + c + d;",
+        "#define TWICE for (int j = 0; j < 2; j++)\nTWICE n = n + t; y[t] = n + if_small(t % 3);",
+        "auto f = [](int x) { if (x < 64) return 7 * x; }; y[t] = f(t);",
         "__half2 h; h.x = t; h.y = n; ((__half2*)y)[t] = h;",
         "switch (n) { case 2: int v; v = t; y[t] = v; break; default: y[t] = 1; }",
         "struct L { int m; }; L l; auto f = [&] { int v; v = n; return v; }; y[t] = l.m = f();",
@@ -74,9 +79,22 @@ def test_a_variable_that_is_set_in_time_is_no_problem(body):
     assert simulation.problems == simulation.notes == ()
 
 
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("int v, w = v + t; y[t] = w;", "`v`"),
+        ("int v = v + t; y[t] = v;", "`v`"),
+        ("y[t] = if_small(t);", "no `return`"),
+    ],
+)
+def test_other_ways_to_read_what_was_never_set(body, name):
+    (problem,) = simulate(body).problems
+    assert name in problem.detail
+
+
 def test_a_member_that_no_constructor_sets():
     body = "Sum sum; for (int j = 0; j < n; j++) sum.total += y[64 + j];\ny[t] = sum.total;"
-    assert [problem.line for problem in simulate(body).unwritten_reads] == [8]
+    assert [problem.line for problem in simulate(body).unwritten_reads] == [9]
 
 
 def test_a_variable_in_a_header(tmp_path):

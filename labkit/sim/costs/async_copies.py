@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from labkit.analysis.banks import WORD_BYTES
 from labkit.arithmetic import ceil_div
-from labkit.sim.costs.wavefronts import BANKS, INACTIVE
+from labkit.sim.costs.wavefronts import BANKS, INACTIVE, count_wavefronts
 
 _CHUNK_BYTES = 16  # what a lane of cp.async.cg copies: half a sector, and an eighth of a line
 _CHUNKS_IN_A_LINE = 8
@@ -19,7 +19,9 @@ _CHUNKS_IN_A_LINE = 8
 def count_copy_wavefronts(
     sources: ndarray, targets: ndarray, width: int, bypasses_l1: bool, fills_zeros: bool
 ) -> tuple[ndarray, ndarray]:
-    """What each request takes, and its ideal. `.cg` bypasses L1; a source size fills zeros.
+    """What each request takes, and its ideal. `.cg` bypasses L1.
+
+    `fills_zeros` is the machine's form for a source size that may be neither 0 nor the whole width.
 
     >>> lanes = np.arange(32)[None]
     >>> interleaved = 2 * (lanes % 16) + lanes // 16
@@ -33,6 +35,9 @@ def count_copy_wavefronts(
         costs += _from_l2(sources, targets)
     if fills_zeros or not bypasses_l1:
         costs += _through_l1(sources, targets, width)
+    else:  # lanes that ignore their source cost a plain store, as measured on the ring of the GEMMs
+        ignores = ((sources == INACTIVE) & (targets != INACTIVE)).any(axis=1)
+        costs[:, ignores] += np.stack(count_wavefronts(targets[ignores], width, "store"))
     return costs[0], costs[1]
 
 

@@ -31,7 +31,7 @@ class Site:
     addresses: np.ndarray  # (requests, 32), in bytes; -1 for an inactive lane
     warps: np.ndarray  # (requests,), numbered through the grid
     other_ends: np.ndarray | None = None  # of a cp.async: its addresses in the other space
-    fills_zeros: bool = False  # whether a cp.async was assembled to take a source size
+    fills_zeros: bool = False  # whether a cp.async was assembled to read part of its width
 
     @property
     def line(self) -> int:

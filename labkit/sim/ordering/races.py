@@ -65,6 +65,10 @@ class _Facts:
         self.is_volatile = each(lambda event: "volatile" in event.instruction.words)
         self.is_block_scoped = each(lambda event: "cta" in event.instruction.words)
         self.skips_cache = each(lambda event: bool(event.instruction.choice("cg", "cv")))
+        self.swaps = each(lambda event: "cas" in event.instruction.words)
+        self.guesses = each(
+            lambda event: event.instruction in roles.guesses and not is_write(event)
+        )
         self.polls = each(polls)
         self.stores_an_update = each(lambda event: event.instruction in roles.updates)
 
@@ -133,7 +137,9 @@ class _Judge:
         could_lose &= may_meet & facts.stores[now] & self._writes[earlier]
         if could_lose.any():
             could_lose &= then > self._own_last_load[later]
-        return (may_meet | same_value) & ~could_lose
+        # A compare-and-swap survives a stale guess at the value that it replaces.
+        is_guess = facts.swaps[then] & facts.guesses[now] | facts.guesses[then] & facts.swaps[now]
+        return (may_meet | same_value | is_guess) & ~could_lose
 
     def _ordered_by_flags(self, earlier: ndarray, later: ndarray) -> ndarray:
         if not self._order.flags.are_in_use or not len(later):

@@ -29,8 +29,7 @@ class Touches(NamedTuple):
 
 
 def is_write(event: Event) -> bool:
-    """A compare-and-swap does not count: its loop starts with a plain read, which may be stale."""
-    return event.op == "store" or (event.op == "atomic" and "cas" not in event.instruction.words)
+    return event.op in ("store", "atomic")
 
 
 class Sieve:
@@ -98,7 +97,7 @@ class Sieve:
 
     def _is_safe_with_its_like(self, number: int) -> bool:
         event = self._events[number]
-        return event.op == "atomic" and is_write(event) and "cta" not in event.instruction.words
+        return event.op == "atomic" and "cta" not in event.instruction.words
 
     def _written_by_others(self, number: int, cells: range, writers: ndarray) -> ndarray:
         slots = self._slots(number, cells)
