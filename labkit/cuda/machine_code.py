@@ -65,7 +65,7 @@ def disassemble(cubin: bytes, symbol: str) -> str:
 def opcodes_by_ptx_line(cubin: bytes, symbol: str) -> dict[int, list[str]]:
     """The machine instructions that the assembler made of each line of a kernel's PTX."""
     _, *pieces = _PTX_LINE.split(_listing(cubin, symbol))
-    opcodes = defaultdict(list)
+    opcodes: dict[int, list[str]] = defaultdict(list)
     for line, instructions in zip(pieces[::2], pieces[1::2], strict=True):
         opcodes[int(line)] += _OPCODE.findall(instructions)
     return dict(opcodes)

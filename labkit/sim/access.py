@@ -161,7 +161,7 @@ class MemoryAccess:
                 shared.locate(copy.addresses, 1)[0] + threads.block[copy.ids] * shared.size_bytes
             )
             for row in np.flatnonzero((starts <= byte) & (byte < starts + copy.data.shape[1])):
-                return f"where a cp.async is still under way. {copy.advice(row)}"
+                return f"where a cp.async is still under way. {copy.advice(int(row))}"
         return "where a cp.async is still under way. Wait for it first."
 
     def _trace(

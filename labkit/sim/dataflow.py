@@ -27,7 +27,8 @@ def find_roles(instructions: Sequence[Instruction]) -> Roles:
     reads = [op for op in instructions if op.may_poll]
     if not reads:
         return Roles()
-    inputs, outputs = defaultdict(list), defaultdict(list)
+    inputs: dict[Register, list[Register]] = defaultdict(list)
+    outputs: dict[Register, list[Register]] = defaultdict(list)
     for op in instructions:
         for result in op.results:
             inputs[result] += op.sources

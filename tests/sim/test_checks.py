@@ -406,3 +406,22 @@ def test_a_null_pointer_is_not_called_a_trap(access):
     with pytest.raises(KernelFault, match="null") as fault:
         simulate("int* p = nullptr;", access, n=1)
     assert (fault.value.problem.kind, fault.value.problem.line) == ("out of bounds", 4)
+
+
+def test_a_double_buffer_that_waits_before_it_commits():
+    start = COPY_ASYNC.replace("(s + t)", "(s + 32 * (tile % 2) + t)")
+    wait = 'asm volatile("cp.async.wait_group 0;" ::: "memory");'
+
+    def problems(ending):
+        return simulate(
+            f"int tile = 0; {start} {COMMIT} {wait} __syncthreads();",
+            f"for (tile = 1; tile <= n; ++tile) {{ if (tile < n) {start}",
+            "y[t] += s[32 * ((tile - 1) % 2) + 31 - t];",
+            f"{ending} __syncthreads(); }}",
+            block=32,
+            n=3,
+        ).problems
+
+    assert problems(COMMIT + wait) == ()
+    found = problems(wait + COMMIT)
+    assert found and all("commit before the wait" in problem.detail for problem in found), found

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from labkit import Kernel
+from labkit.bench.on_cpu import peak_bytes
 
 pytestmark = pytest.mark.nvrtc
 
@@ -150,3 +151,11 @@ def test_races_are_the_same_when_memory_is_sifted_in_pieces(monkeypatch):
     assert (
         {frozenset((race.line, race.other.line)) for race in races(body, grid=40)} == whole != set()
     )
+
+
+def test_an_update_in_place_takes_little_memory():
+    kernel = Kernel("__global__ void k(int* y) { y[256 * blockIdx.x + threadIdx.x] += 3; }", "k")
+    y = np.zeros(2**20, np.int32)
+    kernel.simulate(1, 256, (y,))
+    # At this rate the largest launch, of 2^24 threads, takes under 2 GB.
+    assert peak_bytes(lambda: kernel.simulate(y.size // 256, 256, (y,))) < 110 * y.size

@@ -26,7 +26,9 @@ def as_assembled(
     sites: Mapping[Instruction, Site], machine_code: MachineCode, used: Collection[Register]
 ) -> tuple[list[Site], list[int]]:
     """The machine code's sites for these shared ones, and the source lines that are in doubt."""
-    kept, merged, doubtful = [], [], set()
+    kept: list[Site] = []
+    merged: list[Site] = []
+    doubtful = set()
     wide = defaultdict(list)  # by op, and by the number of requests in the PTX
     for op, site in sites.items():
         opcodes = [opcode.split(".") for opcode in machine_code.get(op.ptx_line, ())]

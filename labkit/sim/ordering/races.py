@@ -65,6 +65,7 @@ class _Facts:
         self.is_volatile = each(lambda event: "volatile" in event.instruction.words)
         self.is_block_scoped = each(lambda event: "cta" in event.instruction.words)
         self.skips_cache = each(lambda event: bool(event.instruction.choice("cg", "cv")))
+        self.is_arrival = each(lambda event: not event.is_request)
         self.swaps = each(lambda event: "cas" in event.instruction.words)
         self.guesses = each(
             lambda event: event.instruction in roles.guesses and not is_write(event)
@@ -139,7 +140,8 @@ class _Judge:
             could_lose &= then > self._own_last_load[later]
         # A compare-and-swap survives a stale guess at the value that it replaces.
         is_guess = facts.swaps[then] & facts.guesses[now] | facts.guesses[then] & facts.swaps[now]
-        return (may_meet | same_value | is_guess) & ~could_lose
+        # What precedes a copy's arrival either races with its start, or was reported as it ran.
+        return (may_meet | same_value | is_guess | facts.is_arrival[now]) & ~could_lose
 
     def _ordered_by_flags(self, earlier: ndarray, later: ndarray) -> ndarray:
         if not self._order.flags.are_in_use or not len(later):

@@ -81,7 +81,7 @@ class Sieve:
         for number in writes:
             slots = self._slots(number, cells)
             writers[slots] = self._events[number].threads[:, None]
-            written += np.count_nonzero(slots < len(cells))
+            written += int(np.count_nonzero(slots < len(cells)))
         writers[-1] = _NOBODY
         if np.count_nonzero(writers != _NOBODY) == written:  # the usual case: each is written once
             numbers = [number for number in numbers if number not in self._writes]
