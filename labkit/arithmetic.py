@@ -1,4 +1,35 @@
-"""Whole-number division that rounds up. Unlike `math.ceil(a / b)`, it is exact at any size."""
+"""Whole numbers: checking those that users give, and rounding up exactly at any size."""
+
+import operator
+import reprlib
+from typing import Any
+
+from labkit.errors import LabkitError
+
+MAX_INTEGER_BITS = 128
+
+
+def as_integer(value: Any, role: str) -> int:
+    """`value` as a plain int. NumPy's integers pass; floats and booleans do not."""
+    if isinstance(value, bool):
+        raise LabkitError(f"{role} must be an integer, but it is {value}.")
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise LabkitError(f"{role} must be an integer, but it is {reprlib.repr(value)}.") from None
+    if number.bit_length() > MAX_INTEGER_BITS:
+        raise LabkitError(
+            f"{role} has {number.bit_length()} bits; the limit is {MAX_INTEGER_BITS}."
+        )
+    return number
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """`value` as an int, refused unless it is a whole number in least..most."""
+    number = as_integer(value, name)
+    if not least <= number <= most:
+        raise LabkitError(f"{name} is {number}, but must be from {least} to {most:,}.")
+    return number
 
 
 def ceil_div(count: int, each: int) -> int:

@@ -74,7 +74,7 @@ LIMITS = {
     "numbers, names and signs read for those": "layout.limits:MAX_TOKENS_READ",
     "depth of a shape": "layout.limits:MAX_DEPTH",
     "leaves of a shape": "layout.limits:MAX_LEAVES",
-    "bits of an integer": "layout.limits:MAX_INTEGER_BITS",
+    "bits of an integer": "arithmetic:MAX_INTEGER_BITS",
     "elements that `offsets()` lists": "layout.limits:MAX_LISTED_ELEMENTS",
     "cells of `print_layout`": "layout.limits:MAX_TABLE_CELLS",
     "cells of a picture's window": "viz.window:MAX_WINDOW_CELLS",

@@ -10,12 +10,14 @@ from typing import Any
 from labkit.analysis import access_patterns
 from labkit.analysis.access_patterns import MAX_LANE_ACCESSES, PairTable, Requests
 from labkit.analysis.access_report import AccessReport, report_on
-from labkit.analysis.banks import MATRIX_OPS, MAX_LANES, WARP_LANES, canonical_op
+from labkit.analysis.banks import MATRIX_OPS, MAX_LANES, canonical_op
 from labkit.analysis.lane_table import LaneTable
-from labkit.analysis.phrases import counted
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
+from labkit.hardware import WARP_LANES
 from labkit.layout import AnyLayout
-from labkit.layout.tuples import IntTuple, as_int_tuple, whole_number
+from labkit.layout.tuples import IntTuple, as_int_tuple
+from labkit.phrases import counted
 
 MAX_VECTOR = 128  # 1-bit elements in 16 bytes
 

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from labkit.analysis.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, MAX_LANES
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
-from labkit.layout.tuples import IntTuple, running_products, whole_number
+from labkit.layout.tuples import IntTuple, running_products
 
 Requests: TypeAlias = tuple[tuple[IntTuple | None, ...], ...]
 

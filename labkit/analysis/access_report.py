@@ -7,9 +7,9 @@ import numpy as np
 
 from labkit.analysis.banks import BankReport, bank_conflicts
 from labkit.analysis.lane_table import LaneTable, offsets_at
-from labkit.analysis.phrases import counted
+from labkit.arithmetic import whole_number
 from labkit.layout import AnyLayout
-from labkit.layout.tuples import whole_number
+from labkit.phrases import counted
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from labkit.analysis.phrases import counted, numbered
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
-from labkit.layout.atoms import WARP_LANES
-from labkit.layout.tuples import whole_number
+from labkit.hardware import WARP_LANES
+from labkit.phrases import counted, numbered
 
 WORD_BYTES = 4
 WIDTHS_BYTES = (1, 2, 4, 8, 16)

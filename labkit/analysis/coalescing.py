@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from labkit.analysis.banks import WORD_BYTES, bank_conflicts
-from labkit.analysis.phrases import counted
 from labkit.errors import LabkitError
+from labkit.phrases import counted
 
 SECTOR_BYTES = 32
 

@@ -11,9 +11,9 @@ from typing import Literal, TypeAlias
 
 from labkit.analysis.copy_modes import Pairing
 from labkit.analysis.copy_vectors import group_elements
-from labkit.analysis.phrases import counted
 from labkit.arithmetic import round_up
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
+from labkit.phrases import counted
 
 WIDEST_BITS = 128
 SIDES = ("source", "destination")

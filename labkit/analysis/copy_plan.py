@@ -9,11 +9,10 @@ from labkit.analysis import copy_limits, copy_threads
 from labkit.analysis.copy_limits import SIDES, WIDEST_BITS, Limit, widest_dividing, widest_within
 from labkit.analysis.copy_modes import Pairing, as_swizzled, pair_up, swizzle_block
 from labkit.analysis.copy_vectors import Traffic, Vectors, group_elements
-from labkit.analysis.phrases import counted
-from labkit.arithmetic import ceil_div
+from labkit.arithmetic import ceil_div, whole_number
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, plain_part
-from labkit.layout.tuples import whole_number
+from labkit.phrases import counted
 
 MAX_ELEMENT_BITS = 4096
 MAX_SPAN_BITS = 2**60

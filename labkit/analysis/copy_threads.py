@@ -8,7 +8,6 @@ from labkit.analysis.access_patterns import contiguous_leaf
 from labkit.analysis.copy_limits import SIDES, WIDEST_BITS, Limit, widest_dividing
 from labkit.analysis.copy_modes import Mode, Pairing, as_swizzled, common_modes, take_run
 from labkit.analysis.copy_vectors import group_elements
-from labkit.analysis.phrases import counted
 from labkit.errors import LabkitError
 from labkit.layout import (
     AnyLayout,
@@ -22,6 +21,7 @@ from labkit.layout import (
 )
 from labkit.layout.thread_value import check_thread_value
 from labkit.layout.tuples import spell
+from labkit.phrases import counted
 
 
 def thread_value_of(threads: Any, src: AnyLayout, group: int) -> tuple[tuple[int, ...], Layout]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.analysis.banks import WARP_LANES
 from labkit.analysis.coalescing import count_sectors, ideal_sectors
 from labkit.analysis.copy_modes import Mode, Pairing, joined
+from labkit.hardware import WARP_LANES
 from labkit.layout import SwizzledLayout
 from labkit.layout.limits import check_listable
 

@@ -17,15 +17,15 @@ from labkit.analysis.banks import (
     MATRIX_ROW_BYTES,
     MATRIX_ROWS,
     MAX_BANKS,
-    WARP_LANES,
     WORD_BYTES,
     fill_warp,
     instruction_name,
     lane_groups,
 )
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
+from labkit.hardware import WARP_LANES
 from labkit.layout import AnyLayout, Layout, plain_part
-from labkit.layout.tuples import whole_number
 
 Integers: TypeAlias = NDArray[np.int64]
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from labkit.analysis.gf2 import set_bits
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, XorMap
+from labkit.layout.gf2 import set_bits
 from labkit.layout.tuples import IntTuple
 
 

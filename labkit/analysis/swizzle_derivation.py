@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.analysis import gf2
-from labkit.analysis.phrases import counted, numbered
 from labkit.analysis.swizzle_problem import Demand, SwizzleProblem
 from labkit.analysis.swizzle_search import fewest_bits, swizzles_of
-from labkit.layout import Swizzle, XorMap
+from labkit.layout import Swizzle, XorMap, gf2
 from labkit.layout.swizzle import NO_SWIZZLE
+from labkit.phrases import counted, numbered
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ import numpy as np
 
 from labkit.analysis.access import Access
 from labkit.analysis.banks import WORD_BYTES
-from labkit.analysis.gf2 import bit_mask
 from labkit.analysis.lane_table import Integers, LaneTable, offsets_at
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, XorMap, plain_part
+from labkit.layout.gf2 import bit_mask
 from labkit.layout.swizzle import NO_SWIZZLE
 
 

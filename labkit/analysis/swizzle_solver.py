@@ -12,13 +12,13 @@ from labkit.analysis.access import Access
 from labkit.analysis.access_report import AccessReport, report_on
 from labkit.analysis.banks import MAX_BANKS
 from labkit.analysis.lane_table import element_bits_of
-from labkit.analysis.phrases import counted
 from labkit.analysis.swizzle_derivation import Derivation, derive
 from labkit.analysis.swizzle_problem import SwizzleProblem
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Swizzle, SwizzledLayout, XorMap, plain_part
 from labkit.layout.swizzle import NO_SWIZZLE
-from labkit.layout.tuples import whole_number
+from labkit.phrases import counted
 from labkit.progress import stage
 
 MAX_ACCESSES = 64

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from labkit import sim
+from labkit.arithmetic import whole_number
 from labkit.cuda.arrays import on_gpu
 from labkit.cuda.compiler import Compiled
 from labkit.cuda.launch import MAX_BLOCK, MAX_GRID, Dimensions, dimensions
@@ -16,7 +17,6 @@ from labkit.cuda.signature import Parameter, Signature
 from labkit.cuda.source import Source
 from labkit.cuda.unset_marks import build_with_marks
 from labkit.errors import CompileError, LabkitError
-from labkit.layout.tuples import whole_number
 from labkit.sim import Launch, Pointer
 from labkit.sim.memory import MAX_SHARED_BYTES, Argument
 

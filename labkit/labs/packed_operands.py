@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from labkit.hardware import WARP_LANES
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
-from labkit.layout.atoms import WARP_LANES
 from labkit.packed.operand_path import REGISTERS, OperandPath, trace_operand
 
 

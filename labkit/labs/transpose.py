@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from labkit.analysis import Access, AccessReport
+from labkit.arithmetic import whole_number
 from labkit.bench import Results
 from labkit.bench.suites.transpose import LADDER_PROBLEM, SUITE, case_name, measure_problem
 from labkit.cuda import gpu_available
@@ -13,7 +14,6 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import Layout, Swizzle, SwizzledLayout
-from labkit.layout.tuples import whole_number
 from labkit.ops.simulated_checks import check_transpose
 from labkit.viz.stand_in import StandIn
 

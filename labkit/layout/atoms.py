@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Literal
 
 from labkit.errors import LabkitError
+from labkit.hardware import WARP_LANES
 from labkit.layout.compose import composition
 from labkit.layout.fragments import Fragments
 from labkit.layout.layout import Layout, make_layout
@@ -17,7 +18,6 @@ from labkit.layout.recast import upcast
 from labkit.layout.simplify import coalesce, flat_layout
 
 REGISTER_BITS = 32
-WARP_LANES = 32
 
 _INPUT_BITS = {"f16": 16, "s8": 8, "e4m3": 8, "s4": 4, "b1": 1}
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
+from labkit.layout import gf2
 from labkit.layout.limits import MAX_SWIZZLE_BITS
-from labkit.layout.tuples import as_integer
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +110,11 @@ class XorMap:
         width = max(changed, default=0).bit_length()
         listed += [1 << bit for bit in range(len(listed), width)]
         object.__setattr__(self, "images", tuple(listed[:width]))
-        self._preimages()
+        if lost := gf2.kernel(gf2.with_origins(self.images), mask=(1 << width) - 1 << width):
+            raise LabkitError(
+                f"{self} is no permutation: it sends both 0 and {lost[0]} to 0. "
+                "No image may be the XOR of others."
+            )
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[tuple[int, int]]) -> "XorMap":
@@ -141,7 +146,7 @@ class XorMap:
 
     def inverse(self) -> "XorMap":
         """The map that undoes this one."""
-        return XorMap(self._preimages())
+        return XorMap(gf2.preimages(self.images))
 
     def __call__(self, offset: Any) -> Any:
         """The mapped offset, of an integer or of each entry of a NumPy array."""
@@ -153,26 +158,6 @@ class XorMap:
 
     def __str__(self) -> str:
         return f"Xor<{','.join(map(str, self.images))}>"
-
-    def _preimages(self) -> list[int]:
-        """The offsets that go to 1, 2, 4, ..., by Gaussian elimination."""
-        pivots: dict[int, tuple[int, int]] = {}  # highest bit -> (image, the offset that has it)
-
-        def reduce(image: int, offset: int) -> tuple[int, int]:
-            while image.bit_length() in pivots:
-                pivot_image, pivot_offset = pivots[image.bit_length()]
-                image, offset = image ^ pivot_image, offset ^ pivot_offset
-            return image, offset
-
-        for bit, image in enumerate(self.images):
-            image, offset = reduce(image, 1 << bit)
-            if image == 0:
-                raise LabkitError(
-                    f"{self} is no permutation: it sends both 0 and {offset} to 0. "
-                    "No image may be the XOR of others."
-                )
-            pivots[image.bit_length()] = (image, offset)
-        return [reduce(1 << bit, 0)[1] for bit in range(len(self.images))]
 
 
 def _as_offsets(offset: Any) -> Any:

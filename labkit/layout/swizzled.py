@@ -9,12 +9,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
 from labkit.layout.layout import Layout
 from labkit.layout.limits import check_listable
 from labkit.layout.pasted import NOTHING_PASTED, Pasted
 from labkit.layout.swizzle import Swizzle, XorMap
-from labkit.layout.tuples import as_integer
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
 from labkit.layout.gaps import complement
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.limits import MAX_TILING_VALUES
 from labkit.layout.thread_value import check_thread_value
-from labkit.layout.tuples import spell, whole_number
+from labkit.layout.tuples import spell
 
 # Which of an MMA's M, N and K are each operand's rows and columns.
 _MMA_AXES = {"a": (0, 2), "b": (1, 2), "c": (0, 1)}

@@ -1,38 +1,14 @@
 """Nested tuples of integers: the stuff of shapes, strides and coordinates."""
 
 import math
-import operator
-import reprlib
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
+from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
-from labkit.layout.limits import MAX_DEPTH, MAX_INTEGER_BITS, MAX_LEAVES
+from labkit.layout.limits import MAX_DEPTH, MAX_LEAVES
 
 IntTuple: TypeAlias = int | tuple["IntTuple", ...]
-
-
-def as_integer(value: Any, role: str) -> int:
-    """`value` as a plain int. NumPy's integers pass; floats and booleans do not."""
-    if isinstance(value, bool):
-        raise LabkitError(f"{role} must be an integer, but it is {value}.")
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise LabkitError(f"{role} must be an integer, but it is {reprlib.repr(value)}.") from None
-    if number.bit_length() > MAX_INTEGER_BITS:
-        raise LabkitError(
-            f"{role} has {number.bit_length()} bits; the limit is {MAX_INTEGER_BITS}."
-        )
-    return number
-
-
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    """`value` as an int, refused unless it is a whole number in least..most."""
-    number = as_integer(value, name)
-    if not least <= number <= most:
-        raise LabkitError(f"{name} is {number}, but must be from {least} to {most:,}.")
-    return number
 
 
 def as_int_tuple(value: Any, role: str) -> tuple[IntTuple, tuple[int, ...]]:

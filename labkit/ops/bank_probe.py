@@ -8,15 +8,15 @@ import numpy as np
 
 from labkit.analysis.banks import (
     MATRIX_OPS,
-    WARP_LANES,
     WIDTHS_BYTES,
     BankReport,
     bank_conflicts,
     instruction_name,
 )
-from labkit.analysis.phrases import counted
 from labkit.cuda import Address, Backend, Gpu, KernelRecord, Launch, Plan, gpu_backend, to_cpu
 from labkit.errors import LabkitError
+from labkit.hardware import WARP_LANES
+from labkit.phrases import counted
 from labkit.provenance import fresh_provenance
 
 PROBE = KernelRecord(

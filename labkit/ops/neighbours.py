@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
+from labkit.arithmetic import whole_number
 from labkit.cuda import current_gpu, gpu_available, time_on_gpu, to_cpu
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
-from labkit.layout.tuples import whole_number
 from labkit.ops.embeddings import check_embeddings, unit_rows
 from labkit.ops.gemm.b1 import gemm_b1
 from labkit.packed import PackedTensor, pack

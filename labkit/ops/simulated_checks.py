@@ -8,7 +8,6 @@ import numpy as np
 from labkit.analysis.banks import BankReport
 from labkit.analysis.copy_plan import CopyPlan
 from labkit.analysis.copy_span import byte_span, origin_on_a_line
-from labkit.analysis.phrases import counted
 from labkit.arithmetic import round_up
 from labkit.cuda.simulator_backend import SimulatedRun
 from labkit.errors import LabkitError
@@ -18,6 +17,7 @@ from labkit.ops import simulated
 from labkit.ops.atoms import AtomCheck
 from labkit.ops.gemm.simulated import simulate_gemm_b1, simulate_gemm_fp8
 from labkit.packed import PackedTensor, pack
+from labkit.phrases import counted
 from labkit.sim import Simulation
 
 # A larger problem is cut down to these: a few blocks, and a second or so.

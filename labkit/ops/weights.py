@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from labkit.analysis.phrases import counted
 from labkit.errors import LabkitError
 from labkit.ops import checkpoint
 from labkit.ops.checkpoint import Weight, open_checkpoint, sort_out
 from labkit.ops.weight_recipes import USUAL_RECIPES, Recipe
 from labkit.paths import typed_path
+from labkit.phrases import counted
 from labkit.progress import stage, track
 
 # In root mean squares from zero. One normally distributed value in 500 million lies beyond.

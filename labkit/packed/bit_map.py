@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import whole_number
 from labkit.cuda import to_cpu
 from labkit.errors import LabkitError
 from labkit.formats import ElementType
-from labkit.layout.tuples import whole_number
 from labkit.packed.packing import pack
 from labkit.packed.placement import Placement, offsets_along
 from labkit.packed.strided import gather

@@ -7,8 +7,8 @@ import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.formats import ElementType, element_type
+from labkit.hardware import WARP_LANES
 from labkit.layout import Layout
-from labkit.layout.atoms import WARP_LANES
 
 # The A operand of `mma.sync` m16n8k256 (1 bit), m16n8k64 (4 bits) and m16n8k32 (8 bits) is 16 rows
 # of 256 bits, held in four registers of each of 32 lanes. Here it is the top half of a matrix.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 
 ALL_LANES = 0xFFFFFFFF
 LANES = np.arange(WARP_LANES)

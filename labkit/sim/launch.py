@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from labkit.arithmetic import round_up
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 
 
 @dataclass(frozen=True)

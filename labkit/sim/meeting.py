@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.sim.instructions.table import Run
 from labkit.sim.instructions.warp import members
 from labkit.sim.lanes import lane_bits

@@ -7,9 +7,8 @@ from functools import cached_property
 
 from labkit.analysis.banks import BankReport
 from labkit.analysis.coalescing import SectorReport
-from labkit.analysis.phrases import counted, numbered
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
-from labkit.layout.tuples import whole_number
 from labkit.sim.costs.sites import Site
 from labkit.sim.launch import Launch
 from labkit.sim.problems import Problem

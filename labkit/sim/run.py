@@ -8,9 +8,9 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
-from labkit.analysis.phrases import numbered
+from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
-from labkit.layout.tuples import whole_number
+from labkit.phrases import numbered
 from labkit.sim.costs.assembled import MachineCode, as_assembled
 from labkit.sim.costs.sites import Site, gather_sites
 from labkit.sim.executor import Executor

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.sim.launch import Launch
 from labkit.sim.memory import Memory
 from labkit.sim.problems import KernelFault, Problem

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.sim.ordering.clocks import Order, Stamp
 from labkit.sim.problems import KernelFault, Problem
 from labkit.sim.program import Instruction

@@ -12,9 +12,9 @@ from labkit.analysis import AccessReport, BankReport
 from labkit.analysis.access_patterns import contiguous_leaf
 from labkit.analysis.banks import WORD_BYTES, LaneGroup, words_of
 from labkit.analysis.lane_table import INACTIVE
-from labkit.analysis.phrases import numbered
+from labkit.arithmetic import whole_number
 from labkit.layout import plain_part
-from labkit.layout.tuples import whole_number
+from labkit.phrases import numbered
 from labkit.viz.colours import ALARM, WANTED, category_fill
 from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw

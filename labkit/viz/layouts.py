@@ -5,10 +5,11 @@ from typing import Any
 
 from labkit.analysis.banks import WORD_BYTES
 from labkit.analysis.explain import ASSUMED_ELEMENT_BITS
+from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Fragments, Layout, Steps, Swizzle, SwizzledLayout, XorMap
 from labkit.layout.table import offset_grid, rows_and_columns
-from labkit.layout.tuples import as_integer, leaves, spell
+from labkit.layout.tuples import leaves, spell
 from labkit.viz.colours import EMPTY, category_fill, ramp_fill
 from labkit.viz.fragments import fragments_grid
 from labkit.viz.grid import Cell, Grid, grid_svg

@@ -1,6 +1,6 @@
 """The picture of a packed operand in global memory, shared memory and registers."""
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.packed.operand_path import REGISTERS, TILE_ROWS, Memory, OperandPath
 from labkit.viz.colours import EMPTY, category_fill
 from labkit.viz.grid import Cell, Grid, grid_svg

@@ -4,8 +4,8 @@ from collections import defaultdict
 from html import escape
 
 from labkit.analysis.coalescing import SECTOR_BYTES, SectorReport
-from labkit.analysis.phrases import numbered
 from labkit.cuda.simulator_backend import SimulatedRun
+from labkit.phrases import numbered
 from labkit.sim import LineCost, Simulation, Site
 from labkit.viz.banks import lanes_label
 from labkit.viz.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER, WANTED

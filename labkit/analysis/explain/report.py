@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from labkit.analysis.access_report import AccessReport
 from labkit.analysis.banks import BankReport
 from labkit.analysis.copy_plan import CopyPlan
-from labkit.analysis.phrases import counted
 from labkit.analysis.swizzle_solver import SwizzleSolution
 from labkit.layout import AnyLayout, SwizzledLayout
 from labkit.layout.table import offset_grid, rows_and_columns
+from labkit.phrases import counted
 
 _TEXT_COLUMNS = 100
 _CORNER = (8, 16)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from labkit.analysis.phrases import counted
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, coalesce, make_layout, plain_part
 from labkit.layout.tuples import nest_like
+from labkit.phrases import counted
 
 # A mode, as the numbers of its leaves in the pasted layout.
 Leaves: TypeAlias = list[int]

@@ -7,15 +7,15 @@ from typing import Any
 
 from lark import Token, Tree
 
+from labkit.arithmetic import MAX_INTEGER_BITS, as_integer
 from labkit.errors import LabkitError
-from labkit.layout.limits import MAX_DEPTH, MAX_INTEGER_BITS
+from labkit.layout.limits import MAX_DEPTH
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.text import pointers
 from labkit.layout.text.definitions import Definition, Definitions
 from labkit.layout.text.syntax import ParseError, end_of_brackets, parse_from, start_of, unexpected
 from labkit.layout.text.values import Group, Number, Pointer, Reading, Word, as_number, build_layout
 from labkit.layout.text.vocabulary import COORDINATE_LAYOUT, Use, compose_chain, meaning_of
-from labkit.layout.tuples import as_integer
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 # A line that the next one continues with an operator is not the end.

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from lark import Tree
 
+from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_TEXT_CHARACTERS
@@ -27,7 +28,7 @@ from labkit.layout.text.syntax import (
 )
 from labkit.layout.text.values import Group, Number, Reading, build_layout, known, map_numbers
 from labkit.layout.text.vocabulary import as_argument, as_layout
-from labkit.layout.tuples import as_integer, congruent, leaves, spell
+from labkit.layout.tuples import congruent, leaves, spell
 
 # Only C++ prints underscores and such pointers, and it prints run-time values as bare digits.
 _PRINTED_BY_CPP = re.compile(r"(?<![\w>])_-?\d+(?!\d*\s*[{>])\s*[,):]|:\s*_-?\d|ptr\[\d+b\]")

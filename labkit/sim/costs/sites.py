@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from labkit.analysis.banks import WARP_LANES, BankReport, bank_conflicts, instruction_name
+from labkit.analysis.banks import BankReport, bank_conflicts, instruction_name
 from labkit.analysis.coalescing import SectorReport, coalescing, count_sectors, ideal_sectors
-from labkit.analysis.phrases import counted
-from labkit.layout.tuples import whole_number
+from labkit.arithmetic import whole_number
+from labkit.phrases import counted
 from labkit.sim.costs.async_copies import count_copy_sectors, count_copy_wavefronts
 from labkit.sim.costs.wavefronts import INACTIVE, count_wavefronts
 from labkit.sim.program import Instruction, Place

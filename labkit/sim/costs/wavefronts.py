@@ -6,8 +6,9 @@ A request is a row of 32 byte addresses, with -1 for an inactive lane.
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.banks import WARP_LANES, WORD_BYTES
+from labkit.analysis.banks import WORD_BYTES
 from labkit.arithmetic import ceil_div
+from labkit.hardware import WARP_LANES
 from labkit.sim.lanes import LANES
 
 INACTIVE = -1

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.sim.instructions.table import defines
 from labkit.sim.lanes import ALL_LANES, lane_bits, lanes_in
 from labkit.sim.program import Instruction, as_tuple

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.sim.ordering.flags import Flags
 from labkit.sim.ordering.warp_clocks import WarpClocks
 

@@ -14,7 +14,7 @@ from functools import cached_property, reduce
 import numpy as np
 from numpy import ndarray
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.sim.ordering.warp_clocks import WarpClocks
 
 # A thread, a time, and the thread's barrier time and warp clock then. Tables of fences and of

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from labkit.layout.atoms import WARP_LANES
+from labkit.hardware import WARP_LANES
 from labkit.sim.dataflow import Roles
 from labkit.sim.launch import Launch
 from labkit.sim.memory import Memory

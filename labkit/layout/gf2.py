@@ -30,6 +30,21 @@ def kernel(vectors: Sequence[int], mask: int) -> tuple[int, ...]:
     return tuple(vector for vector in stacked if vector >> width == 0)
 
 
+def preimages(images: Sequence[int]) -> tuple[int, ...]:
+    """For the invertible map that sends bit i to `images[i]`, what it sends to 1, 2, 4, ...
+
+    >>> preimages([0b01, 0b11])
+    (1, 3)
+    """
+    width = len(images)
+    return tuple(vector % (1 << width) for vector in basis(with_origins(images)))
+
+
+def with_origins(images: Sequence[int]) -> list[int]:
+    """Each image above a bit that marks it, so that an XOR of these tells what it is made of."""
+    return [image << len(images) | 1 << bit for bit, image in enumerate(images)]
+
+
 def set_bits(vector: int) -> list[int]:
     """The numbers of the bits that are 1, ascending.
 
