@@ -10,7 +10,7 @@ import numpy as np
 from labkit.analysis.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, MAX_LANES
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
+from labkit.layout import AnyLayout, Layout, plain_part
 from labkit.layout.tuples import IntTuple, running_products
 
 Requests: TypeAlias = tuple[tuple[IntTuple | None, ...], ...]
@@ -153,7 +153,7 @@ def checked_element_bits(element_bits: Any) -> int:
 
 
 def _as_layout(tile: Any) -> Layout:
-    if isinstance(tile, Layout | SwizzledLayout):
+    if isinstance(tile, AnyLayout):
         return plain_part(tile)
     sizes = [mode.size for mode in Layout(tile)]
     # Row-major in the first two modes; any further ones count whole tiles.

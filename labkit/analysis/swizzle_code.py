@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, XorMap
+from labkit.layout import AnyLayout, AnySwizzle, Layout, Swizzle, SwizzledLayout, XorMap
 from labkit.layout.gf2 import set_bits
 from labkit.layout.tuples import IntTuple
 
 
-def on_bytes(swizzle: Swizzle | XorMap, element_bits: int) -> Swizzle | XorMap | None:
+def on_bytes(swizzle: AnySwizzle, element_bits: int) -> AnySwizzle | None:
     """The same permutation on byte addresses; None if it involves bits inside a byte.
 
     >>> print(on_bytes(Swizzle(3, 3, 3), 16), on_bytes(Swizzle(3, 7, 3), 1))
@@ -21,7 +21,7 @@ def on_bytes(swizzle: Swizzle | XorMap, element_bits: int) -> Swizzle | XorMap |
     return XorMap.from_pairs((source + up, target + up) for source, target in xor_pairs(swizzle))
 
 
-def xor_pairs(swizzle: Swizzle | XorMap) -> list[tuple[int, int]]:
+def xor_pairs(swizzle: AnySwizzle) -> list[tuple[int, int]]:
     """Each (source, target) for which the source bit is XORed into the target bit."""
     return [
         (source, target)
@@ -30,7 +30,7 @@ def xor_pairs(swizzle: Swizzle | XorMap) -> list[tuple[int, int]]:
     ]
 
 
-def expression(swizzle: Swizzle | XorMap, name: str = "offset") -> str:
+def expression(swizzle: AnySwizzle, name: str = "offset") -> str:
     """The swizzle as arithmetic that reads the same in C and in Python.
 
     >>> expression(Swizzle(3, 3, 3))
@@ -48,8 +48,8 @@ def expression(swizzle: Swizzle | XorMap, name: str = "offset") -> str:
 
 def cpp(layout: AnyLayout) -> str:
     """CuTe C++ for `layout`, with any swizzle acting on element offsets."""
-    if isinstance(layout, Layout):
-        return f"auto layout = {_cpp_type(layout)}{{}};"
+    if not isinstance(layout, SwizzledLayout):
+        return f"auto layout = {_cpp_type(layout.plain)}{{}};"
     start = f"{_cpp_integer(layout.offset)}{{}}, "
     plain = f"{_cpp_type(layout.layout)}{{}}"
     if isinstance(layout.swizzle, Swizzle):
@@ -67,12 +67,12 @@ def cpp(layout: AnyLayout) -> str:
 
 def cpp_bytes(layout: AnyLayout, element_bits: int) -> str:
     """The same with the swizzle on byte addresses, as TMA and wgmma want it."""
-    if isinstance(layout, Layout):
+    if not isinstance(layout, SwizzledLayout):
         return cpp(layout)
     swizzle = on_bytes(layout.swizzle, element_bits)
     if swizzle is None:
         return f"// {_no_byte_form(layout)}"
-    if isinstance(swizzle, XorMap) or layout.offset:
+    if not isinstance(swizzle, Swizzle) or layout.offset:
         code = f"unsigned swizzled = {expression(swizzle, 'address')};"
     else:
         code = (
@@ -84,8 +84,8 @@ def cpp_bytes(layout: AnyLayout, element_bits: int) -> str:
 
 def cute_dsl(layout: AnyLayout) -> str:
     """CuTe DSL text for `layout`, with any swizzle acting on element offsets."""
-    if isinstance(layout, Layout):
-        return f"layout = {_dsl_layout(layout)}"
+    if not isinstance(layout, SwizzledLayout):
+        return f"layout = {_dsl_layout(layout.plain)}"
     plain = _dsl_layout(layout.layout)
     if isinstance(layout.swizzle, Swizzle):
         swizzle = _dsl_swizzle(layout.swizzle)
@@ -99,12 +99,12 @@ def cute_dsl(layout: AnyLayout) -> str:
 
 def cute_dsl_bytes(layout: AnyLayout, element_bits: int) -> str:
     """The same with the swizzle on the pointer, where it acts on byte addresses."""
-    if isinstance(layout, Layout):
+    if not isinstance(layout, SwizzledLayout):
         return cute_dsl(layout)
     swizzle = on_bytes(layout.swizzle, element_bits)
     if swizzle is None:
         return f"# {_no_byte_form(layout)}"
-    if isinstance(swizzle, XorMap) or layout.offset:
+    if not isinstance(swizzle, Swizzle) or layout.offset:
         code = f"swizzled = {expression(swizzle, 'address')}"
     else:
         pointer = f"cute.recast_ptr(pointer, {_dsl_swizzle(swizzle)})"
@@ -112,7 +112,7 @@ def cute_dsl_bytes(layout: AnyLayout, element_bits: int) -> str:
     return f"# {_alignment(swizzle)}\n{code}"
 
 
-def _alignment(swizzle: Swizzle | XorMap) -> str:
+def _alignment(swizzle: AnySwizzle) -> str:
     span_bytes = 1 << (swizzle.source_mask | swizzle.target_mask).bit_length()
     return f"Align the tile to {span_bytes} bytes."
 

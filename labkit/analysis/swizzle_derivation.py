@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.analysis.swizzle_problem import Demand, SwizzleProblem
 from labkit.analysis.swizzle_search import fewest_bits, swizzles_of
-from labkit.layout import Swizzle, XorMap, gf2
+from labkit.layout import AnySwizzle, Swizzle, gf2
 from labkit.layout.swizzle import NO_SWIZZLE
 from labkit.phrases import counted, numbered
 
@@ -67,7 +67,7 @@ class Derivation:
 
 
 def derive(
-    problem: SwizzleProblem, swizzle: Swizzle | XorMap | None, remarks: Sequence[str]
+    problem: SwizzleProblem, swizzle: AnySwizzle | None, remarks: Sequence[str]
 ) -> Derivation:
     """The steps from the problem to `swizzle`, which clears it; `remarks` tell of the search."""
     accesses = tuple(map(_bits_of, problem.demands))
@@ -175,7 +175,7 @@ def _why_not_lower(problem: SwizzleProblem, swizzle: Swizzle) -> str:
     return "Any lower, and it would only move elements within a word"
 
 
-def _confirm(access: AccessBits, swizzle: Swizzle | XorMap) -> str:
+def _confirm(access: AccessBits, swizzle: AnySwizzle) -> str:
     if not access.regular:
         return f"Check for {access.label}: every pair of different words now differs in a bank bit."
     moved = [swizzle(vector) & gf2.bit_mask(access.bank_bits) for vector in access.varying]

@@ -18,7 +18,7 @@ from labkit.analysis.banks import WORD_BYTES
 from labkit.analysis.lane_table import Integers, LaneTable, offsets_at
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
-from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, XorMap, plain_part
+from labkit.layout import AnyLayout, AnySwizzle, Layout, SwizzledLayout, plain_part
 from labkit.layout.gf2 import bit_mask
 from labkit.layout.swizzle import NO_SWIZZLE
 
@@ -52,12 +52,12 @@ class Demand:
         ]
         self.differences: Integers = _distinct(np.concatenate(by_distance))
 
-    def is_cleared_by(self, swizzle: Swizzle | XorMap) -> bool:
+    def is_cleared_by(self, swizzle: AnySwizzle) -> bool:
         moved = swizzle(self.differences)
         same_bank = moved & bit_mask(self.bank_bits) == 0
         return not (moved[same_bank] >> self.bank_bits.stop).any()
 
-    def wavefronts_by_pattern(self, swizzle: Swizzle | XorMap) -> Integers:
+    def wavefronts_by_pattern(self, swizzle: AnySwizzle) -> Integers:
         return self.placement.wavefronts(swizzle(self.patterns))
 
     def wavefronts_with_strides(self, plain: Layout, offset: int) -> int:
@@ -107,13 +107,13 @@ class SwizzleProblem:
         """`plain`, from the tile's own starting offset."""
         return SwizzledLayout(NO_SWIZZLE, plain, self.offset) if self.offset else plain
 
-    def with_swizzle(self, swizzle: Swizzle | XorMap) -> SwizzledLayout:
+    def with_swizzle(self, swizzle: AnySwizzle) -> SwizzledLayout:
         return SwizzledLayout(swizzle, self.plain, self.offset)
 
-    def is_cleared_by(self, swizzle: Swizzle | XorMap) -> bool:
+    def is_cleared_by(self, swizzle: AnySwizzle) -> bool:
         return all(demand.is_cleared_by(swizzle) for demand in self.demands)
 
-    def wavefronts_with(self, swizzle: Swizzle | XorMap) -> int:
+    def wavefronts_with(self, swizzle: AnySwizzle) -> int:
         costs = (demand.wavefronts_by_pattern(swizzle) @ demand.repeats for demand in self.demands)
         return int(sum(costs))
 

@@ -16,7 +16,7 @@ from labkit.analysis.swizzle_derivation import Derivation, derive
 from labkit.analysis.swizzle_problem import SwizzleProblem
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, Swizzle, SwizzledLayout, XorMap, plain_part
+from labkit.layout import AnyLayout, AnySwizzle, SwizzledLayout, XorMap, plain_part
 from labkit.layout.swizzle import NO_SWIZZLE
 from labkit.phrases import counted
 from labkit.progress import stage
@@ -37,7 +37,7 @@ class SwizzleSolution:
 
     layout: AnyLayout
     kind: Kind
-    swizzle: Swizzle | XorMap | None
+    swizzle: AnySwizzle | None
     element_bits: int
     extra_bytes: int
     before: tuple[AccessReport, ...]
@@ -49,7 +49,7 @@ class SwizzleSolution:
         return all(report.conflict_free for report in self.after)
 
     @property
-    def byte_swizzle(self) -> Swizzle | XorMap | None:
+    def byte_swizzle(self) -> AnySwizzle | None:
         """`swizzle` as it acts on byte addresses, if it moves only whole bytes."""
         return swizzle_code.on_bytes(self.swizzle, self.element_bits) if self.swizzle else None
 

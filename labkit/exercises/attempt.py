@@ -16,7 +16,7 @@ from labkit.cuda.launch import Dimensions
 from labkit.errors import CompileError, LabkitError
 from labkit.exercises.pictures import draw_difference, spell
 from labkit.exercises.verdict import Status, Verdict
-from labkit.layout import Layout, SwizzledLayout, size
+from labkit.layout import AnyLayout, Layout, size
 from labkit.magic import in_cell_terms
 from labkit.sim import SIMULATED_SM, Simulation
 from labkit.viz import show
@@ -93,7 +93,7 @@ class Attempt:
     def layout(self, **arguments: Any) -> Any:
         """As `call`, for an answer that must be a layout."""
         result = self.call(**arguments)
-        if not isinstance(result, Layout | SwizzledLayout):
+        if not isinstance(result, AnyLayout):
             self.fail(
                 f"gives {_brief(result)}, but should give a layout: lk.Layout(shape, stride)."
             )
@@ -153,7 +153,7 @@ class Attempt:
             pictures.insert(0, draw_difference(numbers, wanted, wrong, in_hex))
         self.fail(f"gives {place}{yours}, but should give {right}.{self._advice}", *pictures)
 
-    def expect_layout(self, got: Layout | SwizzledLayout, wanted: Any) -> None:
+    def expect_layout(self, got: AnyLayout, wanted: Any) -> None:
         """Fail unless `got` has these offsets: an array with an axis for each of its modes."""
         wanted = np.asarray(wanted)
         modes = got.shape if isinstance(got.shape, tuple) else (got.shape,)
@@ -261,7 +261,7 @@ def _as_numbers(value: Any) -> np.ndarray | None:
 
 
 def _brief(value: Any) -> str:
-    if isinstance(value, Layout | SwizzledLayout):
+    if isinstance(value, AnyLayout):
         return str(value)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

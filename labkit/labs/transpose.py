@@ -13,7 +13,7 @@ from labkit.errors import LabkitError
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number
 from labkit.labs.no_gpu import button_text, stand_in
-from labkit.layout import Layout, Swizzle, SwizzledLayout
+from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
 from labkit.ops.simulated_checks import check_transpose
 from labkit.viz.stand_in import StandIn
 
@@ -24,7 +24,7 @@ _SQUARE, _LARGE = Layout((32, 32), (32, 1)), Layout((64, 64), (64, 1))
 _SQUARES = Layout(((16, 16), (4, 4)), ((4, 256), (64, 1)))
 
 # For floats: each rung's shared tile, and the access that crosses its rows.
-TILES: dict[str, tuple[Layout | SwizzledLayout, Access]] = {
+TILES: dict[str, tuple[AnyLayout, Access]] = {
     "shared": (_SQUARE, Access.columns(_SQUARE)),
     "padded": (Layout((32, 32), (33, 1)), Access.columns(_SQUARE)),
     "swizzled": (SwizzledLayout(Swizzle(5, 0, 5), _SQUARE), Access.columns(_SQUARE)),

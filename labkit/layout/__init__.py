@@ -6,6 +6,7 @@ from labkit.layout.divide import flat_divide, logical_divide, tiled_divide, zipp
 from labkit.layout.fragments import Fragments
 from labkit.layout.gaps import complement
 from labkit.layout.inverse import left_inverse, max_common_vector, right_inverse
+from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.measures import cosize, size
 from labkit.layout.pasted import Pasted
@@ -23,7 +24,7 @@ from labkit.layout.recast import downcast, upcast
 from labkit.layout.refusal import NoLayoutError
 from labkit.layout.simplify import coalesce, filter, flatten
 from labkit.layout.swizzle import Swizzle, XorMap
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
+from labkit.layout.swizzled import SwizzledLayout, plain_part
 from labkit.layout.table import layout_table, print_layout
 from labkit.layout.text.parse import parse_layout
 from labkit.layout.text.syntax import ParseError
@@ -33,6 +34,7 @@ from labkit.layout.working import Steps, steps
 __all__ = [
     "ATOMS",
     "AnyLayout",
+    "AnySwizzle",
     "CopyAtom",
     "Fragments",
     "Layout",

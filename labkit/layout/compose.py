@@ -4,15 +4,16 @@ from typing import Any
 
 from labkit.layout import tuples
 from labkit.layout.carries import Carries
+from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
 from labkit.layout.refusal import NoLayoutError
 from labkit.layout.simplify import Leaf
-from labkit.layout.swizzle import Swizzle, XorMap
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
+from labkit.layout.swizzle import XorMap
+from labkit.layout.swizzled import SwizzledLayout, plain_part
 from labkit.layout.tiler import by_mode
 
 
-def composition(a: AnyLayout | Swizzle | XorMap, b: Any) -> Any:
+def composition(a: AnyLayout | AnySwizzle, b: Any) -> Any:
     """The layout R with R(i) = a(b(i)), which takes every coordinate that `b` takes.
 
     If no such layout exists, `NoLayoutError` gives an index that shows it. Where `b` reaches past
@@ -24,10 +25,10 @@ def composition(a: AnyLayout | Swizzle | XorMap, b: Any) -> Any:
     >>> print(composition(Swizzle(3, 3, 3), Layout((8, 64), (64, 1))))
     Sw<3,3,3> o 0 o (8,64):(64,1)
     """
-    if isinstance(a, Swizzle | XorMap):
+    if isinstance(a, AnySwizzle):
         return _swizzle(a, b)
     result = by_mode(compose_plain, plain_part(a), b, keep_rest=False)
-    return a.with_layout(result) if isinstance(a, SwizzledLayout) else result
+    return a.with_layout(result)
 
 
 def compose_plain(a: Layout, b: Layout) -> Layout:
@@ -103,8 +104,8 @@ def _prove(outer: Carries, b: Layout, leaves: list[Leaf], candidate: Layout) -> 
     )
 
 
-def _swizzle(outer: Swizzle | XorMap, inner: Any) -> Any:
-    if isinstance(inner, Swizzle | XorMap):
+def _swizzle(outer: AnySwizzle, inner: Any) -> Any:
+    if isinstance(inner, AnySwizzle):
         width = max(len(outer.images), len(inner.images))
         return XorMap(outer(inner(1 << bit)) for bit in range(width))
     if isinstance(inner, SwizzledLayout):

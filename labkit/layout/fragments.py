@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.errors import LabkitError
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout
 from labkit.layout.limits import check_listable
-from labkit.layout.swizzled import AnyLayout, plain_part
+from labkit.layout.swizzled import plain_part
 
 
 @dataclass(frozen=True)

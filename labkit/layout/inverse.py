@@ -6,11 +6,12 @@ from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import tuples
 from labkit.layout.carries import Carries
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout
 from labkit.layout.refusal import NoLayoutError
 from labkit.layout.simplify import Leaf, flat_layout, merge_leaves
 from labkit.layout.swizzle import XorMap
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
+from labkit.layout.swizzled import SwizzledLayout, plain_part
 
 
 def right_inverse(layout: AnyLayout) -> AnyLayout:
@@ -60,7 +61,7 @@ def left_inverse(layout: AnyLayout) -> AnyLayout:
         previous_stride, previous_extent, previous_weight = stride, extent, weight
     digits.append((max(previous_extent, ceil_div(layout.cosize, place)), previous_weight))
     inverse = flat_layout(merge_leaves(digits))
-    _check_left_inverse(layout, inverse)
+    _check_left_inverse(layout.plain, inverse)
     return inverse
 
 

@@ -2,7 +2,6 @@
 
 import math
 import reprlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,13 @@ from numpy.typing import NDArray
 
 from labkit.errors import LabkitError
 from labkit.layout import tuples
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.limits import check_listable
 from labkit.layout.pasted import NOTHING_PASTED, Pasted
 from labkit.layout.tuples import IntTuple, spell
 
 
-class Layout:
+class Layout(AnyLayout):
     """Maps a coordinate to an offset in elements: the sum of each entry times its stride.
 
     `shape` and `stride` are integers, or tuples nested alike. With no stride the layout is
@@ -96,9 +96,13 @@ class Layout:
         return self._pasted
 
     @property
-    def element_bits(self) -> int | None:
-        """The element width that the pasted text stated, if any."""
-        return self._pasted.element_bits
+    def plain(self) -> "Layout":
+        """This layout, since nothing follows its strides."""
+        return self
+
+    def with_layout(self, layout: "Layout") -> "Layout":
+        """`layout`, for the same reason."""
+        return layout
 
     def with_pasted(self, pasted: Pasted) -> "Layout":
         """An equal layout that carries `pasted`."""
@@ -161,9 +165,6 @@ class Layout:
         if isinstance(self._shape, int):
             return self
         return Layout(self.shape[number], self.stride[number])
-
-    def __iter__(self) -> Iterator["Layout"]:
-        return (self[number] for number in range(self.rank))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Layout):

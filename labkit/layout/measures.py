@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout
 
 
 def size(layout: Any) -> int:
@@ -25,4 +25,4 @@ def cosize(layout: Any) -> int:
 
 
 def _as_layout(layout: Any) -> AnyLayout:
-    return layout if isinstance(layout, Layout | SwizzledLayout) else Layout(layout)
+    return layout if isinstance(layout, AnyLayout) else Layout(layout)

@@ -3,11 +3,12 @@
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import tuples
+from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
 from labkit.layout.refusal import NoLayoutError
 from labkit.layout.simplify import Leaf
 from labkit.layout.swizzle import Swizzle, XorMap
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
+from labkit.layout.swizzled import SwizzledLayout, plain_part
 
 
 def upcast(layout: AnyLayout, factor: int) -> AnyLayout:
@@ -57,7 +58,7 @@ def upcast(layout: AnyLayout, factor: int) -> AnyLayout:
         sign = -1 if stride < 0 else 1
         leaves.append((extent_in_groups, sign * ceil_div(step, factor)))
         weight *= extent
-    return _with_leaves(layout, leaves)
+    return _with_leaves(layout.plain, leaves)
 
 
 def downcast(layout: AnyLayout, factor: int) -> AnyLayout:
@@ -75,7 +76,7 @@ def downcast(layout: AnyLayout, factor: int) -> AnyLayout:
 
     old = plain_part(layout).leaves
     if factor == 1:
-        return _with_leaves(layout, list(old))
+        return _with_leaves(layout.plain, list(old))
     contiguous = [number for number, (_, stride) in enumerate(old) if abs(stride) == 1]
     if not contiguous:
         raise LabkitError(
@@ -86,10 +87,10 @@ def downcast(layout: AnyLayout, factor: int) -> AnyLayout:
     grown = min(contiguous, key=lambda number: old[number][0] == 1)
     leaves = [(extent, stride * factor) for extent, stride in old]
     leaves[grown] = (old[grown][0] * factor, old[grown][1])
-    return _with_leaves(layout, leaves)
+    return _with_leaves(layout.plain, leaves)
 
 
-def upcast_swizzle(swizzle: Swizzle | XorMap, factor: int) -> Swizzle | XorMap:
+def upcast_swizzle(swizzle: AnySwizzle, factor: int) -> AnySwizzle:
     """The same swizzle on groups of `factor` elements; from bytes to halves, the factor is 2.
 
     >>> print(upcast_swizzle(Swizzle(3, 4, 3), 2))
@@ -107,7 +108,7 @@ def upcast_swizzle(swizzle: Swizzle | XorMap, factor: int) -> Swizzle | XorMap:
     return XorMap(image >> dropped for image in swizzle.images[dropped:])
 
 
-def downcast_swizzle(swizzle: Swizzle | XorMap, factor: int) -> Swizzle | XorMap:
+def downcast_swizzle(swizzle: AnySwizzle, factor: int) -> AnySwizzle:
     """The same swizzle when each element is cut into `factor` pieces."""
     added = _log2(factor, swizzle)
     if isinstance(swizzle, Swizzle):
@@ -115,7 +116,7 @@ def downcast_swizzle(swizzle: Swizzle | XorMap, factor: int) -> Swizzle | XorMap
     return XorMap([1 << bit for bit in range(added)] + [image << added for image in swizzle.images])
 
 
-def _log2(factor: int, swizzle: Swizzle | XorMap) -> int:
+def _log2(factor: int, swizzle: AnySwizzle) -> int:
     if factor.bit_count() != 1:
         raise LabkitError(
             f"{swizzle} acts on bits, so its factor must be a power of two, not {factor}."

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from labkit.errors import LabkitError
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.swizzled import AnyLayout, keeps_swizzle, plain_part
+from labkit.layout.swizzled import keeps_swizzle, plain_part
 
 Leaf: TypeAlias = tuple[int, int]  # (extent, stride)
 

@@ -10,11 +10,12 @@ import numpy as np
 from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
 from labkit.layout import gf2
+from labkit.layout.kinds import AnySwizzle
 from labkit.layout.limits import MAX_SWIZZLE_BITS
 
 
 @dataclass(frozen=True, slots=True)
-class Swizzle:
+class Swizzle(AnySwizzle):
     """CuTe's `Swizzle<B,M,S>`: XORs one field of `bits` bits into another, `shift` places lower.
 
     The lowest `base` bits stay as they are. A negative shift XORs the low field into the high one.
@@ -79,7 +80,7 @@ class Swizzle:
 
 
 @dataclass(frozen=True, slots=True, init=False)
-class XorMap:
+class XorMap(AnySwizzle):
     """Any permutation of offsets that is linear over GF(2), given by where 1, 2, 4, ... go.
 
     An offset goes to the XOR of the images of its set bits. Higher bits stay as they are.

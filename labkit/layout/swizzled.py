@@ -4,21 +4,21 @@ import functools
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
+from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
 from labkit.layout.limits import check_listable
 from labkit.layout.pasted import NOTHING_PASTED, Pasted
-from labkit.layout.swizzle import Swizzle, XorMap
 
 
 @dataclass(frozen=True, slots=True)
-class SwizzledLayout:
+class SwizzledLayout(AnyLayout):
     """Maps a coordinate to `swizzle(offset + layout(coordinate))`, in elements.
 
     It is called and sliced like a `Layout`. It has no `.stride`, because a step along a mode no
@@ -31,13 +31,13 @@ class SwizzledLayout:
     array([10, 11,  8,  9])
     """
 
-    swizzle: Swizzle | XorMap
+    swizzle: AnySwizzle
     layout: Layout
     offset: int = 0
     pasted: Pasted = field(default=NOTHING_PASTED, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.swizzle, Swizzle | XorMap) or not isinstance(self.layout, Layout):
+        if not isinstance(self.swizzle, AnySwizzle) or not isinstance(self.layout, Layout):
             raise LabkitError(
                 "A swizzled layout is a Swizzle or XorMap, then a plain Layout, then an offset; "
                 f"got {reprlib.repr(self.swizzle)} and {reprlib.repr(self.layout)}."
@@ -45,24 +45,9 @@ class SwizzledLayout:
         object.__setattr__(self, "offset", as_integer(self.offset, "A swizzled layout's offset"))
 
     @property
-    def shape(self) -> Any:
-        """The extents: an integer, or nested tuples of them."""
-        return self.layout.shape
-
-    @property
-    def size(self) -> int:
-        """How many coordinates there are."""
-        return self.layout.size
-
-    @property
-    def rank(self) -> int:
-        """How many top-level modes there are."""
-        return self.layout.rank
-
-    @property
-    def element_bits(self) -> int | None:
-        """The element width that the pasted text stated, if any."""
-        return self.pasted.element_bits
+    def plain(self) -> Layout:
+        """The layout under the swizzle."""
+        return self.layout
 
     @property
     def cosize(self) -> int:
@@ -107,10 +92,6 @@ class SwizzledLayout:
         kept, offset = self.layout.slice_and_offset(*coordinate)
         return SwizzledLayout(self.swizzle, kept, self.offset + offset), 0
 
-    def coordinate(self, index: int) -> Any:
-        """The fully nested coordinate of a 1-D index."""
-        return self.layout.coordinate(index)
-
     def offsets(self) -> NDArray[np.int64]:
         """Every offset, by 1-D index."""
         self._check_fits_int64()
@@ -121,9 +102,6 @@ class SwizzledLayout:
         if isinstance(mode, tuple):
             return self.slice_and_offset(mode)[0]
         return self.with_layout(self.layout[mode])
-
-    def __iter__(self) -> Any:
-        return map(self.with_layout, self.layout)
 
     def __str__(self) -> str:
         return f"{self.swizzle} o {self.offset} o {self.layout}"
@@ -147,15 +125,10 @@ class SwizzledLayout:
             )
 
 
-AnyLayout: TypeAlias = Layout | SwizzledLayout
-
-
 def plain_part(layout: AnyLayout) -> Layout:
     """`layout` without its swizzle and offset, if it has them."""
-    if isinstance(layout, SwizzledLayout):
-        return layout.layout
-    if isinstance(layout, Layout):
-        return layout
+    if isinstance(layout, AnyLayout):
+        return layout.plain
     way_out = "parse_layout(text)" if isinstance(layout, str) else "Layout(shape, stride)"
     raise LabkitError(f"Expected a layout, but got {reprlib.repr(layout)}. Make one by {way_out}.")
 
@@ -177,6 +150,6 @@ def keeps_swizzle(operation: Operation) -> Operation:
     @functools.wraps(operation)
     def lifted(layout: AnyLayout, *args: Any, **options: Any) -> AnyLayout:
         result = operation(plain_part(layout), *args, **options)
-        return layout.with_layout(result) if isinstance(layout, SwizzledLayout) else result
+        return layout.with_layout(result)
 
     return cast(Operation, lifted)

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.errors import LabkitError
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.limits import MAX_TABLE_CELLS
-from labkit.layout.swizzled import AnyLayout, plain_part
+from labkit.layout.swizzled import plain_part
 
 
 def rows_and_columns(layout: AnyLayout) -> tuple[int, int]:

@@ -6,9 +6,10 @@ from labkit.errors import LabkitError
 from labkit.layout.compose import compose_plain
 from labkit.layout.divide import zipped_divide
 from labkit.layout.inverse import right_inverse
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.product import raked_product
-from labkit.layout.swizzled import AnyLayout, keeps_swizzle, plain_part
+from labkit.layout.swizzled import keeps_swizzle, plain_part
 from labkit.layout.tiler import as_tile
 
 

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from labkit.errors import LabkitError
+from labkit.layout.kinds import AnySwizzle
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.limits import MAX_DEPTH
-from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import SwizzledLayout, plain_part
 
 
 def as_tile(tiler: Any) -> Layout:
     """The plain layout that a tiler other than a tuple stands for."""
-    if isinstance(tiler, SwizzledLayout | Swizzle | XorMap):
+    if isinstance(tiler, SwizzledLayout | AnySwizzle):
         raise LabkitError(
             f"The second argument must be a plain layout, but {tiler} swizzles. "
             "A swizzle goes on the outside: composition(swizzle, layout)."

@@ -10,11 +10,12 @@ from labkit.layout import divide
 from labkit.layout.carries import Carries
 from labkit.layout.compose import composition, split_leaf
 from labkit.layout.gaps import complement, gaps
+from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.measures import size
 from labkit.layout.refusal import NoLayoutError
 from labkit.layout.simplify import coalesce, flat_layout
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout, plain_part
+from labkit.layout.swizzled import SwizzledLayout, plain_part
 from labkit.layout.tiler import as_tile
 
 _DIVIDES = (divide.logical_divide, divide.zipped_divide, divide.tiled_divide, divide.flat_divide)

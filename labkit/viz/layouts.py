@@ -7,7 +7,16 @@ from labkit.analysis.banks import WORD_BYTES
 from labkit.analysis.explain import ASSUMED_ELEMENT_BITS
 from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, Fragments, Layout, Steps, Swizzle, SwizzledLayout, XorMap
+from labkit.layout import (
+    AnyLayout,
+    AnySwizzle,
+    Fragments,
+    Layout,
+    Steps,
+    Swizzle,
+    SwizzledLayout,
+    XorMap,
+)
 from labkit.layout.table import offset_grid, rows_and_columns
 from labkit.layout.tuples import leaves, spell
 from labkit.viz.colours import EMPTY, category_fill, ramp_fill
@@ -108,7 +117,7 @@ def layout_grid(
 
 @draw.register(Swizzle)
 @draw.register(XorMap)
-def draw_swizzle(swizzle: Swizzle | XorMap, *, rows: Any = None, columns: Any = None) -> Picture:
+def draw_swizzle(swizzle: AnySwizzle, *, rows: Any = None, columns: Any = None) -> Picture:
     """Where each run of offsets goes, coloured by the column that it goes to."""
     touched = swizzle.source_mask | swizzle.target_mask
     piece = touched & -touched or 1  # the lowest bit that it touches

@@ -152,7 +152,7 @@ def _first_runs(layout: AnyLayout, element_bits: int) -> AnyLayout:
         return layout
     modes[fastest] = Layout(run, 1)
     runs = make_layout(*modes)
-    return layout.with_layout(runs) if isinstance(layout, SwizzledLayout) else runs
+    return layout.with_layout(runs)
 
 
 def _moves_matrices(pattern: Pattern) -> bool:

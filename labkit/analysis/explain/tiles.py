@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from labkit.layout import AnyLayout, Layout, SwizzledLayout, coalesce, make_layout, plain_part
+from labkit.layout import AnyLayout, Layout, coalesce, make_layout, plain_part
 from labkit.layout.tuples import nest_like
 from labkit.phrases import counted
 
@@ -201,7 +201,7 @@ def _regrouped(layout: AnyLayout, modes: Sequence[Leaves]) -> AnyLayout:
     pasted = replace(pasted, runtime_extents=extents, extent_divisors=extent_divisors)
     pasted = replace(pasted, runtime_strides=strides, stride_divisors=stride_divisors)
     plain = make_layout(*parts)
-    regrouped = layout.with_layout(plain) if isinstance(layout, SwizzledLayout) else plain
+    regrouped = layout.with_layout(plain)
     return regrouped.with_pasted(pasted)
 
 

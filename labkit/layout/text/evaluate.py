@@ -9,8 +9,9 @@ from lark import Token, Tree
 
 from labkit.arithmetic import MAX_INTEGER_BITS, as_integer
 from labkit.errors import LabkitError
+from labkit.layout.kinds import AnySwizzle
 from labkit.layout.limits import MAX_DEPTH
-from labkit.layout.swizzle import Swizzle, XorMap
+from labkit.layout.swizzle import Swizzle
 from labkit.layout.text import pointers
 from labkit.layout.text.definitions import Definition, Definitions
 from labkit.layout.text.syntax import ParseError, end_of_brackets, parse_from, start_of, unexpected
@@ -150,7 +151,7 @@ class Evaluator:
 
     def _swizzled_pointer(self, position: int, name: Tree, token: Token) -> Pointer:
         swizzle = self._value(name)
-        if not isinstance(swizzle, Swizzle | XorMap):
+        if not isinstance(swizzle, AnySwizzle):
             raise ParseError("Only a swizzle can stand directly before a pointer.", position)
         return replace(pointers.printed_pointer(token), swizzle=swizzle)
 

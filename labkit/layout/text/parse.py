@@ -10,10 +10,10 @@ from lark import Tree
 
 from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
+from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_TEXT_CHARACTERS
-from labkit.layout.swizzle import Swizzle, XorMap
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout
+from labkit.layout.swizzled import SwizzledLayout
 from labkit.layout.text import c_arrays, find
 from labkit.layout.text.definitions import Definitions
 from labkit.layout.text.evaluate import Evaluator
@@ -292,7 +292,7 @@ def _read(evaluator: Evaluator, found: find.Found) -> AnyLayout:
     if isinstance(found.tree, c_arrays.Array):
         return c_arrays.read_array(evaluator, found.tree)
     value = evaluator.evaluate(found.tree, found.start)
-    if isinstance(value, Swizzle | XorMap):
+    if isinstance(value, AnySwizzle):
         message = f"{value} is only a swizzle. Add its layout: {value} o 0 o (8,64):(64,1)."
         raise ParseError(message, found.start)
     if isinstance(value, Group) and len(value.items) == 1 and isinstance(value.items[0], Layout):
@@ -338,7 +338,7 @@ def _finished(layout: AnyLayout, reading: Reading, swizzle_units: str) -> AnyLay
         elif element_bits != 8:
             pasted = replace(pasted, open_swizzle=reading.open_swizzle)
     if pasted.runtime_strides:
-        plain = layout.layout if isinstance(layout, SwizzledLayout) else layout
+        plain = layout.plain
         strides = ", ".join(str(plain.leaves[leaf][1]) for leaf in pasted.runtime_strides)
         reading.notes.append(
             f"Strides known only at run time: {strides}. They give the same offsets, but a "

@@ -6,9 +6,9 @@ from typing import Any
 
 from labkit.errors import LabkitError
 from labkit.layout.compose import composition
+from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.recast import downcast_swizzle, upcast_swizzle
-from labkit.layout.swizzle import Swizzle, XorMap
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout
+from labkit.layout.swizzled import SwizzledLayout
 from labkit.layout.text.element_types import element_bits_of
 from labkit.layout.text.values import Pointer, Reading, Word
 
@@ -35,7 +35,7 @@ def gather_pointer(parts: list[Any]) -> Pointer:
     for part in parts:
         if isinstance(part, Word):
             part = Pointer(element_bits_of(part.name), part.name if part.name in MEMORIES else None)
-        elif isinstance(part, Swizzle | XorMap):
+        elif isinstance(part, AnySwizzle):
             part = Pointer(swizzle=part)
         if isinstance(part, Pointer):
             facts |= {name: fact for name, fact in vars(part).items() if fact is not None}
@@ -91,8 +91,8 @@ def point_at(reading: Reading, pointer: Pointer, layout: AnyLayout) -> AnyLayout
 
 
 def swizzle_in_elements(
-    reading: Reading, on_bytes: Swizzle | XorMap, element_bits: int | None
-) -> Swizzle | XorMap:
+    reading: Reading, on_bytes: AnySwizzle, element_bits: int | None
+) -> AnySwizzle:
     """The swizzle on element offsets that does what `on_bytes` does to byte addresses."""
     if element_bits is None:
         raise LabkitError(

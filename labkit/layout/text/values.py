@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from labkit.layout import tuples
+from labkit.layout.kinds import AnySwizzle
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_DEPTH, MAX_LEAVES
 from labkit.layout.pasted import Pasted
-from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.text.syntax import ParseError
 
 
@@ -66,7 +66,7 @@ class Pointer:
     memory: str | None = None
     address_bits: int | None = None
     align_bytes: int | None = None
-    swizzle: Swizzle | XorMap | None = None
+    swizzle: AnySwizzle | None = None
 
 
 @dataclass

@@ -10,10 +10,11 @@ from labkit.errors import LabkitError
 from labkit.layout import divide, inverse, product, recast, simplify
 from labkit.layout.compose import composition
 from labkit.layout.gaps import complement
+from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.pasted import Pasted
 from labkit.layout.swizzle import Swizzle, XorMap
-from labkit.layout.swizzled import AnyLayout, SwizzledLayout
+from labkit.layout.swizzled import SwizzledLayout
 from labkit.layout.text import pointers
 from labkit.layout.text.syntax import ParseError
 from labkit.layout.text.values import (
@@ -63,7 +64,7 @@ def compose_chain(reading: Reading, parts: list[Any], position: int) -> AnyLayou
     layout = as_layout(parts.pop(), position)
     while parts:
         part = parts.pop()
-        follows_swizzle = bool(parts) and isinstance(parts[-1], Swizzle | XorMap)
+        follows_swizzle = bool(parts) and isinstance(parts[-1], AnySwizzle)
         if isinstance(part, Pointer):
             part = replace(part, swizzle=parts.pop()) if follows_swizzle else part
             layout = pointers.point_at(reading, part, layout)
@@ -71,9 +72,9 @@ def compose_chain(reading: Reading, parts: list[Any], position: int) -> AnyLayou
             layout = SwizzledLayout(
                 parts.pop(), layout, known(part, position), pasted=layout.pasted
             )
-        elif isinstance(part, Swizzle | XorMap):
+        elif isinstance(part, AnySwizzle):
             layout = composition(part, layout).with_pasted(layout.pasted)
-        elif isinstance(part, Layout | SwizzledLayout):
+        elif isinstance(part, AnyLayout):
             layout = _apply(reading, composition, [part, layout], {})
         elif not (isinstance(part, Number) and part.value == 0):
             raise ParseError(
@@ -85,7 +86,7 @@ def compose_chain(reading: Reading, parts: list[Any], position: int) -> AnyLayou
 
 def as_layout(value: Any, position: int) -> AnyLayout:
     """`value` where a layout has to stand."""
-    if isinstance(value, Layout | SwizzledLayout):
+    if isinstance(value, AnyLayout):
         return value
     if isinstance(value, Word):
         raise unknown_name(value)
@@ -163,7 +164,7 @@ def _swizzled(use: Use) -> AnyLayout:
 def _composition(use: Use) -> Any:
     if len(use.arguments) == 3:
         return _composed(use)
-    if len(use.arguments) == 2 and isinstance(use.arguments[1], Layout | SwizzledLayout):
+    if len(use.arguments) == 2 and isinstance(use.arguments[1], AnyLayout):
         return compose_chain(use.reading, use.arguments, use.position)
     return _algebra(composition)(use)
 
@@ -307,8 +308,8 @@ def _apply(
 ) -> Any:
     """Run an operation of the algebra, and pass on what is known about the elements."""
     result = operation(*arguments, **keywords)
-    sources = [value.pasted for value in arguments if isinstance(value, Layout | SwizzledLayout)]
-    if not sources or not isinstance(result, Layout | SwizzledLayout):
+    sources = [value.pasted for value in arguments if isinstance(value, AnyLayout)]
+    if not sources or not isinstance(result, AnyLayout):
         return result
     if any(source.runtime_extents or source.runtime_strides for source in sources):
         reading.notes.append(
