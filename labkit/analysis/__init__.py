@@ -1,10 +1,10 @@
 """Predictions: pure functions from layouts and addresses to reports."""
 
-from labkit.analysis.access import Access
-from labkit.analysis.access_report import AccessReport
-from labkit.analysis.banks import BankReport, bank_conflicts
-from labkit.analysis.copy_plan import CopyPlan, plan_copy
-from labkit.analysis.swizzle_solver import SwizzleSolution, find_swizzle
+from labkit.analysis.banks.access import Access
+from labkit.analysis.banks.conflicts import BankReport, bank_conflicts
+from labkit.analysis.banks.report import AccessReport
+from labkit.analysis.copy.plan import CopyPlan, plan_copy
+from labkit.analysis.swizzle.solver import SwizzleSolution, find_swizzle
 
 __all__ = [
     "Access",

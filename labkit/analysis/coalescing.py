@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from labkit.analysis.banks import WORD_BYTES, bank_conflicts
+from labkit.analysis.banks.conflicts import WORD_BYTES, bank_conflicts
 from labkit.errors import LabkitError
 from labkit.phrases import counted
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from labkit.analysis import BankReport, bank_conflicts
-from labkit.analysis.banks import WIDTHS_BYTES
+from labkit.analysis.banks.conflicts import WIDTHS_BYTES
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
 from labkit.labs.no_gpu import button_text, probe

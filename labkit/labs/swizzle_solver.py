@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from labkit.analysis import SwizzleSolution, find_swizzle
-from labkit.analysis.access_patterns import ELEMENT_BITS
+from labkit.analysis.banks.patterns import ELEMENT_BITS
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
 from labkit.labs.no_gpu import button_text, probe

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from labkit.analysis import Access, AccessReport
-from labkit.analysis.access_patterns import ELEMENT_BITS
+from labkit.analysis.banks.patterns import ELEMENT_BITS
 from labkit.errors import LabkitError
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider

@@ -1,16 +1,11 @@
 """Layouts, their algebra, swizzles and the text that spells them."""
 
-from labkit.layout.atoms import ATOMS, CopyAtom, MmaAtom, atom
-from labkit.layout.compose import composition
-from labkit.layout.divide import flat_divide, logical_divide, tiled_divide, zipped_divide
-from labkit.layout.fragments import Fragments
-from labkit.layout.gaps import complement
-from labkit.layout.inverse import left_inverse, max_common_vector, right_inverse
-from labkit.layout.kinds import AnyLayout, AnySwizzle
-from labkit.layout.layout import Layout, make_layout
-from labkit.layout.measures import cosize, size
-from labkit.layout.pasted import Pasted
-from labkit.layout.product import (
+from labkit.layout.algebra.coalesce import coalesce, filter, flatten
+from labkit.layout.algebra.complement import complement
+from labkit.layout.algebra.composition import composition
+from labkit.layout.algebra.divide import flat_divide, logical_divide, tiled_divide, zipped_divide
+from labkit.layout.algebra.inverse import left_inverse, max_common_vector, right_inverse
+from labkit.layout.algebra.product import (
     blocked_product,
     flat_product,
     logical_product,
@@ -20,16 +15,21 @@ from labkit.layout.product import (
     tiled_product,
     zipped_product,
 )
-from labkit.layout.recast import downcast, upcast
-from labkit.layout.refusal import NoLayoutError
-from labkit.layout.simplify import coalesce, filter, flatten
+from labkit.layout.algebra.recast import downcast, upcast
+from labkit.layout.algebra.refusal import NoLayoutError
+from labkit.layout.algebra.steps import Steps, steps
+from labkit.layout.atoms import ATOMS, CopyAtom, MmaAtom, atom
+from labkit.layout.fragments import Fragments
+from labkit.layout.kinds import AnyLayout, AnySwizzle
+from labkit.layout.layout import Layout, make_layout
+from labkit.layout.measures import cosize, size
+from labkit.layout.pasted import Pasted
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import SwizzledLayout, plain_part
 from labkit.layout.table import layout_table, print_layout
 from labkit.layout.text.parse import parse_layout
 from labkit.layout.text.syntax import ParseError
 from labkit.layout.thread_value import make_layout_tv, partition
-from labkit.layout.working import Steps, steps
 
 __all__ = [
     "ATOMS",

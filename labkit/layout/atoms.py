@@ -11,11 +11,11 @@ from typing import Literal
 
 from labkit.errors import LabkitError
 from labkit.hardware import WARP_LANES
-from labkit.layout.compose import composition
+from labkit.layout.algebra.coalesce import coalesce, flat_layout
+from labkit.layout.algebra.composition import composition
+from labkit.layout.algebra.recast import upcast
 from labkit.layout.fragments import Fragments
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.recast import upcast
-from labkit.layout.simplify import coalesce, flat_layout
 
 REGISTER_BITS = 32
 

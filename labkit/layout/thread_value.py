@@ -3,14 +3,14 @@
 from typing import Any
 
 from labkit.errors import LabkitError
-from labkit.layout.compose import compose_plain
-from labkit.layout.divide import zipped_divide
-from labkit.layout.inverse import right_inverse
+from labkit.layout.algebra.composition import compose_plain
+from labkit.layout.algebra.divide import zipped_divide
+from labkit.layout.algebra.inverse import right_inverse
+from labkit.layout.algebra.product import raked_product
+from labkit.layout.algebra.tiler import as_tile
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.product import raked_product
 from labkit.layout.swizzled import keeps_swizzle, plain_part
-from labkit.layout.tiler import as_tile
 
 
 @keeps_swizzle

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
-from labkit.layout.gaps import complement
+from labkit.layout.algebra.complement import complement
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.limits import MAX_TILING_VALUES
 from labkit.layout.thread_value import check_thread_value

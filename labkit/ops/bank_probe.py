@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.analysis.banks import (
+from labkit.analysis.banks.conflicts import (
     MATRIX_OPS,
     WIDTHS_BYTES,
     BankReport,

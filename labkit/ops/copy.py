@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.analysis.copy_limits import SIDES
-from labkit.analysis.copy_plan import CopyPlan
-from labkit.analysis.copy_span import byte_span
-from labkit.analysis.copy_vectors import Vectors
+from labkit.analysis.copy.limits import SIDES
+from labkit.analysis.copy.plan import CopyPlan
+from labkit.analysis.copy.vectors import Vectors, byte_span
 from labkit.arithmetic import ceil_div
 from labkit.cuda import (
     Address,

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from labkit.analysis.banks import BankReport
-from labkit.analysis.copy_plan import CopyPlan
+from labkit.analysis.banks.conflicts import BankReport
+from labkit.analysis.copy.plan import CopyPlan
 from labkit.cuda import Backend
 from labkit.cuda.simulator_backend import SimulatedRun, require_on_cpu, simulate
 from labkit.errors import LabkitError

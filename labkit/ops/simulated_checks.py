@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.analysis.banks import BankReport
-from labkit.analysis.copy_plan import CopyPlan
-from labkit.analysis.copy_span import byte_span, origin_on_a_line
+from labkit.analysis.banks.conflicts import BankReport
+from labkit.analysis.copy.plan import CopyPlan
+from labkit.analysis.copy.vectors import byte_span, origin_on_a_line
 from labkit.arithmetic import round_up
 from labkit.cuda.simulator_backend import SimulatedRun
 from labkit.errors import LabkitError

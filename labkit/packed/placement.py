@@ -10,7 +10,7 @@ import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.layout import Layout
-from labkit.layout.simplify import flat_layout, merge_leaves
+from labkit.layout.algebra.coalesce import flat_layout, merge_leaves
 
 
 class Leaf(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from labkit.analysis.banks import BankReport
+from labkit.analysis.banks.conflicts import BankReport
 from labkit.analysis.coalescing import SectorReport
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labkit.analysis.banks import instruction_name
+from labkit.analysis.banks.conflicts import instruction_name
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.viz.charts import add_provenance, new_figure
 from labkit.viz.colours import BLUE, GREY

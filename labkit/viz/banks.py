@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from labkit.analysis import AccessReport, BankReport
-from labkit.analysis.access_patterns import contiguous_leaf
-from labkit.analysis.banks import WORD_BYTES, LaneGroup, words_of
-from labkit.analysis.lane_table import INACTIVE
+from labkit.analysis.banks.conflicts import WORD_BYTES, LaneGroup, words_of
+from labkit.analysis.banks.lane_table import INACTIVE
+from labkit.analysis.banks.patterns import contiguous_leaf
 from labkit.arithmetic import whole_number
 from labkit.layout import plain_part
 from labkit.phrases import numbered

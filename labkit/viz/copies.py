@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from labkit.analysis import CopyPlan
-from labkit.analysis.copy_limits import SIDES, WIDEST_BITS
-from labkit.analysis.copy_vectors import Traffic, group_elements
+from labkit.analysis.copy.limits import SIDES, WIDEST_BITS
+from labkit.analysis.copy.vectors import Traffic, group_elements
 from labkit.layout import AnyLayout
 from labkit.layout.table import offset_grid, rows_and_columns
 from labkit.viz.colours import ALARM, EMPTY, HUES, category_fill

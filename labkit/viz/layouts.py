@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from labkit.analysis.banks import WORD_BYTES
+from labkit.analysis.banks.conflicts import WORD_BYTES
 from labkit.analysis.explain import ASSUMED_ELEMENT_BITS
 from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError

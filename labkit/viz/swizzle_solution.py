@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from labkit.analysis import SwizzleSolution
-from labkit.analysis.swizzle_code import xor_pairs
-from labkit.analysis.swizzle_derivation import AccessBits, Derivation
+from labkit.analysis.swizzle.code import xor_pairs
+from labkit.analysis.swizzle.derivation import AccessBits, Derivation
 from labkit.viz.banks import tile_grid
 from labkit.viz.colours import ALARM, WANTED, category_fill
 from labkit.viz.grid import Cell, Grid, grid_svg

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labkit.analysis import swizzle_code
+from labkit.analysis.swizzle import code as swizzle_code
 from labkit.layout import Layout, Swizzle, SwizzledLayout, XorMap, parse_layout
 
 MAPS = [Swizzle(3, 3, 3), Swizzle(2, 3, -4), XorMap([1, 2, 4, 16, 8, 40, 72])]

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from labkit import LabkitError
-from labkit.analysis import Access, bank_conflicts, find_swizzle, swizzle_search
-from labkit.analysis.swizzle_problem import SwizzleProblem
-from labkit.analysis.swizzle_search import paddings
+from labkit.analysis import Access, bank_conflicts, find_swizzle
+from labkit.analysis.swizzle import search as swizzle_search
+from labkit.analysis.swizzle.problem import SwizzleProblem
+from labkit.analysis.swizzle.search import paddings
 from labkit.layout import Layout, Swizzle, SwizzledLayout, XorMap
 
 

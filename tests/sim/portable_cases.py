@@ -11,7 +11,7 @@ from ml_dtypes import bfloat16
 from numpy.testing import assert_array_equal
 
 import labkit as lk
-from labkit.analysis.copy_span import byte_span
+from labkit.analysis.copy.vectors import byte_span
 from labkit.cuda.simulator_backend import simulate
 from labkit.formats import element_type
 from labkit.layout import CopyAtom, atoms

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from labkit.analysis.access import Access
-from labkit.analysis.access_patterns import checked_element_bits, of_indices
-from labkit.analysis.banks import MATRIX_ROWS
-from labkit.analysis.copy_limits import WIDEST_BITS
+from labkit.analysis.banks.access import Access
+from labkit.analysis.banks.conflicts import MATRIX_ROWS
+from labkit.analysis.banks.patterns import checked_element_bits, of_indices
+from labkit.analysis.copy.limits import WIDEST_BITS
 from labkit.analysis.explain.tiles import modes_by_stride, smallest_step
-from labkit.analysis.swizzle_code import on_bytes
+from labkit.analysis.swizzle.code import on_bytes
 from labkit.errors import LabkitError
 from labkit.hardware import WARP_LANES
 from labkit.layout import (

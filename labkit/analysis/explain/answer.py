@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from labkit.analysis.copy_plan import plan_copy
+from labkit.analysis.copy.plan import plan_copy
 from labkit.analysis.explain import copies, units
 from labkit.analysis.explain.accesses import AUTO
 from labkit.analysis.explain.banks import Wishes, assumed_bits, solve_banks, walked, ways

@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
-from labkit.analysis.access import Access
-from labkit.analysis.copy_limits import WIDEST_BITS
+from labkit.analysis.banks.access import Access
+from labkit.analysis.copy.limits import WIDEST_BITS
 from labkit.analysis.explain.accesses import AUTO, Wish, choose_accesses
 from labkit.analysis.explain.tiles import (
     Tile,
@@ -13,7 +13,7 @@ from labkit.analysis.explain.tiles import (
     smallest_step,
     without_gaps,
 )
-from labkit.analysis.swizzle_solver import SwizzleSolution, find_swizzle
+from labkit.analysis.swizzle.solver import SwizzleSolution, find_swizzle
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
 

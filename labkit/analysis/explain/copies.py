@@ -1,6 +1,6 @@
 """The copy between the tile and another layout: the one given, or a dense one."""
 
-from labkit.analysis.copy_plan import CopyPlan, plan_copy
+from labkit.analysis.copy.plan import CopyPlan, plan_copy
 from labkit.analysis.explain.tiles import Tile, dense_like, modes_by_stride
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, plain_part

@@ -3,10 +3,10 @@
 import textwrap
 from dataclasses import dataclass
 
-from labkit.analysis.access_report import AccessReport
-from labkit.analysis.banks import BankReport
-from labkit.analysis.copy_plan import CopyPlan
-from labkit.analysis.swizzle_solver import SwizzleSolution
+from labkit.analysis.banks.conflicts import BankReport
+from labkit.analysis.banks.report import AccessReport
+from labkit.analysis.copy.plan import CopyPlan
+from labkit.analysis.swizzle.solver import SwizzleSolution
 from labkit.layout import AnyLayout, SwizzledLayout
 from labkit.layout.table import offset_grid, rows_and_columns
 from labkit.phrases import counted

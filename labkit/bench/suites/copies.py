@@ -8,9 +8,8 @@ import numpy as np
 
 from labkit.analysis import CopyPlan, plan_copy
 from labkit.analysis.coalescing import SECTOR_BYTES
-from labkit.analysis.copy_modes import swizzle_block
-from labkit.analysis.copy_span import LINE_BYTES, byte_span, origin_on_a_line
-from labkit.analysis.copy_vectors import group_elements
+from labkit.analysis.copy.modes import swizzle_block
+from labkit.analysis.copy.vectors import LINE_BYTES, byte_span, group_elements, origin_on_a_line
 from labkit.arithmetic import ceil_div, round_up
 from labkit.bench.ceilings import COPY, device_copy, random_bytes
 from labkit.bench.checks import require_right

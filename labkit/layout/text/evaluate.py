@@ -72,7 +72,7 @@ class Evaluator:
         if needs:
             return Number(None, span.start, True, tuple(dict.fromkeys(needs)))
 
-        from labkit.layout.text.c_preprocessor import integer_value
+        from labkit.layout.text.c.preprocessor import integer_value
 
         value = integer_value(" ".join((literals + expression[end:]).split()))
         if value is None:

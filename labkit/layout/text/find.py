@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lark import Tree
 
 from labkit.layout.limits import MAX_EXPRESSIONS_IN_TEXT
-from labkit.layout.text.c_arrays import Array, find_arrays
+from labkit.layout.text.c.arrays import Array, find_arrays
 from labkit.layout.text.source import Source
 from labkit.layout.text.syntax import (
     ParseError,

@@ -14,7 +14,8 @@ from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_TEXT_CHARACTERS
 from labkit.layout.swizzled import SwizzledLayout
-from labkit.layout.text import c_arrays, find
+from labkit.layout.text import find
+from labkit.layout.text.c import arrays as c_arrays
 from labkit.layout.text.definitions import Definitions
 from labkit.layout.text.evaluate import Evaluator
 from labkit.layout.text.pointers import swizzle_in_elements

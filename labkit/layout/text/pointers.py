@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from labkit.errors import LabkitError
-from labkit.layout.compose import composition
+from labkit.layout.algebra.composition import composition
+from labkit.layout.algebra.recast import downcast_swizzle, upcast_swizzle
 from labkit.layout.kinds import AnyLayout, AnySwizzle
-from labkit.layout.recast import downcast_swizzle, upcast_swizzle
 from labkit.layout.swizzled import SwizzledLayout
 from labkit.layout.text.element_types import element_bits_of
 from labkit.layout.text.values import Pointer, Reading, Word

@@ -72,7 +72,7 @@ def code_of(pasted: str, given: Mapping[str, int]) -> Source:
     if not re.search(r'#|//|/\*|"', text):
         return _unquoted(Source(text, unmoved, is_c=True, is_diagnostic=is_diagnostic))
 
-    from labkit.layout.text.c_preprocessor import preprocess
+    from labkit.layout.text.c.preprocessor import preprocess
 
     try:
         # nvcc's messages have their types in quotes.

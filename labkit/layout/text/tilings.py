@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from labkit.errors import LabkitError
+from labkit.layout.algebra.coalesce import coalesce
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_TILINGS_IN_TEXT
-from labkit.layout.simplify import coalesce
 from labkit.layout.text.element_types import element_bits_of
 from labkit.layout.text.parse import check_text, parse_tiler
 from labkit.layout.text.source import plain_characters

@@ -7,9 +7,10 @@ from typing import Any
 
 from labkit.arithmetic import ceil_div, round_up
 from labkit.errors import LabkitError
-from labkit.layout import divide, inverse, product, recast, simplify
-from labkit.layout.compose import composition
-from labkit.layout.gaps import complement
+from labkit.layout.algebra import coalesce as simplify
+from labkit.layout.algebra import divide, inverse, product, recast
+from labkit.layout.algebra.complement import complement
+from labkit.layout.algebra.composition import composition
 from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.pasted import Pasted

@@ -8,7 +8,7 @@ as its source.
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.banks import WORD_BYTES
+from labkit.analysis.banks.conflicts import WORD_BYTES
 from labkit.arithmetic import ceil_div
 from labkit.sim.costs.wavefronts import BANKS, INACTIVE, count_wavefronts
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from labkit.analysis.banks import BankReport, bank_conflicts, instruction_name
+from labkit.analysis.banks.conflicts import BankReport, bank_conflicts, instruction_name
 from labkit.analysis.coalescing import SectorReport, coalescing, count_sectors, ideal_sectors
 from labkit.arithmetic import whole_number
 from labkit.phrases import counted

@@ -1,4 +1,4 @@
-"""The wavefronts of many requests at once: the rule of labkit/analysis/banks.py, in NumPy.
+"""The wavefronts of many requests at once: the rule of labkit/analysis/banks/conflicts.py, in NumPy.
 
 A request is a row of 32 byte addresses, with -1 for an inactive lane.
 """
@@ -6,7 +6,7 @@ A request is a row of 32 byte addresses, with -1 for an inactive lane.
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.banks import WORD_BYTES
+from labkit.analysis.banks.conflicts import WORD_BYTES
 from labkit.arithmetic import ceil_div
 from labkit.hardware import WARP_LANES
 from labkit.sim.lanes import LANES

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.banks import MATRIX_ROW_BYTES, MATRIX_ROWS
+from labkit.analysis.banks.conflicts import MATRIX_ROW_BYTES, MATRIX_ROWS
 from labkit.hardware import WARP_LANES
 from labkit.sim.access import MemoryAccess
 from labkit.sim.floats import FORMATS, decode, encode

@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from labkit.analysis import access_patterns
-from labkit.analysis.access_patterns import MAX_LANE_ACCESSES, PairTable, Requests
-from labkit.analysis.access_report import AccessReport, report_on
-from labkit.analysis.banks import MATRIX_OPS, MAX_LANES, canonical_op
-from labkit.analysis.lane_table import LaneTable
+from labkit.analysis.banks import patterns as access_patterns
+from labkit.analysis.banks.conflicts import MATRIX_OPS, MAX_LANES, canonical_op
+from labkit.analysis.banks.lane_table import LaneTable
+from labkit.analysis.banks.patterns import MAX_LANE_ACCESSES, PairTable, Requests
+from labkit.analysis.banks.report import AccessReport, report_on
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
 from labkit.hardware import WARP_LANES

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from labkit.analysis.copy_modes import Pairing
-from labkit.analysis.copy_vectors import group_elements
+from labkit.analysis.copy.modes import Pairing
+from labkit.analysis.copy.vectors import group_elements
 from labkit.arithmetic import round_up
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
 from labkit.phrases import counted

@@ -5,10 +5,10 @@ from typing import Any
 
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
+from labkit.layout.algebra.coalesce import Leaf, flat_layout, merge_leaves
+from labkit.layout.algebra.refusal import NoLayoutError
 from labkit.layout.layout import Layout
 from labkit.layout.measures import size
-from labkit.layout.refusal import NoLayoutError
-from labkit.layout.simplify import Leaf, flat_layout, merge_leaves
 from labkit.layout.swizzled import SwizzledLayout, plain_part
 
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from labkit.layout import tuples
-from labkit.layout.carries import Carries
+from labkit.layout.algebra.carries import Carries
+from labkit.layout.algebra.coalesce import Leaf
+from labkit.layout.algebra.refusal import NoLayoutError
+from labkit.layout.algebra.tiler import by_mode
 from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
-from labkit.layout.refusal import NoLayoutError
-from labkit.layout.simplify import Leaf
 from labkit.layout.swizzle import XorMap
 from labkit.layout.swizzled import SwizzledLayout, plain_part
-from labkit.layout.tiler import by_mode
 
 
 def composition(a: AnyLayout | AnySwizzle, b: Any) -> Any:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from labkit.analysis import copy_limits, copy_threads
-from labkit.analysis.copy_limits import SIDES, WIDEST_BITS, Limit, widest_dividing, widest_within
-from labkit.analysis.copy_modes import Pairing, as_swizzled, pair_up, swizzle_block
-from labkit.analysis.copy_vectors import Traffic, Vectors, group_elements
+from labkit.analysis.copy import limits as copy_limits
+from labkit.analysis.copy import threads as copy_threads
+from labkit.analysis.copy.limits import SIDES, WIDEST_BITS, Limit, widest_dividing, widest_within
+from labkit.analysis.copy.modes import Pairing, as_swizzled, pair_up, swizzle_block
+from labkit.analysis.copy.vectors import Traffic, Vectors, group_elements
 from labkit.arithmetic import ceil_div, whole_number
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, plain_part

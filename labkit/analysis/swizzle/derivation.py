@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.analysis.swizzle_problem import Demand, SwizzleProblem
-from labkit.analysis.swizzle_search import fewest_bits, swizzles_of
+from labkit.analysis.swizzle.problem import Demand, SwizzleProblem
+from labkit.analysis.swizzle.search import fewest_bits, swizzles_of
 from labkit.layout import AnySwizzle, Swizzle, gf2
 from labkit.layout.swizzle import NO_SWIZZLE
 from labkit.phrases import counted, numbered

@@ -3,10 +3,10 @@
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import tuples
+from labkit.layout.algebra.coalesce import Leaf
+from labkit.layout.algebra.refusal import NoLayoutError
 from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
-from labkit.layout.refusal import NoLayoutError
-from labkit.layout.simplify import Leaf
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import SwizzledLayout, plain_part
 

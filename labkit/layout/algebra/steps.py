@@ -6,17 +6,17 @@ from typing import Any
 
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
-from labkit.layout import divide
-from labkit.layout.carries import Carries
-from labkit.layout.compose import composition, split_leaf
-from labkit.layout.gaps import complement, gaps
+from labkit.layout.algebra import divide
+from labkit.layout.algebra.carries import Carries
+from labkit.layout.algebra.coalesce import coalesce, flat_layout
+from labkit.layout.algebra.complement import complement, gaps
+from labkit.layout.algebra.composition import composition, split_leaf
+from labkit.layout.algebra.refusal import NoLayoutError
+from labkit.layout.algebra.tiler import as_tile
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
 from labkit.layout.measures import size
-from labkit.layout.refusal import NoLayoutError
-from labkit.layout.simplify import coalesce, flat_layout
 from labkit.layout.swizzled import SwizzledLayout, plain_part
-from labkit.layout.tiler import as_tile
 
 _DIVIDES = (divide.logical_divide, divide.zipped_divide, divide.tiled_divide, divide.flat_divide)
 

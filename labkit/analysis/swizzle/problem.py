@@ -13,9 +13,9 @@ from functools import cached_property
 
 import numpy as np
 
-from labkit.analysis.access import Access
-from labkit.analysis.banks import WORD_BYTES
-from labkit.analysis.lane_table import Integers, LaneTable, offsets_at
+from labkit.analysis.banks.access import Access
+from labkit.analysis.banks.conflicts import WORD_BYTES
+from labkit.analysis.banks.lane_table import Integers, LaneTable, offsets_at
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
 from labkit.layout import AnyLayout, AnySwizzle, Layout, SwizzledLayout, plain_part

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.analysis.lane_table import Integers
-from labkit.analysis.swizzle_problem import SwizzleProblem
+from labkit.analysis.banks.lane_table import Integers
+from labkit.analysis.swizzle.problem import SwizzleProblem
 from labkit.layout import Layout, Swizzle, XorMap
 from labkit.layout.gf2 import bit_mask
 from labkit.layout.swizzle import NO_SWIZZLE

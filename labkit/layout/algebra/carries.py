@@ -16,9 +16,9 @@ from itertools import pairwise
 
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
+from labkit.layout.algebra.coalesce import Leaf, merge_leaves
 from labkit.layout.layout import Layout
 from labkit.layout.limits import MAX_CARRY_SEARCH_STEPS
-from labkit.layout.simplify import Leaf, merge_leaves
 
 
 class Carries:

@@ -8,7 +8,7 @@ import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
-from labkit.layout.simplify import Leaf, flat_layout, merge_leaves
+from labkit.layout.algebra.coalesce import Leaf, flat_layout, merge_leaves
 from labkit.layout.swizzle import NO_SWIZZLE
 
 MAX_INTERLEAVED_ELEMENTS = 2**22

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from labkit.analysis.access_patterns import contiguous_leaf
-from labkit.analysis.copy_limits import SIDES, WIDEST_BITS, Limit, widest_dividing
-from labkit.analysis.copy_modes import Mode, Pairing, as_swizzled, common_modes, take_run
-from labkit.analysis.copy_vectors import group_elements
+from labkit.analysis.banks.patterns import contiguous_leaf
+from labkit.analysis.copy.limits import SIDES, WIDEST_BITS, Limit, widest_dividing
+from labkit.analysis.copy.modes import Mode, Pairing, as_swizzled, common_modes, take_run
+from labkit.analysis.copy.vectors import group_elements
 from labkit.errors import LabkitError
 from labkit.layout import (
     AnyLayout,

@@ -6,13 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.analysis.access_patterns import (
-    PairTable,
-    Requests,
-    checked_element_bits,
-    contiguous_leaf,
-)
-from labkit.analysis.banks import (
+from labkit.analysis.banks.conflicts import (
     MATRIX_OPS,
     MATRIX_ROW_BYTES,
     MATRIX_ROWS,
@@ -21,6 +15,12 @@ from labkit.analysis.banks import (
     fill_warp,
     instruction_name,
     lane_groups,
+)
+from labkit.analysis.banks.patterns import (
+    PairTable,
+    Requests,
+    checked_element_bits,
+    contiguous_leaf,
 )
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError

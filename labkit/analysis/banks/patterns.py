@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from labkit.analysis.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, MAX_LANES
+from labkit.analysis.banks.conflicts import MATRIX_ROW_BYTES, MATRIX_ROWS, MAX_LANES
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, plain_part

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.analysis.coalescing import count_sectors, ideal_sectors
-from labkit.analysis.copy_modes import Mode, Pairing, joined
+from labkit.analysis.copy.modes import Mode, Pairing, as_swizzled, joined, swizzle_block
+from labkit.arithmetic import ceil_div, round_up
 from labkit.hardware import WARP_LANES
-from labkit.layout import SwizzledLayout
+from labkit.layout import AnyLayout, SwizzledLayout
 from labkit.layout.limits import check_listable
+from labkit.layout.swizzled import unswizzled_extremes
 
 MAX_COUNTED_VECTORS = 2**15
 
@@ -108,3 +110,25 @@ def group_elements(vector_bits: int, element_bits: int) -> int:
     (8, 64, 1)
     """
     return vector_bits // math.gcd(vector_bits, element_bits)
+
+
+LINE_BYTES = 128
+
+
+def byte_span(layout: AnyLayout, element_bits: int) -> range:
+    """The bytes that a layout may touch, counted from offset 0."""
+    side = as_swizzled(layout)
+    lowest, highest = unswizzled_extremes(side)
+    block = swizzle_block(side)
+    end = side.cosize if lowest >= 0 else round_up(highest + 1, block)
+    lowest = min(0, lowest - lowest % block)
+    return range(lowest * element_bits // 8, ceil_div(end * element_bits, 8))
+
+
+def origin_on_a_line(span: range, skew_bytes: int) -> int:
+    """Where offset 0 goes in an array: `skew_bytes` past a cache line, with room for `span`.
+
+    >>> origin_on_a_line(range(0, 64), 4), origin_on_a_line(range(-200, 8), 0)
+    (4, 256)
+    """
+    return -span.start + span.start % LINE_BYTES + skew_bytes

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from labkit.layout.compose import compose_plain
-from labkit.layout.gaps import complement
+from labkit.layout.algebra.complement import complement
+from labkit.layout.algebra.composition import compose_plain
+from labkit.layout.algebra.refusal import NoLayoutError
+from labkit.layout.algebra.tiler import by_mode, unzip
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.refusal import NoLayoutError
 from labkit.layout.swizzled import keeps_swizzle, plain_part
-from labkit.layout.tiler import by_mode, unzip
 
 
 @keeps_swizzle

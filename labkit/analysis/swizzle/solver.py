@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal, TypeAlias
 
-from labkit.analysis import swizzle_code, swizzle_search
-from labkit.analysis.access import Access
-from labkit.analysis.access_report import AccessReport, report_on
-from labkit.analysis.banks import MAX_BANKS
-from labkit.analysis.lane_table import element_bits_of
-from labkit.analysis.swizzle_derivation import Derivation, derive
-from labkit.analysis.swizzle_problem import SwizzleProblem
+from labkit.analysis.banks.access import Access
+from labkit.analysis.banks.conflicts import MAX_BANKS
+from labkit.analysis.banks.lane_table import element_bits_of
+from labkit.analysis.banks.report import AccessReport, report_on
+from labkit.analysis.swizzle import code as swizzle_code
+from labkit.analysis.swizzle import search as swizzle_search
+from labkit.analysis.swizzle.derivation import Derivation, derive
+from labkit.analysis.swizzle.problem import SwizzleProblem
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, AnySwizzle, SwizzledLayout, XorMap, plain_part

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from labkit.analysis.banks import BankReport, bank_conflicts
-from labkit.analysis.lane_table import LaneTable, offsets_at
+from labkit.analysis.banks.conflicts import BankReport, bank_conflicts
+from labkit.analysis.banks.lane_table import LaneTable, offsets_at
 from labkit.arithmetic import whole_number
 from labkit.layout import AnyLayout
 from labkit.phrases import counted

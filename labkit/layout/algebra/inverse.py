@@ -5,11 +5,11 @@ import math
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout import tuples
-from labkit.layout.carries import Carries
+from labkit.layout.algebra.carries import Carries
+from labkit.layout.algebra.coalesce import Leaf, flat_layout, merge_leaves
+from labkit.layout.algebra.refusal import NoLayoutError
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout
-from labkit.layout.refusal import NoLayoutError
-from labkit.layout.simplify import Leaf, flat_layout, merge_leaves
 from labkit.layout.swizzle import XorMap
 from labkit.layout.swizzled import SwizzledLayout, plain_part
 

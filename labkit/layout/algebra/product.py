@@ -4,13 +4,13 @@ from typing import Any
 
 from labkit.errors import LabkitError
 from labkit.layout import tuples
-from labkit.layout.compose import compose_plain
-from labkit.layout.gaps import endless_complement
+from labkit.layout.algebra.complement import endless_complement
+from labkit.layout.algebra.composition import compose_plain
+from labkit.layout.algebra.refusal import NoLayoutError
+from labkit.layout.algebra.tiler import as_tile, by_mode, unzip
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.refusal import NoLayoutError
 from labkit.layout.swizzled import keeps_swizzle, plain_part
-from labkit.layout.tiler import as_tile, by_mode, unzip
 
 
 @keeps_swizzle

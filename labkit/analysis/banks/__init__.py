@@ -1,0 +1,1 @@
+"""Shared-memory bank conflicts: of one request, and of all the requests of an access."""

@@ -1,0 +1,1 @@
+"""Pasted C and C++ source: its preprocessor, its constants and its arrays."""
