@@ -77,7 +77,7 @@ LIMITS = {
     "bits of an integer": "arithmetic:MAX_INTEGER_BITS",
     "elements that `offsets()` lists": "layout.limits:MAX_LISTED_ELEMENTS",
     "cells of `print_layout`": "layout.limits:MAX_TABLE_CELLS",
-    "cells of a picture's window": "viz.window:MAX_WINDOW_CELLS",
+    "cells of a picture's window": "viz.canvas.window:MAX_WINDOW_CELLS",
     "search steps of a composition": "layout.limits:MAX_CARRY_SEARCH_STEPS",
     "banks of a memory": "analysis.banks.conflicts:MAX_BANKS",
     "lanes of a request": "analysis.banks.conflicts:MAX_LANES",

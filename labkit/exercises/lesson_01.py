@@ -5,8 +5,8 @@ import numpy as np
 import labkit as lk
 from labkit.exercises.attempt import Attempt
 from labkit.exercises.exercise import python_exercise
-from labkit.viz.colours import category_fill
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import category_fill
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from labkit.viz.colours import ALARM, EMPTY
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import ALARM, EMPTY
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.window import block_around, window
 from labkit.viz.picture import Picture
-from labkit.viz.window import block_around, window
 
 _ROWS, _COLUMNS = 16, 16
 _COLUMNS_IN_HEX = 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Literal
 
-from labkit.viz.colours import ALARM
+from labkit.viz.canvas.colours import ALARM
 from labkit.viz.picture import Picture, draw
 
 Status = Literal["passed", "wrong", "costly", "unattempted", "unavailable"]

@@ -10,7 +10,7 @@ from labkit.labs.controls import choice, text
 from labkit.layout import AnyLayout, Steps, parse_layout
 from labkit.layout.text.parse import parse_tiler
 from labkit.viz import Picture
-from labkit.viz.grid import grid_svg
+from labkit.viz.canvas.grid import grid_svg
 from labkit.viz.layouts import layout_grid
 from labkit.viz.picture import text_html
 

@@ -19,8 +19,8 @@ from labkit.ops.simulated_checks import check_addition
 from labkit.packed import encode
 from labkit.provenance import fresh_provenance
 from labkit.viz import Picture, show
-from labkit.viz.colours import ALARM, EMPTY
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import ALARM, EMPTY
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.stand_in import StandIn
 
 

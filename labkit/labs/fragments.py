@@ -14,10 +14,10 @@ from labkit.layout import ATOMS, Fragments, MmaAtom, atom, parse_layout
 from labkit.ops.atoms import INPUTS, AtomCheck, check_atom
 from labkit.ops.simulated_checks import check_instruction
 from labkit.viz import Picture, show
+from labkit.viz.canvas.grid import grid_svg
+from labkit.viz.canvas.window import block_around
 from labkit.viz.fragments import check_grid, fragments_grid
-from labkit.viz.grid import grid_svg
 from labkit.viz.stand_in import StandIn
-from labkit.viz.window import block_around
 
 # A warpgroup's tile is four times a warp's, and is drawn one warp's rows at a time.
 _MOST_ROWS, _WARP_ROWS = 32, 16

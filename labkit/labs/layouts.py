@@ -10,9 +10,9 @@ from labkit.layout.table import rows_and_columns
 from labkit.layout.text.parse import parse_tiler
 from labkit.layout.tuples import leaves, spell
 from labkit.viz import Picture
-from labkit.viz.grid import grid_svg
+from labkit.viz.canvas.grid import grid_svg
+from labkit.viz.canvas.window import block_around
 from labkit.viz.layouts import layout_grid
-from labkit.viz.window import block_around
 
 _WINDOW_ROWS, _WINDOW_COLUMNS = 16, 32
 

@@ -1,9 +1,8 @@
 """Pictures of layouts, tensors and reports."""
 
 # Importing a module registers its drawings.
-from labkit.viz import (  # noqa: F401
+from labkit.viz import (
     accumulation,
-    bank_measurement,
     banks,
     charts,
     copies,
@@ -12,15 +11,12 @@ from labkit.viz import (  # noqa: F401
     layouts,
     minifloats,
     neighbours,
-    packed_bits,
-    packed_operands,
-    quantized,
-    roofline,
     simulation,
     stand_in,
-    swizzle_solution,
     weights,
 )
+from labkit.viz import packed as packed_bits
+from labkit.viz import swizzles as swizzle_solution
 from labkit.viz.picture import Picture, register_formatters, show
 
 register_formatters()

@@ -4,8 +4,8 @@ import html
 
 from labkit.ops.accumulator_probe import AccumulatorReport
 from labkit.ops.error_growth import QUANTISING, ErrorGrowth
-from labkit.viz.colours import BLUE, GREEN, GREY, ORANGE, VERMILION
-from labkit.viz.log_plot import Axis, Series, decades, log_plot_svg
+from labkit.viz.canvas.colours import BLUE, GREEN, GREY, ORANGE, VERMILION
+from labkit.viz.canvas.log_plot import Axis, Series, decades, log_plot_svg
 from labkit.viz.picture import Picture, draw
 
 _STYLES = {

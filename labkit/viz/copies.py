@@ -11,10 +11,10 @@ from labkit.analysis.copy.limits import SIDES, WIDEST_BITS
 from labkit.analysis.copy.vectors import Traffic, group_elements
 from labkit.layout import AnyLayout
 from labkit.layout.table import offset_grid, rows_and_columns
-from labkit.viz.colours import ALARM, EMPTY, HUES, category_fill
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import ALARM, EMPTY, HUES, category_fill
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.window import window
 from labkit.viz.picture import Picture, draw
-from labkit.viz.window import window
 
 _WINDOW = (4, 16)
 _LONGEST_DRAWN_RUN = 24

@@ -8,10 +8,10 @@ from labkit.errors import LabkitError
 from labkit.layout import CopyAtom, Fragments, MmaAtom
 from labkit.layout.atoms import REGISTER_BITS
 from labkit.ops.atoms import AtomCheck
-from labkit.viz.colours import ALARM, EMPTY, category_fill
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import ALARM, EMPTY, category_fill
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.window import window
 from labkit.viz.picture import Picture, draw
-from labkit.viz.window import window
 
 _REGISTER_PIXELS = 64  # the width of one register's worth of narrow elements
 _NARROW_BITS = 8

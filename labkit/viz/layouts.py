@@ -19,11 +19,11 @@ from labkit.layout import (
 )
 from labkit.layout.table import offset_grid, rows_and_columns
 from labkit.layout.tuples import leaves, spell
-from labkit.viz.colours import EMPTY, category_fill, ramp_fill
+from labkit.viz.canvas.colours import EMPTY, category_fill, ramp_fill
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.window import Window, window
 from labkit.viz.fragments import fragments_grid
-from labkit.viz.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw, text_html
-from labkit.viz.window import Window, window
 
 COLOURINGS = ("offset", "bank", "thread")
 

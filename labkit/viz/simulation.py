@@ -8,8 +8,8 @@ from labkit.cuda.simulator_backend import SimulatedRun
 from labkit.phrases import numbered
 from labkit.sim import LineCost, Simulation, Site
 from labkit.viz.banks import lanes_label
-from labkit.viz.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER, WANTED
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER, WANTED
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
 
 _WHOLE_SOURCE_LINES = 80  # a longer source shows only the lines near a remark

@@ -5,10 +5,10 @@ from typing import Any
 
 from labkit.errors import LabkitError
 from labkit.ops.weights import OUTLIER_RMS, Layer, WeightReport
-from labkit.viz.colours import EMPTY, PAPER, ramp_fill
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import EMPTY, PAPER, ramp_fill
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.window import window
 from labkit.viz.picture import Picture, draw
-from labkit.viz.window import window
 
 _NAME_CHARACTERS = 44
 _LIGHTEST_ERROR, _DARKEST_ERROR = 0.015, 0.4

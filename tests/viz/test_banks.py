@@ -6,7 +6,7 @@ import labkit as lk
 from labkit.analysis import Access, bank_conflicts, find_swizzle
 from labkit.ops.bank_probe import BankMeasurement, random_requests
 from labkit.viz.banks import tile_grid, wavefront_grid
-from labkit.viz.colours import ALARM
+from labkit.viz.canvas.colours import ALARM
 
 TILE = lk.Layout((64, 64), (64, 1))
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from labkit import LabkitError
-from labkit.viz import colours
-from labkit.viz.colours import category_fill, ramp_fill
-from labkit.viz.grid import Cell, Grid, grid_svg
-from labkit.viz.window import window
+from labkit.viz.canvas import colours
+from labkit.viz.canvas.colours import category_fill, ramp_fill
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.window import window
 
 
 def luminance(colour):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import labkit as lk
 from labkit.layout import ATOMS, parse_layout
 from labkit.ops.atoms import check_atom
-from labkit.viz.colours import ALARM
+from labkit.viz.canvas.colours import ALARM
 from tests.layout.support import layouts, nested, swizzled_layouts
 
 SVG = "{http://www.w3.org/2000/svg}"

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from labkit.viz.log_plot import Axis, Series, decades, log_plot_svg
+from labkit.viz.canvas.log_plot import Axis, Series, decades, log_plot_svg
 
 
 def test_each_decade_takes_the_same_room_and_the_ends_hold_the_rest():

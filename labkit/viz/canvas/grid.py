@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from labkit.viz.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER
+from labkit.viz.canvas.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER
 
 _FONT = 12
 _CHARACTER = 7.3  # the width of one monospace character at that size

@@ -12,8 +12,8 @@ from html import escape
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labkit.viz.colours import INK, MUTED_INK, PAPER
-from labkit.viz.grid import fit_to_page
+from labkit.viz.canvas.colours import INK, MUTED_INK, PAPER
+from labkit.viz.canvas.grid import fit_to_page
 
 _WIDTH, _LINE = 820, 17
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 620, 36, 300  # of the plot's frame

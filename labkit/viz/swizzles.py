@@ -7,8 +7,8 @@ from labkit.analysis import SwizzleSolution
 from labkit.analysis.swizzle.code import xor_pairs
 from labkit.analysis.swizzle.derivation import AccessBits, Derivation
 from labkit.viz.banks import tile_grid
-from labkit.viz.colours import ALARM, WANTED, category_fill
-from labkit.viz.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.colours import ALARM, WANTED, category_fill
+from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture, draw
 
 _BANK, _SWIZZLE = category_fill(2), category_fill(13)

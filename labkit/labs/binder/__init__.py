@@ -7,11 +7,11 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from labkit.labs import messages
+from labkit.labs.binder import messages
+from labkit.labs.binder.interrupts import interruptible, on_main_thread
+from labkit.labs.binder.progress_view import ProgressView
+from labkit.labs.binder.sections_view import SectionsView
 from labkit.labs.controls import make_control
-from labkit.labs.interrupts import interruptible, on_main_thread
-from labkit.labs.progress_view import ProgressView
-from labkit.labs.sections_view import SectionsView
 from labkit.progress import stage, watched
 from labkit.viz import Picture, show
 from labkit.viz.picture import text_html

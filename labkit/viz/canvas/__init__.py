@@ -1,0 +1,1 @@
+"""What the pictures are drawn with: grids, windows onto them, colours and plots."""
