@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import labkit as lk
-from labkit.bench.browser import PATIENCE_MS, browser_problem, new_page, serve
-from labkit.bench.suites import labs_in_browser
 from labkit.labs import float_rounding, layouts
+from labkit.labs.benchmarks import labs_in_browser
+from labkit.labs.benchmarks.browser import PATIENCE_MS, browser_problem, new_page, serve
 
 ROOT = Path(__file__).parents[1]
 pytestmark = [

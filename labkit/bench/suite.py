@@ -1,15 +1,14 @@
 """A benchmark suite: run it now, or read what was recorded for it."""
 
 import datetime
-import importlib
 import os
 import pkgutil
 import platform
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
-from labkit.bench import suites
 from labkit.bench.results import Measurement, Results
 from labkit.cuda import KernelRecord, current_gpu
 from labkit.cuda.cache import digest
@@ -17,6 +16,7 @@ from labkit.cuda.device import driver_name
 from labkit.errors import LabkitError
 
 RECORDED_DIR = Path(__file__).parent / "recorded"
+_PACKAGES_WITH_SUITES = ("labkit.bench.suites", "labkit.labs.benchmarks")
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,27 @@ class Suite:
 
 
 def all_suites() -> list[Suite]:
-    names = sorted(module.name for module in pkgutil.iter_modules(suites.__path__))
-    return [importlib.import_module(f"{suites.__name__}.{name}").SUITE for name in names]
+    found = (getattr(import_module(module), "SUITE", None) for module in _modules().values())
+    return [suite for suite in found if suite is not None]
 
 
 def find_suite(name: str) -> Suite:
-    known = {suite.name: suite for suite in all_suites()}
-    if name not in known:
-        raise LabkitError(f"There is no benchmark {name!r}. Choose from {', '.join(known)}.")
-    return known[name]
+    module = _modules().get(name)
+    suite = module and getattr(import_module(module), "SUITE", None)
+    if not suite:
+        known = ", ".join(each.name for each in all_suites())
+        raise LabkitError(f"There is no benchmark {name!r}. Choose from {known}.")
+    return suite
+
+
+def _modules() -> dict[str, str]:
+    """The modules that may hold a `SUITE`, by their last names, which are those of the suites."""
+    modules = {
+        found.name: f"{package}.{found.name}"
+        for package in _PACKAGES_WITH_SUITES
+        for found in pkgutil.iter_modules(import_module(package).__path__)
+    }
+    return dict(sorted(modules.items()))
 
 
 def recorded(name: str) -> Results:

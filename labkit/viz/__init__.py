@@ -1,7 +1,7 @@
 """Pictures of layouts, tensors and reports."""
 
 # Importing a module registers its drawings.
-from labkit.viz import (
+from labkit.viz import (  # noqa: F401
     accumulation,
     banks,
     charts,
@@ -11,12 +11,12 @@ from labkit.viz import (
     layouts,
     minifloats,
     neighbours,
+    packed,
     simulation,
     stand_in,
+    swizzles,
     weights,
 )
-from labkit.viz import packed as packed_bits
-from labkit.viz import swizzles as swizzle_solution
 from labkit.viz.picture import Picture, register_formatters, show
 
 register_formatters()

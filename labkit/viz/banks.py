@@ -1,4 +1,4 @@
-"""Pictures of shared-memory requests: what each bank hands out, and where the lanes point."""
+"""Pictures of shared-memory requests: what each bank hands out, and what was measured."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The look that all charts share, and the chart of benchmark results."""
+"""The look that all charts share, the chart of benchmark results, and the roofline."""
 
 import textwrap
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Pictures of minifloats: a code's bit fields, a format's number line, and an addition's steps."""
+"""Pictures of minifloats: bit fields, number lines, additions, scales and rounding errors."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""The picture of a packed tensor: its elements, bits and bytes, one 32-bit word at a time."""
+"""Pictures of packed tensors: their bits and bytes, and their way into a tensor core."""
 
 from itertools import groupby
 from typing import Any

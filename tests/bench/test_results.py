@@ -91,7 +91,7 @@ def test_saving_never_overwrites(tmp_path, monkeypatch):
 
 
 def test_with_no_browser_its_record_is_printed_and_kept(monkeypatch, capsys):
-    monkeypatch.setattr("labkit.bench.browser._chromium", lambda: None)
+    monkeypatch.setattr("labkit.labs.benchmarks.browser._chromium", lambda: None)
     before = recorded("labs_in_browser")
     assert main(["bench", "labs_in_browser", "--record"]) == 0
     assert "Not run. It needs a browser" in capsys.readouterr().out

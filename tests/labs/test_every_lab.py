@@ -9,8 +9,8 @@ import ipywidgets as widgets
 import pytest
 
 from labkit import LabkitError, labs
-from labkit.bench.lab_moves import typed_values
-from labkit.bench.suites.labs import SUITE
+from labkit.labs.benchmarks.labs import SUITE
+from labkit.labs.benchmarks.moves import typed_values
 from labkit.labs.catalog import all_labs
 from labkit.paths import DOCS_DIR
 

@@ -1,10 +1,6 @@
-"""Listing, composing and drawing layouts on the CPU, beside pycute and tensor-layouts."""
+"""Listing and composing layouts on the CPU, beside pycute and tensor-layouts."""
 
-import importlib
-import tempfile
-import timeit
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +10,6 @@ from labkit.bench.on_cpu import time_in_turns
 from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
 from labkit.layout import Layout, composition
-from labkit.viz import show
 
 OURS, PYCUTE, TENSOR_LAYOUTS = "labkit", "pycute", "tensor-layouts"
 
@@ -45,7 +40,6 @@ def measure() -> Iterator[Measurement]:
     for case, (shape, stride) in LISTED.items():
         yield from _offsets(case, shape, stride, peers[PYCUTE])
     yield from _compositions(peers)
-    yield from _pictures(peers[TENSOR_LAYOUTS])
 
 
 def _offsets(case: str, shape: Any, stride: Any, pycute: Any) -> Iterator[Measurement]:
@@ -79,24 +73,6 @@ def _compositions(peers: dict[str, Any]) -> Iterator[Measurement]:
     yield from _side_by_side("one composition", calls, "µs", 1e3 / len(COMPOSED))
 
 
-def _pictures(tensor_layouts: Any) -> Iterator[Measurement]:
-    case, shape, stride = "a labelled 64 x 64 picture", (64, 64), (64, 1)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "picture.svg"
-
-        def ours() -> None:
-            show(Layout(shape, stride)).save(path)
-
-        ours()
-        require_right(path.read_text().count(": offset ") == 64 * 64, "Drawing a layout")
-        yield from _side_by_side(case, {OURS: ours})
-        if tensor_layouts:
-            draw = importlib.import_module("tensor_layouts.viz").draw_layout
-            theirs = tensor_layouts.Layout(shape, stride)
-            seconds = timeit.timeit(lambda: draw(theirs, str(path)), number=1)
-            yield Measurement(case, TENSOR_LAYOUTS, "peer", seconds * 1e3, "ms")
-
-
 def _side_by_side(
     case: str, calls: dict[str, Callable[[], Any]], unit: str = "ms", per_ms: float = 1
 ) -> Iterator[Measurement]:
@@ -114,7 +90,6 @@ SUITE = Suite(
     "Layouts on the CPU",
     "Wall time; lower is better. Offsets: every offset of the layout as a NumPy array, where "
     "pycute is given the index array ready-made. Composition: the mean over six pairs, with "
-    "labkit's proof included. Picture: drawn and saved as SVG, by tensor-layouts "
-    "only once. pycute comes with the `nvidia-cutlass` wheel.",
+    "labkit's proof included. pycute comes with the `nvidia-cutlass` wheel.",
     measure,
 )

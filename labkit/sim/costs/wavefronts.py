@@ -1,4 +1,4 @@
-"""The wavefronts of many requests at once: the rule of labkit/analysis/banks/conflicts.py, in NumPy.
+"""The wavefronts of many requests at once: the rule of analysis/banks/conflicts.py, in NumPy.
 
 A request is a row of 32 byte addresses, with -1 for an inactive lane.
 """

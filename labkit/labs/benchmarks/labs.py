@@ -4,15 +4,14 @@ import time
 from collections.abc import Iterator, Sequence
 
 from labkit.bench.checks import require_right
-from labkit.bench.lab_moves import Move, redraw_times
 from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
 from labkit.errors import LabkitError
+from labkit.labs.benchmarks.moves import Move, redraw_times
+from labkit.labs.catalog import all_labs
 
 
 def measure() -> Iterator[Measurement]:
-    from labkit.labs.catalog import all_labs  # here, since the labs import the other suites
-
     labs = all_labs()
 
     def time_ms(name: str, moves: Sequence[Move]) -> list[float]:

@@ -9,20 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
-from labkit.bench.browser import browser_problem, new_page, serve
 from labkit.bench.checks import require_right
-from labkit.bench.lab_moves import Move, redraw_times
 from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
+from labkit.labs.benchmarks.browser import browser_problem, new_page, serve
+from labkit.labs.benchmarks.moves import Move, redraw_times
+from labkit.labs.catalog import all_labs
 
-_MOVE_CONTROL = Path(__file__).parents[1] / "move_control.js"
+_MOVE_CONTROL = Path(__file__).with_name("move_control.js")
 _SETTLE_MS = 1000  # after scrolling to a lab
 _PAUSE_MS = 150  # between moves, so that none is timed behind the last one's tail
 
 
 def measure(labs: Mapping[str, ModuleType] | None = None, rounds: int = 3) -> Iterator[Measurement]:
-    from labkit.labs.catalog import all_labs  # here, since the labs import the other suites
-
     labs = labs or all_labs()
     sources = [f"from labkit.labs import {name}\n\n{name}.lab()" for name in labs]
     move_control = _MOVE_CONTROL.read_text()
