@@ -6,9 +6,8 @@ import nbformat
 import pytest
 from bs4 import BeautifulSoup
 
-from labkit import export
 from labkit.cli import main
-from labkit.course import course_files
+from labkit.course import course_files, export
 from labkit.paths import KERNEL_DIR, NOTEBOOK_DIR
 
 LESSONS = sorted(NOTEBOOK_DIR.glob("*.ipynb"))

@@ -8,17 +8,14 @@ from collections.abc import Sequence
 
 from labkit.errors import LabkitError
 
-# Each one's module, and its line in the help. Only the module that is asked for is imported.
+# Each one's line in the help. Only the module of the command that is asked for is imported.
 _COMMANDS = {
-    "course": ("labkit.cli.course", "open the course in JupyterLab"),
-    "copy": ("labkit.cli.copy", "bring your copy of the course up to date, and stop"),
-    "export": ("labkit.cli.export", "write the course as static web pages"),
-    "doctor": ("labkit.cli.doctor", "say what this machine can run, and what it lacks"),
-    "bench": ("labkit.cli.bench", "time the kernels beside their peers"),
-    "explain": (
-        "labkit.explain_command",
-        "picture, bank conflicts, swizzle and copy width of a pasted layout",
-    ),
+    "course": "open the course in JupyterLab",
+    "copy": "bring your copy of the course up to date, and stop",
+    "export": "write the course as static web pages",
+    "doctor": "say what this machine can run, and what it lacks",
+    "bench": "time the kernels beside their peers",
+    "explain": "picture, bank conflicts, swizzle and copy width of a pasted layout",
 }
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
@@ -48,10 +45,10 @@ def _parse(words: list[str]) -> argparse.Namespace:
         prog="labkit", description="With no command, opens the course in JupyterLab."
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (module_name, summary) in _COMMANDS.items():
+    for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary)
         if name == words[0]:
-            module = importlib.import_module(module_name)
+            module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args, others = parser.parse_known_args(words)

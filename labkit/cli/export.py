@@ -3,7 +3,7 @@
 import argparse
 
 from labkit.cli.folders import folder_argument, tidy_if_terminated
-from labkit.export import export_course
+from labkit.course.export import export_course
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from labkit.labs.gemm_shared import chosen_rung, kernel_choice, simulated_rung
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.accumulator_probe import MOST_BITS, AccumulatorReport, probe_accumulator
 from labkit.ops.gemm.fp8_ladder import LADDER
-from labkit.ops.simulated_checks import check_gemm_fp8
+from labkit.ops.simulated.checks import check_gemm_fp8
 from labkit.viz.stand_in import StandIn
 
 _NEEDS_A_CARD = (

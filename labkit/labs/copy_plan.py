@@ -12,7 +12,7 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, slider
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
-from labkit.ops.simulated_checks import check_copy
+from labkit.ops.simulated.checks import check_copy
 from labkit.viz.stand_in import StandIn
 
 ORDERS = ("row-major", "column-major")

@@ -13,7 +13,7 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.copy import copy_kernel
-from labkit.ops.simulated_checks import check_copy
+from labkit.ops.simulated.checks import check_copy
 from labkit.progress import track
 from labkit.viz import Picture, show
 from labkit.viz.copies import draw_plans

@@ -15,7 +15,7 @@ from labkit.labs.controls import choice, text
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.labs.typed_numbers import read_numbers
 from labkit.ops import e5m2
-from labkit.ops.simulated_checks import check_addition
+from labkit.ops.simulated.checks import check_addition
 from labkit.packed import encode
 from labkit.provenance import fresh_provenance
 from labkit.viz import Picture, show

@@ -12,7 +12,7 @@ from labkit.labs.controls import choice, number, text
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import ATOMS, Fragments, MmaAtom, atom, parse_layout
 from labkit.ops.atoms import INPUTS, AtomCheck, check_atom
-from labkit.ops.simulated_checks import check_instruction
+from labkit.ops.simulated.checks import check_instruction
 from labkit.viz import Picture, show
 from labkit.viz.canvas.grid import grid_svg
 from labkit.viz.canvas.window import block_around

@@ -25,7 +25,7 @@ from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops import instruction_rates as loops
 from labkit.ops.gemm.b1 import OPERATIONS
 from labkit.ops.gemm.b1.ladder import LADDER
-from labkit.ops.simulated_checks import check_gemm_b1
+from labkit.ops.simulated.checks import check_gemm_b1
 from labkit.progress import stage
 from labkit.viz.charts import Comparison
 from labkit.viz.stand_in import StandIn

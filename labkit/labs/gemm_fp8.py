@@ -21,7 +21,7 @@ from labkit.labs.gemm_shared import (
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.gemm.fp8_ladder import LADDER
 from labkit.ops.instruction_rates import FMA, FP8_LOOPS, MMA_FP8, WGMMA_FP8
-from labkit.ops.simulated_checks import check_gemm_fp8
+from labkit.ops.simulated.checks import check_gemm_fp8
 from labkit.progress import stage
 from labkit.viz.charts import Comparison
 from labkit.viz.stand_in import StandIn

@@ -9,7 +9,7 @@ from labkit.bench.suites.banks import measured_or_recorded
 from labkit.cuda import gpu_available
 from labkit.errors import LabkitError, UnavailableError
 from labkit.ops.bank_probe import BankMeasurement
-from labkit.ops.simulated_checks import CheckedRun, check_request
+from labkit.ops.simulated.checks import CheckedRun, check_request
 from labkit.progress import track
 from labkit.sim import KernelFault
 from labkit.viz.stand_in import StandIn

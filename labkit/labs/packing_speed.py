@@ -20,7 +20,7 @@ from labkit.formats.integers import INTEGER_TYPES
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
 from labkit.labs.no_gpu import button_text, stand_in
-from labkit.ops.simulated_checks import check_packing
+from labkit.ops.simulated.checks import check_packing
 from labkit.viz import Picture, show
 from labkit.viz.stand_in import StandIn
 

@@ -14,7 +14,7 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
-from labkit.ops.simulated_checks import check_transpose
+from labkit.ops.simulated.checks import check_transpose
 from labkit.viz.stand_in import StandIn
 
 MAX_SIDE = 32768

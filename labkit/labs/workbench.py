@@ -12,7 +12,7 @@ from labkit.labs import controls
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
 from labkit.labs.no_gpu import button_text, probe_jobs, stand_in
-from labkit.ops.simulated_checks import check_copy
+from labkit.ops.simulated.checks import check_copy
 from labkit.viz.stand_in import StandIn
 
 _POWERS: tuple[int | str, ...] = (AUTO, 1, 2, 4, 8, 16, 32, 64, 128)

@@ -22,7 +22,7 @@ from labkit.cuda import (
 from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat, torch_bytes
 from labkit.errors import LabkitError
 from labkit.packed import PackedTensor, pack
-from labkit.packed.foreign import holds_pairs
+from labkit.packed.arrays import holds_pairs
 
 ELEMENT_BYTES = (1, 2, 4, 8, 16)
 

@@ -6,10 +6,9 @@ from labkit import formats
 from labkit.cuda.arrays import is_cupy, module_of
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, Rounding, float_type
-from labkit.packed.access import routines_for
-from labkit.packed.arrays import as_array, minifloat_bytes
-from labkit.packed.foreign import has_type, holds_pairs
+from labkit.packed.arrays import as_array, has_type, holds_pairs, minifloat_bytes
 from labkit.packed.placement import Placement
+from labkit.packed.routines import routines_for
 from labkit.packed.tensor import PackedTensor, numbers_in
 
 

@@ -7,7 +7,7 @@ from labkit.errors import LabkitError
 from labkit.formats import Conversion, ElementType, FloatType, Overflow
 from labkit.formats.element_type import OVERFLOW_RULES
 from labkit.formats.integers import PACK_BY_SIGN, SIGN_BIT
-from labkit.packed.access import Routines
+from labkit.packed.routines import Routines
 
 
 def encode_dense(

@@ -11,8 +11,8 @@ import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.formats import ElementType
-from labkit.packed.access import Routines
 from labkit.packed.placement import Leaf, Placement
+from labkit.packed.routines import Routines
 
 Shape = tuple[int, ...]
 

@@ -5,9 +5,8 @@ from typing import Any
 from labkit.cuda.arrays import is_ml_dtype
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, ElementType, Overflow, Rounding, element_type
-from labkit.packed.access import routines_for
-from labkit.packed.arrays import as_array, minifloat_bytes
-from labkit.packed.foreign import holds_pairs
+from labkit.packed.arrays import as_array, holds_pairs, minifloat_bytes
+from labkit.packed.routines import routines_for
 from labkit.packed.tensor import PackedTensor, encode_tensor
 
 

@@ -13,8 +13,8 @@ from labkit.errors import LabkitError
 from labkit.formats import Conversion, FloatType, Rounding, float_type
 from labkit.formats.minifloats import E8M0
 from labkit.formats.scales import SCALINGS, ScaleBlocks
-from labkit.packed.access import Routines, routines_for
 from labkit.packed.arrays import to_device
+from labkit.packed.routines import Routines, routines_for
 from labkit.packed.tensor import PackedTensor, dense_tensor, numbers_in
 
 # The scales of `quantize` are plain arrays, so what each one covers is kept here, by its id.

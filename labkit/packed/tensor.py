@@ -22,17 +22,18 @@ from labkit.formats.minifloats import E2M1
 from labkit.formats.shapes import as_shape
 from labkit.layout import Layout
 from labkit.packed import views
-from labkit.packed.access import Routines, routines_for, write_codes
 from labkit.packed.arrays import (
+    adopt_codes,
     as_numbers,
+    holds_pairs,
     to_device,
 )
 from labkit.packed.buffers import as_storage, as_words, check_length, check_word_shape, place
 from labkit.packed.encoding import encode_dense
-from labkit.packed.foreign import adopt_codes, holds_pairs
 from labkit.packed.indexing import select
 from labkit.packed.orders import find_order
 from labkit.packed.placement import Placement
+from labkit.packed.routines import Routines, routines_for, write_codes
 from labkit.packed.strided import gather, scatter
 
 

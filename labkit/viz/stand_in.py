@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from labkit.ops.simulated_checks import CheckedRun
+from labkit.ops.simulated.checks import CheckedRun
 from labkit.viz.picture import Picture, draw
 
 SIMULATED = "No GPU here, so this was simulated on the CPU. It gives counts, never times."

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from labkit.errors import LabkitError
-from labkit.ops.weights import OUTLIER_RMS, Layer, WeightReport
+from labkit.ops.weights.compare import OUTLIER_RMS, Layer, WeightReport
 from labkit.viz.canvas.colours import EMPTY, PAPER, ramp_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.canvas.window import window

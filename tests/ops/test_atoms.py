@@ -5,8 +5,7 @@ from labkit import LabkitError
 from labkit.cuda import current_gpu
 from labkit.layout import ATOMS, Layout, MmaAtom, make_layout
 from labkit.layout.atoms import OLD_ONE_BIT_LAYOUTS
-from labkit.ops.atom_kernels import kernel_for, runs_on
-from labkit.ops.atoms import check_atom
+from labkit.ops.atoms import check_atom, kernel_for, runs_on
 
 ONE_BIT = "SM80_16x8x256_S32U1U1S32_TN_XORPOPC"
 

@@ -6,8 +6,8 @@ import pytest
 from safetensors.numpy import save_file
 
 import labkit as lk
-from labkit.ops.checkpoint import open_checkpoint, sort_out
-from labkit.ops.weights import compare_formats
+from labkit.ops.weights.checkpoint import open_checkpoint, sort_out
+from labkit.ops.weights.compare import compare_formats
 
 E4M3 = ml_dtypes.float8_e4m3fn
 FIRST, SECOND = (f"model-0000{number}-of-00002.safetensors" for number in (1, 2))

@@ -3,7 +3,7 @@ import pytest
 import labkit as lk
 from labkit.formats.integers import INTEGER_TYPES
 from labkit.ops import simulated
-from labkit.ops.simulated_checks import check_copy, check_packing
+from labkit.ops.simulated.checks import check_copy, check_packing
 
 pytestmark = pytest.mark.nvrtc
 

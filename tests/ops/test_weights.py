@@ -8,8 +8,8 @@ import pytest
 from safetensors.numpy import save_file
 
 import labkit as lk
-from labkit.ops import checkpoint
-from labkit.ops.weights import USUAL_RECIPES, Recipe, compare_formats
+from labkit.ops.weights import checkpoint
+from labkit.ops.weights.compare import USUAL_RECIPES, Recipe, compare_formats
 from labkit.progress import watched
 
 E4M3 = ml_dtypes.float8_e4m3fn

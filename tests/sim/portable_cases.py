@@ -17,7 +17,7 @@ from labkit.formats import element_type
 from labkit.layout import CopyAtom, atoms
 from labkit.ops import atoms as atom_checks
 from labkit.ops import bank_probe, e5m2, instruction_rates, simulated
-from labkit.ops.atom_kernels import LDMATRIX, kernel_for, runs_on
+from labkit.ops.atoms import LDMATRIX, kernel_for, runs_on
 from labkit.ops.catalog import all_kernels
 from labkit.ops.gemm.b1.thresholds import round_on
 from labkit.ops.gemm.operands import source_type

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
 from labkit.layout.atoms import OLD_ONE_BIT_LAYOUTS
-from labkit.ops.atom_kernels import MMA
-from labkit.ops.atoms import INPUTS, check_atom
+from labkit.ops.atoms import INPUTS, MMA, check_atom
 
 ATOM = "SM80_16x8x256_S32U1U1S32_TN_XORPOPC"
 UNIT = "wrong of 128"

@@ -13,7 +13,7 @@ import numpy as np
 from labkit.bench.checks import require_right
 from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
-from labkit.ops.weights import compare_formats
+from labkit.ops.weights.compare import compare_formats
 from labkit.packed import quantize
 
 COLUMNS = 4096

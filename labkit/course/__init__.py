@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from labkit.course.user_folder import update_folder
 from labkit.paths import DOCS_DIR, KERNEL_DIR, NOTEBOOK_DIR
-from labkit.user_folder import update_folder
 
 
 def copy_course(folder: Path) -> list[str]:

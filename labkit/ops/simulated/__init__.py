@@ -18,8 +18,8 @@ from labkit.ops import atoms, bank_probe, copy, e5m2, transpose
 from labkit.ops.simulated_run import choose_portable
 from labkit.packed import PackedTensor
 from labkit.packed.arrays import as_numbers
-from labkit.packed.kernel_routines import KernelRoutines
 from labkit.packed.placement import Placement
+from labkit.packed.routines.kernels import KernelRoutines
 
 
 def simulate_transpose(x: np.ndarray, kernel: str) -> SimulatedRun:

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.ops import checkpoint
-from labkit.ops.checkpoint import Weight, open_checkpoint, sort_out
-from labkit.ops.weight_recipes import USUAL_RECIPES, Recipe
+from labkit.ops.weights import checkpoint
+from labkit.ops.weights.checkpoint import Weight, open_checkpoint, sort_out
+from labkit.ops.weights.recipes import USUAL_RECIPES, Recipe
 from labkit.paths import typed_path
 from labkit.phrases import counted
 from labkit.progress import stage, track

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from labkit.formats.scales import ScaleBlocks
-from labkit.ops.checkpoint.shards import Checkpoint
-from labkit.ops.checkpoint.tensors import FLOAT_DTYPES, SCALE_DTYPES, StoredTensor
+from labkit.ops.weights.checkpoint.shards import Checkpoint
+from labkit.ops.weights.checkpoint.tensors import FLOAT_DTYPES, SCALE_DTYPES, StoredTensor
 
 # A layer's tensors, by the end of their names. None is for one in a shard that was not opened.
 Parts = dict[str, StoredTensor | None]

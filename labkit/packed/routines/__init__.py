@@ -1,11 +1,11 @@
-"""Reading and writing a tensor's elements on whichever device holds its storage."""
+"""The routines that read and write packed bits, and the choice between NumPy's and the kernels'."""
 
 from typing import Any
 
 from labkit.cuda import gpu_backend, on_gpu
-from labkit.packed import cpu
-from labkit.packed.kernel_routines import KernelRoutines
 from labkit.packed.placement import Placement
+from labkit.packed.routines import cpu
+from labkit.packed.routines.kernels import KernelRoutines
 from labkit.packed.strided import is_sparse, scatter, strided_view, write_run
 
 Routines = Any  # the module `cpu`, or a `KernelRoutines`

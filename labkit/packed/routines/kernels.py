@@ -18,12 +18,12 @@ from labkit.formats import (
 )
 from labkit.formats.integers import SIGN_BIT
 from labkit.formats.scales import ScaleBlocks
-from labkit.packed.misfits import check_block
 from labkit.packed.placement import Placement
 from labkit.packed.plans.floats import pack_floats_plan, unpack_floats_plan
 from labkit.packed.plans.integers import pack_plan, unpack_plan
 from labkit.packed.plans.repack import repack_plan
 from labkit.packed.plans.scales import apply_scales_plan, block_maxima_plan, quantize_plan
+from labkit.packed.routines.misfits import check_block
 
 _SEARCH_BLOCK_ELEMENTS = 1 << 22
 

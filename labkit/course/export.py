@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from labkit.course import course_files
-from labkit.user_folder import update_folder
+from labkit.course.user_folder import update_folder
 
 _PAGE = """\
 <!doctype html>
@@ -50,7 +50,7 @@ def export_course(folder: Path) -> list[str]:
     bodies |= _kernel_folders([name for name in bodies if name.startswith("kernels/")])
     bodies["index"] = _index(bodies)
     files = {page_name(name): _page(name, body).encode() for name, body in bodies.items()}
-    files["labkit.css"] = resources.files("labkit").joinpath("export.css").read_bytes()
+    files["labkit.css"] = resources.files("labkit.course").joinpath("export.css").read_bytes()
     notes = update_folder(folder, files, way_out="Give another folder.")
     return [f"The course is in {len(bodies)} pages. Open {folder / 'index.html'}", *notes]
 

@@ -1,4 +1,4 @@
-"""Packing, unpacking and scaling in NumPy. kernel_routines.py does the same with kernels."""
+"""Packing, unpacking and scaling in NumPy. kernels.py does the same with kernels."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,8 +15,8 @@ from labkit.formats import (
 )
 from labkit.formats.rounding import round_to_codes
 from labkit.formats.scales import ScaleBlocks
-from labkit.packed.misfits import check_block
 from labkit.packed.placement import Placement
+from labkit.packed.routines.misfits import check_block
 from labkit.packed.strided import gather, is_sparse, strided_view
 
 # Checking and packing each read the input. Up to this size it stays in the last-level cache between

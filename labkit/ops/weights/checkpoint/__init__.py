@@ -1,8 +1,8 @@
 """A user's model in .safetensors files: its shards, its tensors, and the weights that they hold."""
 
-from labkit.ops.checkpoint.layers import Weight, sort_out
-from labkit.ops.checkpoint.shards import Checkpoint, open_checkpoint
-from labkit.ops.checkpoint.tensors import FLOAT_DTYPES, StoredTensor
+from labkit.ops.weights.checkpoint.layers import Weight, sort_out
+from labkit.ops.weights.checkpoint.shards import Checkpoint, open_checkpoint
+from labkit.ops.weights.checkpoint.tensors import FLOAT_DTYPES, StoredTensor
 
 BAND_VALUES = 2**20  # how many values of a weight to hold at a time
 

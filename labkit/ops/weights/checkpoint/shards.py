@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabkitError
-from labkit.ops.checkpoint.tensors import StoredTensor, tensors_in
+from labkit.ops.weights.checkpoint.tensors import StoredTensor, tensors_in
 from labkit.paths import typed_path
 
 # These skip hidden files, as macOS leaves a "._NAME" beside each file on a foreign disk.
