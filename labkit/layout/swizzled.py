@@ -24,6 +24,7 @@ class SwizzledLayout(AnyLayout):
     It is called and sliced like a `Layout`. It has no `.stride`, because a step along a mode no
     longer adds a fixed amount; the strides before the swizzle are `.layout.stride`.
 
+    >>> from labkit import Swizzle
     >>> tile = SwizzledLayout(Swizzle(1, 1, 2), Layout((4, 4), (4, 1)))
     >>> print(tile)
     Sw<1,1,2> o 0 o (4,4):(4,1)
@@ -56,6 +57,7 @@ class SwizzledLayout(AnyLayout):
         CuTe answers with the plain layout's cosize, which is too small if the swizzle moves an
         element past the end.
 
+        >>> from labkit import Swizzle
         >>> SwizzledLayout(Swizzle(1, 0, 1), Layout(3)).cosize
         4
         """

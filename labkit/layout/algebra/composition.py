@@ -22,6 +22,7 @@ def composition(a: AnyLayout | AnySwizzle, b: Any) -> Any:
 
     >>> print(composition(Layout((6, 2), (8, 2)), Layout((4, 3), (3, 1))))
     ((2,2),3):((24,2),8)
+    >>> from labkit import Swizzle
     >>> print(composition(Swizzle(3, 3, 3), Layout((8, 64), (64, 1))))
     Sw<3,3,3> o 0 o (8,64):(64,1)
     """

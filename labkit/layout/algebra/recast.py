@@ -43,14 +43,14 @@ def upcast(layout: AnyLayout, factor: int) -> AnyLayout:
             if factor % step and (step > factor or inside < extent):
                 index = (inside if inside < extent else 1) * weight
                 raise _straddles(
-                    layout,
+                    layout.plain,
                     factor,
                     index,
                     f"the stride {stride} and {factor} do not divide one another",
                 )
             if reach >= factor:
                 raise _straddles(
-                    layout, factor, reach_index, "overlapping modes add up past the group"
+                    layout.plain, factor, reach_index, "overlapping modes add up past the group"
                 )
             extent_in_groups = ceil_div(extent, inside)
         else:
