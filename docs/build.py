@@ -18,6 +18,8 @@ BENCHMARKS = """\
 .uv/bin/uv run --extra peers labkit bench [SUITE ...] [--save FOLDER]
 ```
 
+With no suite named, it runs all but `labs_in_browser`, which takes ten minutes.
+
 Each result is checked before it is timed. GPU times come from CUDA events around each call, after a
 warm-up. The calls are queued behind a waiting kernel, so the host's speed is not in the figure;
 if the card catches up all the same, the round is run again behind a longer wait.

@@ -23,7 +23,7 @@ from labkit.viz import show
 
 _SEED = 0
 _POISON_BYTE = 0xA5
-_BUDGET_INSTRUCTIONS = 20_000  # a thread; an endless loop should not keep a learner waiting
+BUDGET_INSTRUCTIONS = 20_000  # a thread; an endless loop should not keep a learner waiting
 
 # A thread may move this many times the bytes of the solution's busiest, and a few vectors more.
 _BUSIEST_FACTOR, _BUSIEST_SPARE_BYTES = 4, 64
@@ -106,7 +106,7 @@ class Attempt:
         self._start(f"With {case}, {self._name}")
         has_blank = any(isinstance(arg, np.ndarray) and _is_blank(arg) for arg in args)
         try:
-            run = self._answer.simulate(grid, block, args, budget=_BUDGET_INSTRUCTIONS)
+            run = self._answer.simulate(grid, block, args, budget=BUDGET_INSTRUCTIONS)
         except CompileError as error:
             raise Stop(Verdict("wrong", in_cell_terms(error))) from None
         except LabkitError as error:

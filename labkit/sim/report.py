@@ -9,6 +9,7 @@ from labkit.analysis.banks.conflicts import BankReport
 from labkit.analysis.coalescing import SectorReport
 from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
+from labkit.phrases import counted, numbered
 from labkit.sim.costs.sites import Site
 from labkit.sim.launch import Launch
 from labkit.sim.problems import Problem

@@ -15,10 +15,11 @@ from labkit.analysis.explain.tiles import (
 )
 from labkit.analysis.swizzle.solver import SwizzleSolution, find_swizzle
 from labkit.errors import LabkitError
+from labkit.hardware import MAX_SHARED_BYTES
 from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
 
 ASSUMED_ELEMENT_BITS = 32
-MAX_SHARED_BYTES = 228 * 1024  # an H100's
+
 
 Wishes = tuple[Wish, Wish]
 

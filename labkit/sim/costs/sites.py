@@ -10,6 +10,7 @@ import numpy as np
 from labkit.analysis.banks.conflicts import BankReport, bank_conflicts, instruction_name
 from labkit.analysis.coalescing import SectorReport, coalescing, count_sectors, ideal_sectors
 from labkit.arithmetic import whole_number
+from labkit.hardware import WARP_LANES
 from labkit.phrases import counted
 from labkit.sim.costs.async_copies import count_copy_sectors, count_copy_wavefronts
 from labkit.sim.costs.wavefronts import INACTIVE, count_wavefronts
