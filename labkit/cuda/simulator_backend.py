@@ -1,7 +1,7 @@
 """The back end that runs a plan on the simulator, and what such a run gives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from labkit.cuda.device import Gpu
 from labkit.cuda.owners import array_of, on_gpu
 from labkit.cuda.plan import Address, Launch, Plan, Scalar, Struct, TensorMap
+from labkit.cuda.record import Rung, find_rung
 from labkit.errors import LabkitError
 from labkit.sim import SIMULATED_SM, Pointer, Simulation, UnsupportedError
 from labkit.sim.memory import MAX_GLOBAL_BYTES, MAX_SHARED_BYTES
@@ -111,3 +112,21 @@ def simulate(operation: Callable[..., Any], *args: Any, **options: Any) -> Simul
     if not simulator.simulations:
         raise LabkitError("There is no data, so no kernel would run. Make each size at least 1.")
     return SimulatedRun(result, (*simulator.simulations, *simulator.preparations))
+
+
+def portable(ladder: Sequence[Rung]) -> tuple[Rung, ...]:
+    """The rungs that the simulator runs."""
+    return tuple(rung for rung in ladder if rung.supports(SIMULATED_SM))
+
+
+def choose_portable(ladder: Sequence[Rung], name: str | None) -> Rung:
+    """The rung called `name`, or for None the highest that the simulator runs."""
+    usable = portable(ladder)
+    rung = usable[-1] if name is None else find_rung(ladder, name)
+    if rung not in usable:
+        names = ", ".join(f'"{each.name}"' for each in usable)
+        raise LabkitError(
+            f'The "{name}" kernel needs {rung.needs}, but the simulator runs sm_{SIMULATED_SM}. '
+            f"Choose from {names}."
+        )
+    return rung

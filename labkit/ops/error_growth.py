@@ -10,7 +10,7 @@ from labkit.analysis.accumulation import tensor_core_sums
 from labkit.errors import LabkitError
 from labkit.formats.minifloats import E5M2
 from labkit.ops.e5m2 import add_codes_in_turn, multiply_codes, sum_four_codes
-from labkit.ops.gemm.fp8_ladder import STEP as BLOCK
+from labkit.ops.gemm.fp8_ladder import STEP
 from labkit.packed import encode, pack
 from labkit.progress import track
 
@@ -99,14 +99,14 @@ def _promoted_sums(
     a: np.ndarray, b: np.ndarray, format: str, ks: Sequence[int]
 ) -> Iterator[np.ndarray]:
     """The tensor cores start afresh at each step of 128, and float32 adds up the steps."""
-    yield from _fast_sums(a, b, format, [k for k in ks if k < BLOCK])
-    steps = ks[-1] // BLOCK
+    yield from _fast_sums(a, b, format, [k for k in ks if k < STEP])
+    steps = ks[-1] // STEP
     a_steps, b_steps = (
-        each[:, : steps * BLOCK].reshape(len(each), steps, BLOCK).swapaxes(0, 1) for each in (a, b)
+        each[:, : steps * STEP].reshape(len(each), steps, STEP).swapaxes(0, 1) for each in (a, b)
     )
     zeros = np.zeros((steps, len(a), len(b)), np.float32)
     totals = tensor_core_sums(a_steps, b_steps, (format, format), zeros).cumsum(axis=0)
-    yield from (totals[k // BLOCK - 1] for k in ks if k >= BLOCK)
+    yield from (totals[k // STEP - 1] for k in ks if k >= STEP)
 
 
 def _e5m2_sums(a: np.ndarray, b: np.ndarray, ks: Sequence[int]) -> Iterator[np.ndarray]:

@@ -190,6 +190,14 @@ def test_bad_input_says_what_would_be_right(options, message):
         lk.gemm_fp8(**{"a": A, "b": A, **options})
 
 
+def test_scales_whose_shape_has_two_meanings_are_refused():
+    ones = lk.pack(np.ones((2, 256)), "e4m3")
+    with pytest.raises(lk.LabkitError, match="could be one scale for each row, or"):
+        lk.gemm_fp8(ones, ones, a_scale=[[1.0, 2.0]])
+    assert lk.gemm_fp8(ones, ones, a_scale=[1.0, 2.0])[:, 0].tolist() == [256, 512]
+    assert lk.gemm_fp8(ones, ones, a_scale=[[1.0, 2.0]] * 2)[:, 0].tolist() == [384, 384]
+
+
 def test_a_card_that_differs_from_the_model_is_told_so():
     same_bits = probe_accumulator("cpu").survives
     assert "It follows" in str(AccumulatorReport("Here", same_bits, 1.0))

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import labkit as lk
+from labkit.cuda.simulator_backend import simulate
 from labkit.ops import simulated
+from labkit.ops.gemm import b1
 from labkit.ops.gemm.simulated import (
     simulate_gemm_b1,
     simulate_gemm_fp8,
@@ -21,6 +23,7 @@ TALL = lk.PackedTensor(BITS.storage, "uint1", lk.Layout((10**6, 8), (0, 1)))
         (lambda: simulate_gemm_b1(BITS, BITS, "fast"), "no kernel 'fast'"),
         (lambda: simulate_gemm_b1(BITS, BITS, "naive", "or"), "op is 'or'"),
         (lambda: simulate_gemm_b1(BITS[:0], BITS, "naive"), "at least 1"),
+        (lambda: simulate_gemm_b1(BITS, BITS, "wgmma"), 'sm_89. Choose from "naive"'),
         (lambda: simulate_gemm_b1(TALL, TALL, "naive"), "the simulator has"),
         (lambda: simulate_gemm_fp8(BITS, BITS, "mma"), "e4m3 or e5m2"),
         (lambda: simulated.simulate_transpose(np.ones(3), "naive"), "matrix"),
@@ -45,10 +48,10 @@ def test_the_main_launch_comes_first():
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("kernel", ["wgmma", "tuned"])
-def test_a_hopper_rung_is_refused_for_its_instructions(kernel):
+@pytest.mark.parametrize("rung", b1.LADDER[-2:], ids=lambda rung: rung.name)
+def test_a_hopper_plan_lacks_only_its_instructions(rung):
     with pytest.raises(UnsupportedError, match=r"tensormap|mbarrier|cluster|wgmma"):
-        simulate_gemm_b1(BITS, BITS, kernel)
+        simulate(b1.gemm_b1_on, (rung,), BITS, BITS, "xor")
 
 
 @pytest.mark.nvrtc

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import labkit as lk
 from labkit.analysis.copy.vectors import byte_span
-from labkit.cuda.simulator_backend import simulate
+from labkit.cuda.simulator_backend import portable, simulate
 from labkit.formats import element_type
 from labkit.layout import CopyAtom, atoms
 from labkit.ops import atoms as atom_checks
@@ -26,7 +26,6 @@ from labkit.ops.gemm.simulated import (
     simulate_gemm_e5m2,
     simulate_gemm_fp8,
 )
-from labkit.ops.simulated_run import portable
 from labkit.packed.codes import decode, encode
 from labkit.packed.plans.floats import format_defines
 from labkit.sim import SIMULATED_SM, Pointer

@@ -9,6 +9,7 @@ import numpy as np
 from labkit.arithmetic import ceil_div
 from labkit.cuda import Gpu, Launch
 from labkit.cuda.plan import Struct, TensorMap
+from labkit.hardware import MAX_SHARED_BYTES
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
 from labkit.ops.gemm.rung import RESULT, STEP_BYTES, Defines, GemmRung, Problem
 
@@ -16,7 +17,6 @@ HOPPER_TILE_M = 128
 _STRIP_ROWS = 16
 _STRIP_BYTES_PER_BUFFER = 8 * _STRIP_ROWS * 128  # for eight consumer warps
 _BARRIER_BYTES = 1024
-_HOPPER_SHARED_BYTES = 227 * 1024
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pipeline:
 
     @cached_property
     def stages(self) -> int:
-        return (_HOPPER_SHARED_BYTES - self._other_bytes) // self._stage_bytes
+        return (MAX_SHARED_BYTES - self._other_bytes) // self._stage_bytes
 
     @cached_property
     def shared_bytes(self) -> int:

@@ -2,11 +2,17 @@
 
 from typing import Any
 
-from labkit.cuda.simulator_backend import SIMULATED_GPU, SimulatedRun, require_on_cpu, simulate
+from labkit.cuda.simulator_backend import (
+    SimulatedRun,
+    choose_portable,
+    portable,
+    require_on_cpu,
+    simulate,
+)
 from labkit.ops.gemm import b1, e5m2, fp8, fp8_ladder
 from labkit.ops.gemm.fp8.scales import with_scale
 from labkit.ops.gemm.operands import check_operands
-from labkit.ops.gemm.rung import Rung, candidates
+from labkit.ops.gemm.rung import Rung
 from labkit.packed import PackedTensor
 
 
@@ -39,7 +45,6 @@ def simulate_gemm_e5m2(
 def _rungs(
     ladder: tuple[Rung, ...], kernel: str | None, a: Any, b: Any, types: tuple[str, ...]
 ) -> tuple[Rung, ...]:
-    """A rung that is named goes to the simulator, which says so if it lacks an instruction."""
     check_operands(a, b, types)
     require_on_cpu(a)
-    return candidates(ladder, kernel, SIMULATED_GPU if kernel is None else None)
+    return portable(ladder) if kernel is None else (choose_portable(ladder, kernel),)

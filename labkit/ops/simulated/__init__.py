@@ -10,12 +10,11 @@ import numpy as np
 from labkit.analysis.banks.conflicts import BankReport
 from labkit.analysis.copy.plan import CopyPlan
 from labkit.cuda import Backend
-from labkit.cuda.simulator_backend import SimulatedRun, require_on_cpu, simulate
+from labkit.cuda.simulator_backend import SimulatedRun, choose_portable, require_on_cpu, simulate
 from labkit.errors import LabkitError
 from labkit.formats import IntegerType, element_type
 from labkit.formats.rounding import arithmetic_rounding
 from labkit.ops import atoms, bank_probe, copy, e5m2, transpose
-from labkit.ops.simulated_run import choose_portable
 from labkit.packed import PackedTensor
 from labkit.packed.arrays import as_numbers
 from labkit.packed.placement import Placement

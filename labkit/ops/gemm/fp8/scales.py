@@ -96,6 +96,12 @@ def _blocks_of(name: str, operand: Operand, values: Any) -> ScaleBlocks:
     if values.size == 1 and values.ndim <= 2:
         return ScaleBlocks(shape, 0, 0)
     steps, bands = ceil_div(k, STEP), ceil_div(rows, STEP)
+    if values.shape == (bands, steps) == (1, rows):
+        raise LabkitError(
+            f"{name} has shape {values.shape}, which for an operand of {shape} could be one scale "
+            f"for each row, or for each {STEP} values along K. For rows, pass shape ({rows},). For "
+            f"blocks, repeat its row to shape ({rows}, {steps})."
+        )
     if values.shape == (rows, steps):
         return ScaleBlocks(shape, 1, STEP)
     if values.shape == (bands, steps):
