@@ -14,7 +14,7 @@ from labkit.formats import Conversion, FloatType, Rounding, float_type
 from labkit.formats.minifloats import E8M0
 from labkit.formats.scales import SCALINGS, ScaleBlocks
 from labkit.packed.arrays import to_device
-from labkit.packed.routines import Routines, routines_for
+from labkit.packed.routines import routines_for
 from labkit.packed.tensor import PackedTensor, dense_tensor, numbers_in
 
 # The scales of `quantize` are plain arrays, so what each one covers is kept here, by its id.
@@ -131,23 +131,11 @@ def quantize(
     with routines_for(values) as routines:
         numbers = numbers_in(values, "values")
         blocks = ScaleBlocks.checked(numbers.shape, scaling, block)
-        return quantize_with(routines, numbers, kind, scaling, blocks, conversion)
-
-
-def quantize_with(
-    routines: Routines,
-    numbers: Any,
-    kind: FloatType,
-    scaling: str,
-    blocks: ScaleBlocks,
-    conversion: Conversion,
-) -> Quantized:
-    """What `quantize` does once it has checked its input."""
-    maxima = routines.block_maxima(numbers, kind, blocks)
-    choose = _mx_scales if scaling == "mx" else _float32_scales
-    scales = choose(maxima, kind).reshape(blocks.scale_shape)
-    divisors = _as_float32(scales).reshape(blocks.grid)
-    storage = routines.pack_scaled(numbers, kind, blocks, divisors, conversion)
+        maxima = routines.block_maxima(numbers, kind, blocks)
+        choose = _mx_scales if scaling == "mx" else _float32_scales
+        scales = choose(maxima, kind).reshape(blocks.scale_shape)
+        divisors = _as_float32(scales).reshape(blocks.grid)
+        storage = routines.pack_scaled(numbers, kind, blocks, divisors, conversion)
     return Quantized(dense_tensor(storage, kind, numbers.shape), scales, scaling, blocks)
 
 

@@ -1,6 +1,6 @@
 """A run on the simulator, against its reference, for each portable kernel in kernels/.
 
-Sizes are small and ragged. `CASES` maps a kernel's file to its checks.
+Each runs the plan that a GPU would, at a small and ragged size. `CASES` maps a file to its checks.
 """
 
 from collections import defaultdict
@@ -12,23 +12,24 @@ from numpy.testing import assert_array_equal
 
 import labkit as lk
 from labkit.analysis.copy.vectors import byte_span
-from labkit.cuda.simulator_backend import portable, simulate
-from labkit.formats import element_type
+from labkit.cuda.simulator_backend import Simulator, portable, simulate
+from labkit.formats import Conversion, element_type
+from labkit.formats.scales import ScaleBlocks
 from labkit.layout import CopyAtom, atoms
-from labkit.ops import atoms as atom_checks
 from labkit.ops import bank_probe, e5m2, instruction_rates, simulated
-from labkit.ops.atoms import LDMATRIX, kernel_for, runs_on
+from labkit.ops.atoms import LDMATRIX, runs_on
 from labkit.ops.catalog import all_kernels
+from labkit.ops.fp8_conversion import encode_on
 from labkit.ops.gemm.b1.thresholds import round_on
-from labkit.ops.gemm.operands import source_type
 from labkit.ops.gemm.simulated import (
     simulate_gemm_b1,
     simulate_gemm_e5m2,
     simulate_gemm_fp8,
 )
 from labkit.packed.codes import decode, encode
-from labkit.packed.plans.floats import format_defines
-from labkit.sim import SIMULATED_SM, Pointer
+from labkit.packed.placement import Placement
+from labkit.packed.routines.kernels import KernelRoutines
+from labkit.sim import SIMULATED_SM
 
 CASES = defaultdict(list)
 RECORDS = {record.file: record for record in all_kernels()}
@@ -54,8 +55,12 @@ def integers(low, high, shape, dtype=np.int64, seed=0):
     return np.random.default_rng(seed).integers(low, high, shape).astype(dtype)
 
 
-def run(record, items_per_block, items, args, **defines):
-    record.kernel(**defines).simulate(-(-items // items_per_block), record.threads, args)
+def routines():
+    return KernelRoutines(Simulator())
+
+
+def placement(tensor):
+    return Placement.from_layout(tensor.layout, tensor.dtype.bits, tensor.bit_offset)
 
 
 def stored(tensor):
@@ -77,13 +82,13 @@ def gemm_b1(record):
         assert_array_equal(simulate_gemm_b1(*packed, record.name, op).result, expected)
 
 
-@covers("gemm_b1/count_row_ones.cu")
-def count_row_ones(record):
-    a, b = integers(0, 2, (5, 4999)), integers(0, 2, (6, 4999), seed=1)
-    operands = [np.packbits(np.pad(x, ((0, 0), (0, 121))), 1, "little") for x in (a, b)]
-    ones = np.zeros(5, np.int32), np.zeros(6, np.int32)
-    run(record, 8, 11, (*operands, *ones, 5, 6, 4999))
-    assert_array_equal(np.concatenate(ones), np.vstack([a, b]).sum(axis=1))
+@covers("gemm_b1/count_row_ones.cu", "operands/align_rows.cu")
+def preparing_rows(_):
+    bits = integers(0, 2, (7, 5001))
+    a, b = np.s_[:, 2:], np.s_[4::-1, :4999]
+    packed = lk.pack(bits, "uint1")
+    differing = (bits[a][:, None] != bits[b]).sum(axis=2)
+    assert_array_equal(simulate_gemm_b1(packed[a], packed[b], "mma_and").result, differing)
 
 
 @covers(*portable_in("gemm_fp8/"))
@@ -105,9 +110,9 @@ def software_gemm(record):
 
 @covers("fp8/01_scalar.cu", "fp8/02_vectorized.cu")
 def e5m2_arithmetic(record):
-    a, b, c, out = integers(0, 2**32, (4, 999), np.uint32)
-    run(record, record.threads, out.size, (a, b, c, out.size, out))
-    assert_array_equal(out, e5m2.multiply_add(a, b, c))
+    words = list(integers(0, 2**32, (3, 999), np.uint32))
+    run = simulate(e5m2.arithmetic_on, "multiply_add", words, "nearest_even", record.name)
+    assert_array_equal(run.result, e5m2.multiply_add(*words))
 
 
 def floats(count):
@@ -115,10 +120,9 @@ def floats(count):
 
 
 @covers("fp8/03_hardware_convert.cu")
-def hardware_convert(record):
-    x, codes = floats(999), np.zeros(999, np.uint8)
-    run(record, record.threads, x.size, (x, x.size, codes))
-    assert_array_equal(codes, encode(x, "e4m3"))
+def hardware_convert(_):
+    x = floats(999)
+    assert_array_equal(simulate(encode_on, x, "e4m3").result, encode(x, "e4m3"))
 
 
 @covers("copy/planned.cu")
@@ -138,97 +142,86 @@ def copy(record):
 
 
 @covers("packing/01_pack.cu")
-def pack(record):
-    values, storage = integers(0, 2, 4099, np.uint8), np.zeros(513, np.uint8)
-    misfit = np.zeros(1, np.uint32)
-    run(record, 4096, values.size, (values, values.size, storage, misfit))
+def pack(_):
+    values = integers(0, 2, 4099, np.uint8)
+    storage = routines().pack_values(values, element_type("uint1"), "raise")
     assert_array_equal(storage, np.packbits(values, bitorder="little"))
-    assert not misfit[0]
 
 
 @covers("packing/02_unpack.cu")
-def unpack(record):
-    values, out = integers(-8, 8, 4102), np.zeros(4099, np.int8)
-    storage = stored(lk.pack(values, "int4"))
-    run(record, 4096, out.size, (Pointer(storage, 1), storage.size - 1, 4, out.size, out))
-    assert_array_equal(out, values[3:])
+def unpack(_):
+    values = integers(-8, 8, 4102)
+    view = lk.pack(values, "int4")[3:]
+    assert_array_equal(
+        routines().unpack_values(view.storage, placement(view), view.dtype), values[3:]
+    )
 
 
 @covers("packing/03_repack.cu")
-def repack(record):
-    bits, dense = integers(0, 2, (19, 101), np.uint8), np.zeros(-(-19 * 45 // 8), np.uint8)
-    storage, leaves = np.packbits(bits, bitorder="little"), np.zeros((64, 2), np.int64)
-    leaves[0] = bits.shape
-    run(record, 32 * 256, 19 * 45, (storage, storage.size, 3, 45, leaves, 1, dense, 19 * 45))
+def repack(_):
+    bits = integers(0, 2, (19, 101), np.uint8)
+    view = lk.pack(bits, "uint1")[:, 3:48]
+    dense = routines().repack(view.storage, placement(view))
     assert_array_equal(dense, np.packbits(bits[:, 3:48], bitorder="little"))
 
 
 @covers("packing/04_transpose.cu")
-def transpose_bits(record):
+def transpose_bits(_):
     bits = integers(0, 2, (77, 531), np.uint8)
-    storage = np.packbits(bits, bitorder="little")
-    dense = np.zeros_like(storage)
-    run(record, 512, 531, (storage, storage.size, 0, 77, 531, 531, dense))
+    view = lk.pack(bits, "uint1").T
+    dense = routines().repack(view.storage, placement(view))
     assert_array_equal(dense, np.packbits(bits.T, bitorder="little"))
 
 
 @covers("packing/05_pack_floats.cu")
-def pack_floats(record):
-    x, storage = floats(4099), np.zeros(2050, np.uint8)
-    defines = format_defines(element_type("e2m1"), 4)
-    run(record, 4096, x.size, (x, x.size, 0, storage, np.zeros(1, np.uint32)), **defines)
+def pack_floats(_):
+    x = floats(4099)
+    storage = routines().pack_floats(x, element_type("e2m1"), Conversion(), element_bits=4)
     assert_array_equal(storage, stored(lk.pack(x, "e2m1")))
 
 
 @covers("packing/06_unpack_floats.cu")
-def unpack_floats(record):
-    codes, out = integers(0, 256, 4099, np.uint8), np.zeros(4099, np.float32)
-    run(record, 4096, out.size, (codes, codes.size, 0, out.size, out))
-    assert_array_equal(out, decode(codes, "e4m3"))
+def unpack_floats(_):
+    codes = integers(0, 256, 4099, np.uint8)
+    values = routines().unpack_values(codes, Placement.dense(codes.shape, 8), element_type("e4m3"))
+    assert_array_equal(values, decode(codes, "e4m3"))
+
+
+BLOCKS = ScaleBlocks((21, 200), 1, 128)
 
 
 @covers("packing/07_block_maxima.cu")
-def block_maxima(record):
-    x, maxima = floats((21, 200)), np.zeros((21, 2), np.float32)
-    run(record, 4096, x.size, (x, x.size, 200, maxima))
+def block_maxima(_):
+    x = floats(BLOCKS.shape)
+    maxima = routines().block_maxima(x, element_type("e4m3"), BLOCKS)
     assert_array_equal(maxima, np.maximum.reduceat(np.abs(x), [0, 128], axis=1))
 
 
 @covers("packing/08_quantize.cu")
-def quantize(record):
-    x, scales = floats((21, 200)), integers(1, 9, (21, 2), np.float32)
-    codes = np.zeros(x.shape, np.uint8)
-    run(record, 4096, x.size, (x, x.size, 200, scales, 0, codes))
-    assert_array_equal(codes, encode(x / scales.repeat(128, 1)[:, :200], "e4m3"))
+def quantize(_):
+    x, scales = floats(BLOCKS.shape), integers(1, 9, BLOCKS.grid, np.float32)
+    codes = routines().pack_scaled(x, element_type("e4m3"), BLOCKS, scales, Conversion())
+    assert_array_equal(codes, encode(x / scales.repeat(128, 1)[:, :200], "e4m3").ravel())
 
 
 @covers("packing/09_apply_scales.cu")
-def apply_scales(record):
-    x, scales = floats((21, 200)), integers(1, 9, (21, 2), np.float32)
+def apply_scales(_):
+    x, scales = floats(BLOCKS.shape), integers(1, 9, BLOCKS.grid, np.float32)
     expected = x * scales.repeat(128, 1)[:, :200]
-    run(record, 4096, x.size, (x, x.size, 200, scales))
+    routines().apply_scales(x, BLOCKS, scales)
     assert_array_equal(x, expected)
-
-
-@covers("operands/align_rows.cu")
-def align_rows(record):
-    bits, aligned = integers(0, 2, (7, 301), np.uint8), np.ones((12, 64), np.uint8)
-    storage = np.packbits(bits, bitorder="little")
-    a, b = (storage, storage.size, 2, 301, 7), (storage, storage.size, 4 * 301, -301, 5)
-    run(record, 256, 48, (*a, *b, 299, 4, aligned))
-    rows = np.pad(np.vstack([bits[:, 2:], bits[4::-1, :299]]), ((0, 0), (0, 512 - 299)))
-    assert_array_equal(aligned, np.packbits(rows, axis=1, bitorder="little"))
 
 
 REAL_TYPES = [np.dtype(name) for name in (bfloat16, "f2", "f4", "f8", "i1", "u4", "i8")]
 
 
 @covers("operands/gather_scales.cu")
-def gather_scales(record):
+def gather_scales(_):
+    ones = lk.pack(np.ones((41, 3 * 128)), "e4m3")
     for dtype in REAL_TYPES:
-        scales, gathered = (integers(0, 999, (41, 14)) / 8).astype(dtype), np.zeros((7, 41), "f4")
-        run(record, 256, 41 * 7, (scales, 14, 2, 41, 7, gathered), SOURCE=source_type(dtype))
-        assert_array_equal(gathered, scales[:, ::2].T.astype(np.float32))
+        scales = (integers(0, 999, (41, 3)) / 8).astype(dtype)
+        result = simulate_gemm_fp8(ones, ones[:1], "mma", a_scale=scales).result
+        assert_array_equal(result[:, 0], 128 * scales.astype(np.float32).sum(axis=1))
 
 
 @covers("operands/round_thresholds.cu")
@@ -247,28 +240,7 @@ def atom(record):
     for each in atoms.ATOMS.values():
         is_copy = isinstance(each, CopyAtom)
         if runs_on(each, SIMULATED_SM) and is_copy == (record is LDMATRIX):
-            (_load_matrices if is_copy else _multiply_matrices)(each)
-
-
-def _load_matrices(atom):
-    dst, rows = atom.fragments("dst"), atom.fragments("src").indices[:, 0].astype(np.int32)
-    tile, held = integers(0, 2**16, dst.shape, np.uint16), np.zeros(dst.indices.shape, np.uint16)
-    kernel_for(atom).simulate(1, 32, (tile, rows, held))
-    assert_array_equal(held, tile.ravel(order="F")[dst.indices])
-
-
-def _multiply_matrices(atom):
-    low, high = (0, 2) if atom.input_type == "b1" else (-4, 5)
-    registers, matrices = [], []
-    for seed, dealt in enumerate(map(atom.fragments, "ab")):
-        matrices.append(integers(low, high, dealt.shape, seed=seed))
-        registers.append(atom_checks._as_registers(atom, matrices[-1].ravel("F")[dealt.indices]))
-    c = atom.fragments("c")
-    held = np.zeros(c.indices.shape, np.float32 if ".f32" in atom.instruction else np.int32)
-    kernel_for(atom).simulate(1, 32, (*registers, held))
-    a, b = matrices
-    expected = (a[:, None] ^ b).sum(axis=2) if atom.operation == "xor" else a @ b.T
-    assert_array_equal(held, expected.ravel(order="F")[c.indices])
+            assert simulated.simulate_atom(lk.check_atom(each)).result.wrong == 0
 
 
 @covers("banks/probe.cu")
