@@ -99,9 +99,9 @@ LIMITS = {
     "each of M, N and K": "ops.gemm.operands:LARGEST_DIMENSION",
     "instructions a thread, unless `budget=` is given": "sim:DEFAULT_BUDGET",
     "threads a launch": "sim.run:MAX_THREADS",
-    "requests in the trace": "sim.trace:MAX_REQUESTS",
-    "bytes of arguments": "sim.memory:MAX_GLOBAL_BYTES",
-    "bytes of shared memory a block": "sim.memory:MAX_SHARED_BYTES",
+    "requests in the trace": "sim.memory.trace:MAX_REQUESTS",
+    "bytes of arguments": "sim.memory.contents:MAX_GLOBAL_BYTES",
+    "bytes of shared memory a block": "hardware:MAX_SHARED_BYTES",
     "dimensions of an embedding": "ops.embeddings:MAX_DIMENSIONS",
 }
 

@@ -16,7 +16,7 @@ from labkit.cuda.owners import on_gpu
 from labkit.cuda.plan import Address, Launch, Scalar, Struct, TensorMap, size_and_alignment
 from labkit.cuda.signature import Parameter, Signature
 from labkit.errors import LabkitError
-from labkit.sim.write_back import write_back
+from labkit.write_back import write_back
 
 Dimensions = int | Sequence[int]
 Copies = dict[int, tuple[int, np.ndarray, Any]]  # by id: position, NumPy array, GPU copy

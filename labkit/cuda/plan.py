@@ -132,7 +132,7 @@ class Draft:
 
 
 class Backend(Protocol):
-    """Runs plans: `GpuBackend` on CuPy arrays, and `Simulator` on NumPy arrays."""
+    """Runs plans: `GpuBackend` on CuPy arrays, and `SimulatorBackend` on NumPy arrays."""
 
     @property
     def gpu(self) -> Gpu:

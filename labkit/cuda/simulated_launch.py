@@ -17,8 +17,9 @@ from labkit.cuda.signature import Parameter, Signature
 from labkit.cuda.source import Source
 from labkit.cuda.unset_marks import build_with_marks
 from labkit.errors import CompileError, LabkitError
-from labkit.sim import Launch, Pointer
-from labkit.sim.memory import MAX_SHARED_BYTES, Argument
+from labkit.hardware import MAX_SHARED_BYTES
+from labkit.sim import LaunchShape, Pointer
+from labkit.sim.memory.contents import Argument
 
 _HOPPER_SM = 90
 
@@ -62,8 +63,8 @@ class SimulatedKernel:
         return self._simulator.run(launch, arguments, budget)
 
 
-def simulated_launch(grid: Dimensions, block: Dimensions, shared_bytes: int) -> Launch:
-    return Launch(
+def simulated_launch(grid: Dimensions, block: Dimensions, shared_bytes: int) -> LaunchShape:
+    return LaunchShape(
         tuple(map(int, dimensions("grid", grid, MAX_GRID))),
         tuple(map(int, dimensions("block", block, MAX_BLOCK))),
         whole_number("shared_bytes", shared_bytes, 0, MAX_SHARED_BYTES),

@@ -13,8 +13,9 @@ from labkit.cuda.owners import array_of, on_gpu
 from labkit.cuda.plan import Address, Launch, Plan, Scalar, Struct, TensorMap
 from labkit.cuda.record import Rung, find_rung
 from labkit.errors import LabkitError
+from labkit.hardware import MAX_SHARED_BYTES
 from labkit.sim import SIMULATED_SM, Pointer, Simulation, UnsupportedError
-from labkit.sim.memory import MAX_GLOBAL_BYTES, MAX_SHARED_BYTES
+from labkit.sim.memory.contents import MAX_GLOBAL_BYTES
 
 SIMULATED_GPU = Gpu(
     name="the simulator",
@@ -27,7 +28,7 @@ SIMULATED_GPU = Gpu(
 _GARBAGE_BYTE = 0xA5  # as on a GPU, a kernel cannot count on fresh memory being zero
 
 
-class Simulator:
+class SimulatorBackend:
     """Runs plans on NumPy arrays, and keeps the simulation of each launch."""
 
     gpu = SIMULATED_GPU
@@ -107,7 +108,7 @@ class SimulatedRun:
 
 def simulate(operation: Callable[..., Any], *args: Any, **options: Any) -> SimulatedRun:
     """Run `operation(backend, *args, **options)` with the simulator as its back end."""
-    simulator = Simulator()
+    simulator = SimulatorBackend()
     result = operation(simulator, *args, **options)
     if not simulator.simulations:
         raise LabkitError("There is no data, so no kernel would run. Make each size at least 1.")

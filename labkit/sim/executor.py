@@ -10,7 +10,7 @@ from collections import Counter
 import numpy as np
 
 from labkit.sim.meeting import all_present, can_meet, run_together, vote_together
-from labkit.sim.program import Instruction, Label
+from labkit.sim.ptx.program import Instruction, Label
 from labkit.sim.threads import Threads
 
 Groups = dict[int, np.ndarray]  # a position -> the mask of the threads that stand there

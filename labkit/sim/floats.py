@@ -11,7 +11,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 
-from labkit.sim.program import STORAGE
+from labkit.sim.ptx.program import STORAGE
 
 FORMATS: dict[str, np.dtype] = {
     "f64": np.dtype(np.float64),

@@ -19,7 +19,7 @@ class Pointer:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchShape:
     """Threads are numbered through the whole grid, and each block starts a new warp."""
 
     grid: tuple[int, ...]  # (x, y, z)
@@ -42,7 +42,7 @@ class Launch:
     def describe(self, thread: int) -> str:
         """A thread as its kernel knows it.
 
-        >>> Launch(grid=(4, 1, 1), block=(16, 16, 1)).describe(256 + 17)
+        >>> LaunchShape(grid=(4, 1, 1), block=(16, 16, 1)).describe(256 + 17)
         'thread (1, 1) of block 1'
         """
         block, within = divmod(int(thread), self.block_lanes)

@@ -14,7 +14,7 @@ from labkit.hardware import WARP_LANES
 from labkit.sim.instructions.table import Run
 from labkit.sim.instructions.warp import members
 from labkit.sim.lanes import lane_bits
-from labkit.sim.program import STORAGE, Instruction, Register, as_tuple
+from labkit.sim.ptx.program import STORAGE, Instruction, Register, as_tuple
 from labkit.sim.threads import Threads
 
 Party = tuple[Instruction, ndarray]  # an instruction, and which threads stand at it

@@ -11,7 +11,7 @@ from labkit.arithmetic import whole_number
 from labkit.errors import LabkitError
 from labkit.phrases import counted, numbered
 from labkit.sim.costs.sites import Site
-from labkit.sim.launch import Launch
+from labkit.sim.launch import LaunchShape
 from labkit.sim.problems import Problem
 
 
@@ -44,7 +44,7 @@ class Simulation:
     """Counts, never times. In Jupyter it draws its source, with each line's cost beside it."""
 
     name: str
-    launch: Launch
+    launch: LaunchShape
     source: str
     problems: tuple[Problem, ...]
     printed: str  # by printf

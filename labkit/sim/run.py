@@ -14,16 +14,16 @@ from labkit.phrases import numbered
 from labkit.sim.costs.assembled import MachineCode, as_assembled
 from labkit.sim.costs.sites import Site, gather_sites
 from labkit.sim.executor import Executor
-from labkit.sim.launch import Launch
-from labkit.sim.loading import Loaded, load
-from labkit.sim.memory import Argument, Memory
+from labkit.sim.launch import LaunchShape
+from labkit.sim.memory.contents import Argument, Memory
+from labkit.sim.memory.trace import Recorder
 from labkit.sim.ordering.clocks import Order
 from labkit.sim.ordering.races import find_races
 from labkit.sim.problems import KernelFault, Problem
-from labkit.sim.program import Instruction, Program
+from labkit.sim.ptx.loading import Loaded, load
+from labkit.sim.ptx.program import Instruction, Program
 from labkit.sim.report import Costs, Simulation
 from labkit.sim.threads import Threads
-from labkit.sim.trace import Recorder
 from labkit.sim.unset import MarkedBuild
 
 SIMULATED_SM = 89  # the first with all of cp.async, ldmatrix, and 1-bit and FP8 mma.sync
@@ -72,7 +72,7 @@ class Simulator:
             if any(op.name == "unset" for op, _ in with_marks.code):
                 self._with_marks = replace(with_marks, marked_variables=marked.variables)
 
-    def run(self, launch: Launch, args: Sequence[Argument], budget: int) -> Simulation:
+    def run(self, launch: LaunchShape, args: Sequence[Argument], budget: int) -> Simulation:
         """An argument is a parameter's bytes, or a `Pointer`.
 
         The arrays are updated when the kernel has finished; after a fault they are as they were.
@@ -87,7 +87,7 @@ class Simulator:
                 "Use a smaller size."
             ) from None
 
-    def _simulate(self, launch: Launch, args: Sequence[Argument], budget: int) -> Simulation:
+    def _simulate(self, launch: LaunchShape, args: Sequence[Argument], budget: int) -> Simulation:
         kernel, unset_reads = self._kernel, self._rehearse(launch, args, budget)
         memory = Memory(kernel.program, launch, args, self._device_variables)
         recorder = Recorder(Order(launch.block_lanes))
@@ -107,7 +107,9 @@ class Simulator:
         self._device_variables = memory.device_variables()
         return Simulation(self._name, launch, self._source, problems, printed, costs)
 
-    def _rehearse(self, launch: Launch, args: Sequence[Argument], budget: int) -> list[Problem]:
+    def _rehearse(
+        self, launch: LaunchShape, args: Sequence[Argument], budget: int
+    ) -> list[Problem]:
         """The reads of unset variables. Marks change the code, so nothing else is taken from it."""
         if self._with_marks is None:
             return []
@@ -134,7 +136,7 @@ class Simulator:
 
 
 def _execute(
-    kernel: Loaded, launch: Launch, memory: Memory, recorder: Recorder, budget: int
+    kernel: Loaded, launch: LaunchShape, memory: Memory, recorder: Recorder, budget: int
 ) -> None:
     with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
         for blocks in _batches(kernel.program, launch, memory):
@@ -151,7 +153,7 @@ def _with_cause(fault: KernelFault, unset_reads: Sequence[Problem]) -> KernelFau
     return KernelFault(replace(fault.problem, detail=detail))
 
 
-def _check_launch(name: str, program: Program, launch: Launch) -> None:
+def _check_launch(name: str, program: Program, launch: LaunchShape) -> None:
     if launch.block_threads > program.max_threads:
         raise LabkitError(
             f"A block of {launch.block} has {launch.block_threads} threads, "
@@ -164,7 +166,7 @@ def _check_launch(name: str, program: Program, launch: Launch) -> None:
         )
 
 
-def _batches(program: Program, launch: Launch, memory: Memory) -> Iterator[range]:
+def _batches(program: Program, launch: LaunchShape, memory: Memory) -> Iterator[range]:
     thread_bytes = program.register_bytes + 4 * memory.spaces["local"].size_bytes
     block_bytes = launch.block_lanes * thread_bytes + 2 * memory.spaces["shared"].size_bytes
     blocks = max(1, min(_BATCH_THREADS // launch.block_lanes, _BATCH_BYTES // max(block_bytes, 1)))

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labkit.hardware import WARP_LANES
-from labkit.sim.launch import Launch
-from labkit.sim.memory import Memory
+from labkit.sim.launch import LaunchShape
+from labkit.sim.memory.contents import Memory
+from labkit.sim.memory.trace import Recorder
 from labkit.sim.problems import KernelFault, Problem
-from labkit.sim.program import (
+from labkit.sim.ptx.program import (
     STORAGE,
     Address,
     Instruction,
@@ -20,11 +21,10 @@ from labkit.sim.program import (
     Special,
     Variable,
 )
-from labkit.sim.trace import Recorder
 from labkit.sim.unset import UnsetValues
 
 if TYPE_CHECKING:
-    from labkit.sim.loading import Loaded
+    from labkit.sim.ptx.loading import Loaded
 
 MISSED_UNCOMMITTED, MISSED_AS_RECENT = 1, 2
 
@@ -58,7 +58,12 @@ class Threads:
     """`read` and `write` touch only the active threads, which `select` chooses."""
 
     def __init__(
-        self, kernel: "Loaded", launch: Launch, blocks: range, memory: Memory, recorder: Recorder
+        self,
+        kernel: "Loaded",
+        launch: LaunchShape,
+        blocks: range,
+        memory: Memory,
+        recorder: Recorder,
     ) -> None:
         self.kernel = kernel
         self.launch, self.memory, self.recorder = launch, memory, recorder

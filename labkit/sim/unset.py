@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from labkit.sim.program import STORAGE, Address, Instruction, Negated, Operand, Register, as_tuple
+from labkit.sim.ptx.program import (
+    STORAGE,
+    Address,
+    Instruction,
+    Negated,
+    Operand,
+    Register,
+    as_tuple,
+)
 
 if TYPE_CHECKING:
     from labkit.sim.threads import Threads

@@ -6,7 +6,7 @@ import pytest
 import labkit as lk
 from labkit.cuda import Gpu, Kernel, to_gpu
 from labkit.cuda.plan import Struct
-from labkit.cuda.simulator_backend import Simulator
+from labkit.cuda.simulator_backend import SimulatorBackend
 from labkit.ops.gemm import b1, fp8, fp8_ladder
 from labkit.ops.gemm.fp8.scales import with_scale
 from labkit.ops.gemm.rung import candidates
@@ -16,7 +16,7 @@ BITS = lk.pack(np.ones((600, 1024)), "uint1")
 VALUES = np.ones((300, 256))
 
 
-class Planner(Simulator):
+class Planner(SimulatorBackend):
     """Keeps the last plan, and does not run it."""
 
     gpu = H100

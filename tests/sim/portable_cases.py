@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import labkit as lk
 from labkit.analysis.copy.vectors import byte_span
-from labkit.cuda.simulator_backend import Simulator, portable, simulate
+from labkit.cuda.simulator_backend import SimulatorBackend, portable, simulate
 from labkit.formats import Conversion, element_type
 from labkit.formats.scales import ScaleBlocks
 from labkit.layout import CopyAtom, atoms
@@ -56,7 +56,7 @@ def integers(low, high, shape, dtype=np.int64, seed=0):
 
 
 def routines():
-    return KernelRoutines(Simulator())
+    return KernelRoutines(SimulatorBackend())
 
 
 def placement(tensor):

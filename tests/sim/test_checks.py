@@ -202,7 +202,7 @@ def test_a_fault_names_its_line_and_leaves_the_arrays_alone(line, kind, words):
 
 
 def test_the_trace_has_a_limit(monkeypatch):
-    monkeypatch.setattr("labkit.sim.trace.MAX_REQUESTS", 100)
+    monkeypatch.setattr("labkit.sim.memory.trace.MAX_REQUESTS", 100)
     with pytest.raises(KernelFault, match="at most 100 memory requests"):
         simulate("y[t] = x[t];", grid=26)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from labkit.sim.costs.sites import Site
 from labkit.sim.costs.wavefronts import INACTIVE
-from labkit.sim.program import STORAGE, Instruction, Register, as_tuple
+from labkit.sim.ptx.program import STORAGE, Instruction, Register, as_tuple
 
 # A line of PTX -> the opcodes of the machine instructions that were made of it.
 MachineCode = Mapping[int, Sequence[str]]

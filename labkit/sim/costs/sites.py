@@ -14,8 +14,8 @@ from labkit.hardware import WARP_LANES
 from labkit.phrases import counted
 from labkit.sim.costs.async_copies import count_copy_sectors, count_copy_wavefronts
 from labkit.sim.costs.wavefronts import INACTIVE, count_wavefronts
-from labkit.sim.program import Instruction, Place
-from labkit.sim.trace import Event
+from labkit.sim.memory.trace import Event
+from labkit.sim.ptx.program import Instruction, Place
 
 _REQUESTS_AT_ONCE = 4096  # keeps the work in cache
 

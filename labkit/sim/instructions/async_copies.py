@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from labkit.sim.access import MemoryAccess, generic_addresses
 from labkit.sim.costs.wavefronts import INACTIVE
 from labkit.sim.instructions.loads import HINTS
 from labkit.sim.instructions.table import defines
-from labkit.sim.program import STORAGE, Instruction
+from labkit.sim.memory.access import MemoryAccess, generic_addresses
+from labkit.sim.ptx.program import STORAGE, Instruction
 from labkit.sim.threads import MISSED_AS_RECENT, MISSED_UNCOMMITTED, AsyncCopy, Threads
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from labkit.sim.access import MemoryAccess
 from labkit.sim.floats import format_of, is_float
 from labkit.sim.instructions.loads import ORDERINGS, SPACES
 from labkit.sim.instructions.table import BITS, FLOATS, INTEGERS, defines
-from labkit.sim.program import STORAGE, Instruction
+from labkit.sim.memory.access import MemoryAccess
+from labkit.sim.ptx.program import STORAGE, Instruction
 from labkit.sim.threads import Threads
 
 _SMALLEST_NORMAL_F32 = np.finfo(np.float32).smallest_normal

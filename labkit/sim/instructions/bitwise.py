@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from labkit.sim.instructions.table import BITS, INTEGERS, computes
-from labkit.sim.program import Instruction
+from labkit.sim.ptx.program import Instruction
 
 _LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert}
 

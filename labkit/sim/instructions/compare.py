@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from labkit.sim.floats import decode, encode, is_float
 from labkit.sim.instructions.table import BITS, FLOATS, INTEGERS, computes, defines
-from labkit.sim.program import STORAGE, Instruction, as_tuple
+from labkit.sim.ptx.program import STORAGE, Instruction, as_tuple
 from labkit.sim.threads import Threads
 
 _ORDERED: dict[str, Callable[[ndarray, ndarray], ndarray]] = {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from labkit.sim.instructions.table import defines
-from labkit.sim.program import Instruction
+from labkit.sim.ptx.program import Instruction
 from labkit.sim.threads import Threads
 
 

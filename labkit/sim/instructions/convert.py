@@ -6,7 +6,7 @@ from numpy import ndarray
 from labkit.sim.floats import TO_INTEGER, decode, encode, largest_finite, round_inexact
 from labkit.sim.instructions.floating import clamped, rounding
 from labkit.sim.instructions.table import BITS, FLOATS, INTEGERS, defines
-from labkit.sim.program import STORAGE, Instruction
+from labkit.sim.ptx.program import STORAGE, Instruction
 from labkit.sim.threads import Threads
 
 _INTEGERS = f"{INTEGERS} u8 s8"

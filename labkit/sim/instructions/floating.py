@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from labkit.sim.floats import decode, encode, exact_sum, format_of, fused_f64, round_inexact
 from labkit.sim.instructions.table import FLOATS, Formula, computes, defines
-from labkit.sim.program import Instruction
+from labkit.sim.ptx.program import Instruction
 from labkit.sim.threads import Threads
 
 _FUNCTIONS: dict[str, Callable[..., ndarray]] = {

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from labkit.sim.instructions.table import INTEGERS, computes, defines
-from labkit.sim.program import Instruction
+from labkit.sim.ptx.program import Instruction
 from labkit.sim.threads import Threads
 
 _ELEMENTARY = {"abs": np.abs, "neg": np.negative, "min": np.minimum, "max": np.maximum}

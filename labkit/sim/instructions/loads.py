@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from labkit.sim.access import MemoryAccess
 from labkit.sim.instructions.table import BITS, INTEGERS, defines
-from labkit.sim.program import STORAGE, Instruction, as_tuple
+from labkit.sim.memory.access import MemoryAccess
+from labkit.sim.ptx.program import STORAGE, Instruction, as_tuple
 from labkit.sim.threads import Threads
 
 SPACES = "global shared shared::cta local const param param::entry param::func"

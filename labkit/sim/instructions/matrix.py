@@ -12,11 +12,11 @@ from numpy import ndarray
 
 from labkit.analysis.banks.conflicts import MATRIX_ROW_BYTES, MATRIX_ROWS
 from labkit.hardware import WARP_LANES
-from labkit.sim.access import MemoryAccess
 from labkit.sim.floats import FORMATS, decode, encode
 from labkit.sim.instructions.table import defines
 from labkit.sim.lanes import ALL_LANES, lane_bits
-from labkit.sim.program import Instruction, Operand, as_tuple
+from labkit.sim.memory.access import MemoryAccess
+from labkit.sim.ptx.program import Instruction, Operand, as_tuple
 from labkit.sim.threads import Threads
 
 _SHAPES = "m8n8k16 m8n8k32 m8n8k128 m16n8k4 m16n8k8 m16n8k16 m16n8k32 m16n8k64 m16n8k128 m16n8k256"

@@ -6,9 +6,9 @@ import struct
 import numpy as np
 
 from labkit.arithmetic import round_up
-from labkit.sim.access import MemoryAccess
 from labkit.sim.instructions.table import defines
-from labkit.sim.program import Instruction, Operand
+from labkit.sim.memory.access import MemoryAccess
+from labkit.sim.ptx.program import Instruction, Operand
 from labkit.sim.threads import Threads
 
 MAX_PRINTS = 10_000

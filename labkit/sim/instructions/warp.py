@@ -6,7 +6,7 @@ from numpy import ndarray
 from labkit.hardware import WARP_LANES
 from labkit.sim.instructions.table import defines
 from labkit.sim.lanes import ALL_LANES, lane_bits, lanes_in
-from labkit.sim.program import Instruction, as_tuple
+from labkit.sim.ptx.program import Instruction, as_tuple
 from labkit.sim.threads import Threads
 
 _REDUCTIONS = {

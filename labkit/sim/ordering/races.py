@@ -13,17 +13,19 @@ import numpy as np
 from numpy import ndarray
 
 from labkit.hardware import WARP_LANES
-from labkit.sim.dataflow import Roles
-from labkit.sim.launch import Launch
-from labkit.sim.memory import Memory
+from labkit.sim.launch import LaunchShape
+from labkit.sim.memory.contents import Memory
+from labkit.sim.memory.trace import Event, Recorder, verb
 from labkit.sim.ordering.touches import Sieve, Touches, is_write
 from labkit.sim.problems import Problem
-from labkit.sim.trace import Event, Recorder, verb
+from labkit.sim.ptx.dataflow import Roles
 
 _ROWS_AT_ONCE = 2**20
 
 
-def find_races(recorder: Recorder, launch: Launch, memory: Memory, roles: Roles) -> list[Problem]:
+def find_races(
+    recorder: Recorder, launch: LaunchShape, memory: Memory, roles: Roles
+) -> list[Problem]:
     """One example for each pair of lines that race."""
     stretches = defaultdict(list)
     for number, event in enumerate(recorder.events):
@@ -77,7 +79,9 @@ class _Facts:
 class _Judge:
     """Methods take rows of `touches` in pairs, as an array of the earlier and one of the later."""
 
-    def __init__(self, touches: Touches, facts: _Facts, recorder: Recorder, launch: Launch) -> None:
+    def __init__(
+        self, touches: Touches, facts: _Facts, recorder: Recorder, launch: LaunchShape
+    ) -> None:
         self._touches, self._facts, self._launch = touches, facts, launch
         self._events, self._order = recorder.events, recorder.order
         event = touches.event

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from labkit.sim.spaces import Space
-from labkit.sim.trace import Event
+from labkit.sim.memory.spaces import Space
+from labkit.sim.memory.trace import Event
 
 # Memory is sifted a range at a time, which bounds the work space.
 _CELLS_AT_ONCE = 2**24

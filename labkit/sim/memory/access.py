@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from labkit.sim.memory import ARRIVING, WRITTEN
-from labkit.sim.program import Address, Instruction, Operand
-from labkit.sim.spaces import WINDOW_BITS, Space
+from labkit.sim.memory.contents import ARRIVING, WRITTEN
+from labkit.sim.memory.spaces import WINDOW_BITS, Space
+from labkit.sim.memory.trace import Event, verb
+from labkit.sim.ptx.program import Address, Instruction, Operand
 from labkit.sim.threads import Threads
-from labkit.sim.trace import Event, verb
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from labkit.sim.dataflow import Roles, find_roles, read_before_set
-from labkit.sim.flow import in_meeting_order
 from labkit.sim.instructions import Definition, look_up
-from labkit.sim.parser import parse
-from labkit.sim.program import Instruction, Program, Register
+from labkit.sim.ptx.dataflow import Roles, find_roles, read_before_set
+from labkit.sim.ptx.flow import in_meeting_order
+from labkit.sim.ptx.parser import parse
+from labkit.sim.ptx.program import Instruction, Program, Register
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from labkit.sim.program import Instruction, Label, Place
+from labkit.sim.ptx.program import Instruction, Label, Place
 
 Graph = Mapping[int, Sequence[int]]  # a block, named by its first position -> those that follow it
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from labkit.sim.program import Instruction, Label, Register, as_tuple
+from labkit.sim.ptx.program import Instruction, Label, Register, as_tuple
 
 
 @dataclass(frozen=True)

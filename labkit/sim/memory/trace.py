@@ -7,7 +7,7 @@ import numpy as np
 from labkit.hardware import WARP_LANES
 from labkit.sim.ordering.clocks import Order, Stamp
 from labkit.sim.problems import KernelFault, Problem
-from labkit.sim.program import Instruction
+from labkit.sim.ptx.program import Instruction
 
 MAX_REQUESTS = 2**21  # about 1 GB
 

@@ -6,7 +6,8 @@ from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any
 
-from labkit.sim.declarations import (
+from labkit.sim.problems import UnsupportedError
+from labkit.sim.ptx.declarations import (
     Function,
     Module,
     read_module,
@@ -14,8 +15,7 @@ from labkit.sim.declarations import (
     read_variable,
     split_list,
 )
-from labkit.sim.problems import UnsupportedError
-from labkit.sim.program import (
+from labkit.sim.ptx.program import (
     STORAGE,
     Address,
     Instruction,

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import PureWindowsPath
 
 from labkit.sim.problems import UnsupportedError
-from labkit.sim.program import STORAGE, AddressByte, Variable
+from labkit.sim.ptx.program import STORAGE, AddressByte, Variable
 
 _COMMENT_OR_STRING = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _INLINE_PTX_OR_TRAP = re.compile(r"(// begin inline asm.*?// end inline asm)|\ttrap;", re.DOTALL)

@@ -6,15 +6,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.sim.launch import Launch, Pointer
-from labkit.sim.program import Program, Variable
-from labkit.sim.spaces import Buffer, Space
-from labkit.sim.write_back import write_back
+from labkit.hardware import MAX_SHARED_BYTES
+from labkit.sim.launch import LaunchShape, Pointer
+from labkit.sim.memory.spaces import Buffer, Space
+from labkit.sim.ptx.program import Program, Variable
+from labkit.write_back import write_back
 
 Argument = bytes | Pointer
 
 MAX_GLOBAL_BYTES = 2**30
-MAX_SHARED_BYTES = 227 * 1024  # an H100's; sm_89 itself has 99 kB
+
 UNWRITTEN, WRITTEN, ARRIVING = range(3)  # a byte of shared memory; the last awaits a cp.async
 
 _GARBAGE_BYTE = 0xFF  # NaN as a float, -1 as an integer
@@ -28,7 +29,7 @@ class Memory:
     def __init__(
         self,
         program: Program,
-        launch: Launch,
+        launch: LaunchShape,
         args: Sequence[Argument],
         device_variables: Mapping[str, bytes],
     ) -> None:

@@ -1,0 +1,1 @@
+"""The memory of a launch, and each access to it: checked, traced and carried out."""
