@@ -6,7 +6,7 @@ import sys
 
 from labkit.cell_history import HISTORY
 from labkit.cuda import Kernel, nvrtc_available
-from labkit.cuda.compiler import NVRTC_FIX
+from labkit.cuda.compile.compiler import NVRTC_FIX
 from labkit.errors import CompileError, LabkitError
 from labkit.sim import SIMULATED_SM
 

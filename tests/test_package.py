@@ -58,7 +58,7 @@ def test_import_loads_nothing_until_it_is_used():
 
 def test_work_on_the_cpu_loads_no_heavy_part():
     loaded = modules_after("x = lk.pack([[1]], 'uint1'); lk.gemm_b1(x, x); lk.Layout(4)")
-    assert not {"cupy", "matplotlib", "ipywidgets", "torch", "labkit.viz"} & loaded
+    assert not {"cupy", "matplotlib", "ipywidgets", "torch", "labkit.viz", "labkit.sim"} & loaded
 
 
 def test_a_module_that_the_docs_name_loads_by_its_dotted_name():

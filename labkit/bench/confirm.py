@@ -8,8 +8,8 @@ from labkit.bench.results import Results
 from labkit.bench.suites.banks import measured_or_recorded
 from labkit.bench.suites.copies import SUITE, measure_plans
 from labkit.cuda import gpu_available
+from labkit.cuda.compile.machine_code import global_accesses
 from labkit.cuda.kernel import default_sm
-from labkit.cuda.machine_code import global_accesses
 from labkit.errors import LabkitError, UnavailableError
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.ops.copy import copy_kernel

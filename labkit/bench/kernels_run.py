@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from labkit.bench.suite import RECORDED_DIR
 from labkit.cuda import Kernel, KernelRecord, Plan
-from labkit.cuda.gpu_backend import GpuBackend
+from labkit.cuda.gpu.backend import GpuBackend
 from labkit.cuda.record import ShippedKernel
 
 KERNELS_RUN = RECORDED_DIR / "kernels_run.txt"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from labkit.bench.results import Measurement, Results
 from labkit.cuda import KernelRecord, current_gpu
-from labkit.cuda.cache import digest
+from labkit.cuda.compile.cache import digest
 from labkit.cuda.device import driver_name
 from labkit.errors import LabkitError
 

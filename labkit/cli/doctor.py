@@ -9,9 +9,9 @@ import numpy as np
 
 from labkit.cli.folders import require_jupyter_folders, require_writable
 from labkit.cuda import Gpu, current_gpu
-from labkit.cuda.compiler import NVRTC_FIX, nvrtc_version
+from labkit.cuda.compile.compiler import NVRTC_FIX, nvrtc_version
+from labkit.cuda.compile.machine_code import find_nvdisasm
 from labkit.cuda.device import driver_name
-from labkit.cuda.machine_code import find_nvdisasm
 from labkit.errors import LabkitError
 from labkit.ops.catalog import kernels_by_topic
 from labkit.ops.gemm.b1 import gemm_b1

@@ -1,12 +1,12 @@
 """Compile, disassemble, launch and time kernels. The only importer of CuPy and cuda.bindings."""
 
-from labkit.cuda.arrays import gpu_empty, narrow_types_as_bytes, to_cpu, to_gpu
-from labkit.cuda.border import gpu_backend
-from labkit.cuda.compiler import nvrtc_available
+from labkit.cuda.border.arrays import gpu_empty, narrow_types_as_bytes, to_cpu, to_gpu
+from labkit.cuda.border.crossing import gpu_backend
+from labkit.cuda.border.owners import on_gpu
+from labkit.cuda.compile.compiler import nvrtc_available
+from labkit.cuda.compile.machine_code import count_opcodes
 from labkit.cuda.device import Gpu, cupy, current_gpu, gpu_available, gpu_problem
 from labkit.cuda.kernel import Kernel
-from labkit.cuda.machine_code import count_opcodes
-from labkit.cuda.owners import on_gpu
 from labkit.cuda.plan import Address, Backend, Launch, Plan, Scalar
 from labkit.cuda.record import KernelRecord, choose_rung, find_rung
 from labkit.cuda.timing import Timing, time_on_gpu, time_on_host, time_side_by_side

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from labkit.cuda.compiler import NVRTC_FIX, nvrtc_architectures, nvrtc_version
+from labkit.cuda.compile.compiler import NVRTC_FIX, nvrtc_architectures, nvrtc_version
 from labkit.errors import UnavailableError
 
 OLDEST_SM = 75

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from labkit import sim
-from labkit.cuda.border import gpu_backend
-from labkit.cuda.compiler import Compiled, nvrtc_architectures, parse_arch
+from labkit.cuda.border.crossing import gpu_backend
+from labkit.cuda.compile.compiler import Compiled, nvrtc_architectures, parse_arch
+from labkit.cuda.compile.machine_code import Resources, disassemble, read_resources
+from labkit.cuda.compile.signature import Signature, compile_kernel
+from labkit.cuda.compile.source import Source
 from labkit.cuda.device import cupy, current_gpu, gpu_available
-from labkit.cuda.launch import Dimensions, LoadedKernel
-from labkit.cuda.machine_code import Resources, disassemble, read_resources
-from labkit.cuda.signature import Signature, compile_kernel
-from labkit.cuda.simulated_launch import SimulatedKernel
-from labkit.cuda.source import Source
+from labkit.cuda.gpu.loaded_kernel import Dimensions, LoadedKernel
 
+if TYPE_CHECKING:
+    from labkit.cuda.simulator.loaded_kernel import SimulatedKernel
+    from labkit.sim import Simulation
+
+DEFAULT_BUDGET = 100_000  # instructions for each simulated thread
 _SM_WITHOUT_A_GPU = 90
 
 
@@ -81,17 +84,20 @@ class Kernel:
         args: Sequence[Any],
         shared_bytes: int = 0,
         *,
-        budget: int = sim.DEFAULT_BUDGET,
-    ) -> sim.Simulation:
+        budget: int = DEFAULT_BUDGET,
+    ) -> "Simulation":
         """Run the kernel's sm_89 PTX on the CPU, and trace its memory accesses. Needs no GPU.
 
         The arguments are those of `launch`, with NumPy arrays, which are updated in place. Races
-        and reads of unwritten shared memory are reported in the result. An access out of bounds or
+        and reads of what was never set are reported in the result. An access out of bounds or
         misaligned raises `KernelFault`, and so does a thread that runs over `budget` instructions.
+        `__device__` variables keep their values from one run to the next.
         """
         return self._on_simulator().run(grid, block, args, shared_bytes, budget)
 
-    def _on_simulator(self) -> SimulatedKernel:
+    def _on_simulator(self) -> "SimulatedKernel":
+        from labkit.cuda.simulator.loaded_kernel import SimulatedKernel  # large, so on first use
+
         if self._simulated is None:
             self._simulated = SimulatedKernel(self.name, self.source, self._compile)
         return self._simulated

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from labkit.cuda.launch import Dimensions
+from labkit.cuda.gpu.loaded_kernel import Dimensions
 from labkit.errors import CompileError, LabkitError
 from labkit.exercises.pictures import draw_difference, spell
 from labkit.exercises.verdict import Status, Verdict

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from labkit.cuda import Kernel, nvrtc_available
-from labkit.cuda.compiler import NVRTC_FIX
+from labkit.cuda.compile.compiler import NVRTC_FIX
 from labkit.exercises.attempt import Attempt, Stop, busiest_thread_bytes
 from labkit.exercises.verdict import Verdict
 from labkit.magic import cell_of, kernels_in_cell

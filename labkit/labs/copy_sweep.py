@@ -8,7 +8,7 @@ from labkit.analysis import CopyPlan
 from labkit.bench.confirm import Confirmation
 from labkit.bench.suites.copies import SUITE, SWEEPS, measure_plans, sweep_plans
 from labkit.cuda import gpu_available, nvrtc_available
-from labkit.cuda.machine_code import global_accesses
+from labkit.cuda.compile.machine_code import global_accesses
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
 from labkit.labs.no_gpu import button_text, stand_in

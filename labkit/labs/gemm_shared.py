@@ -15,7 +15,7 @@ from labkit.bench.gemm_shared import (
     shape_text,
 )
 from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung, gpu_available
-from labkit.cuda.simulator_backend import portable
+from labkit.cuda.simulator.backend import portable
 from labkit.errors import LabkitError
 from labkit.labs import controls
 

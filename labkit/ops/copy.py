@@ -23,8 +23,8 @@ from labkit.cuda import (
     to_cpu,
     to_gpu,
 )
-from labkit.cuda.arrays import overlap
-from labkit.cuda.torch_tensors import is_torch
+from labkit.cuda.border.arrays import overlap
+from labkit.cuda.border.torch_tensors import is_torch
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, SwizzledLayout
 

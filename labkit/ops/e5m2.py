@@ -22,8 +22,8 @@ from labkit.cuda import (
     gpu_backend,
     on_gpu,
 )
-from labkit.cuda.arrays import is_cupy, module_of
-from labkit.cuda.owners import as_result
+from labkit.cuda.border.arrays import is_cupy, module_of
+from labkit.cuda.border.owners import as_result
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, Rounding
 from labkit.formats.minifloats import E5M2

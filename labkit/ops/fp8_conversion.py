@@ -6,7 +6,7 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div
 from labkit.cuda import Address, Backend, KernelRecord, Launch, Plan, choose_rung, gpu_backend
-from labkit.cuda.arrays import module_of, to_float32
+from labkit.cuda.border.arrays import module_of, to_float32
 from labkit.errors import LabkitError
 from labkit.formats import float_type
 

@@ -19,7 +19,7 @@ from labkit.cuda import (
     on_gpu,
     to_cpu,
 )
-from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat, torch_bytes
+from labkit.cuda.border.torch_tensors import is_torch, is_torch_minifloat, torch_bytes
 from labkit.errors import LabkitError
 from labkit.packed import PackedTensor, pack
 from labkit.packed.arrays import holds_pairs

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from labkit import cuda
-from labkit.cuda.arrays import is_cupy, is_ml_dtype, module_of, to_float32
-from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat
+from labkit.cuda.border.arrays import is_cupy, is_ml_dtype, module_of, to_float32
+from labkit.cuda.border.torch_tensors import is_torch, is_torch_minifloat
 from labkit.errors import LabkitError
 from labkit.formats import FloatType
 from labkit.packed.placement import Leaf, Placement, merged_axis

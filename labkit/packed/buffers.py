@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.cuda.arrays import module_of
+from labkit.cuda.border.arrays import module_of
 from labkit.errors import LabkitError
 from labkit.formats import ElementType, bytes_needed
 from labkit.layout import Layout

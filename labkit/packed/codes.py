@@ -3,7 +3,7 @@
 from typing import Any
 
 from labkit import formats
-from labkit.cuda.arrays import is_cupy, module_of
+from labkit.cuda.border.arrays import is_cupy, module_of
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, Rounding, float_type
 from labkit.packed.arrays import as_array, has_type, holds_pairs, minifloat_bytes

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labkit.cuda.arrays import is_ml_dtype
+from labkit.cuda.border.arrays import is_ml_dtype
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, ElementType, Overflow, Rounding, element_type
 from labkit.packed.arrays import as_array, holds_pairs, minifloat_bytes

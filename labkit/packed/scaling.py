@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from labkit.cuda.arrays import module_of, to_float32
-from labkit.cuda.owners import as_result
+from labkit.cuda.border.arrays import module_of, to_float32
+from labkit.cuda.border.owners import as_result
 from labkit.errors import LabkitError
 from labkit.formats import Conversion, FloatType, Rounding, float_type
 from labkit.formats.minifloats import E8M0

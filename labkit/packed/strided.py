@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from labkit.cuda import to_gpu
-from labkit.cuda.arrays import is_cupy, module_of
+from labkit.cuda.border.arrays import is_cupy, module_of
 from labkit.packed.placement import Leaf, Placement
 
 # Unpacking gaps and all costs one byte an element; listing offsets costs tens of bytes.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from labkit.cuda import to_cpu
-from labkit.cuda.arrays import is_cupy, module_of, to_float64
-from labkit.cuda.owners import Stored, as_result, lend_to_cupy
+from labkit.cuda.border.arrays import is_cupy, module_of, to_float64
+from labkit.cuda.border.owners import Stored, as_result, lend_to_cupy
 from labkit.errors import LabkitError
 from labkit.formats import (
     Conversion,

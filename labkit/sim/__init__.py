@@ -9,11 +9,10 @@ from labkit.sim.launch import LaunchShape, Pointer
 from labkit.sim.problems import KernelFault, Problem, UnsupportedError
 from labkit.sim.ptx.loading import load
 from labkit.sim.report import LineCost, Simulation
-from labkit.sim.run import DEFAULT_BUDGET, SIMULATED_SM, Simulator
+from labkit.sim.run import SIMULATED_SM, Simulator
 from labkit.sim.unset import MarkedBuild
 
 __all__ = [
-    "DEFAULT_BUDGET",
     "SIMULATED_SM",
     "KernelFault",
     "LaunchShape",

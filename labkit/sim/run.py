@@ -27,7 +27,6 @@ from labkit.sim.threads import Threads
 from labkit.sim.unset import MarkedBuild
 
 SIMULATED_SM = 89  # the first with all of cp.async, ldmatrix, and 1-bit and FP8 mma.sync
-DEFAULT_BUDGET = 100_000  # instructions a thread
 MAX_THREADS = 2**24
 
 # Blocks run in batches: enough threads to keep NumPy busy, few enough to bound the memory.

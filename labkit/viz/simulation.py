@@ -4,7 +4,7 @@ from collections import defaultdict
 from html import escape
 
 from labkit.analysis.coalescing import SECTOR_BYTES, SectorReport
-from labkit.cuda.simulator_backend import SimulatedRun
+from labkit.cuda.simulator.backend import SimulatedRun
 from labkit.phrases import numbered
 from labkit.sim import LineCost, Simulation, Site
 from labkit.viz.banks import lanes_label

@@ -11,8 +11,8 @@ import pytest
 
 import labkit as lk
 from labkit.cuda import to_cpu, to_gpu
-from labkit.cuda.arrays import overlap, to_float32, to_float64
-from labkit.cuda.streams import as_cupy_stream, free_memory_of_ended_graphs
+from labkit.cuda.border.arrays import overlap, to_float32, to_float64
+from labkit.cuda.border.streams import as_cupy_stream, free_memory_of_ended_graphs
 from labkit.cuda.timing import HOLD
 from labkit.ops import e5m2
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import labkit as lk
-from labkit.cuda import compiler
-from labkit.cuda.cache import cached, digest
+from labkit.cuda.compile import compiler
+from labkit.cuda.compile.cache import cached, digest
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ def test_a_damaged_entry_is_rebuilt(cache, damage):
 
 HALF_WRITTEN = """
 import sys
-from labkit.cuda.cache import cached, digest
+from labkit.cuda.compile.cache import cached, digest
 
 class Files(dict):
     def items(self):
@@ -163,7 +163,7 @@ def test_a_header_saved_during_the_compile_is_not_stored_as_the_old_one(
 
 
 def test_the_entries_longest_unused_go_first_and_nothing_else(cache, monkeypatch):
-    monkeypatch.setattr("labkit.cuda.cache.MAX_CACHE_BYTES", 35_000)
+    monkeypatch.setattr("labkit.cuda.compile.cache.MAX_CACHE_BYTES", 35_000)
     keys, files = [digest(number) for number in range(4)], {"file": bytes(10_000)}
     for key in keys[:3]:
         cached(key, lambda: files)
@@ -179,7 +179,7 @@ def test_the_entries_longest_unused_go_first_and_nothing_else(cache, monkeypatch
 
 
 CROWDED = """
-from labkit.cuda import cache
+from labkit.cuda.compile import cache
 
 cache.MAX_CACHE_BYTES = 20_000
 for turn in range(300):

@@ -4,9 +4,9 @@ import pytest
 
 import labkit as lk
 from labkit.cuda import count_opcodes, cupy, time_on_gpu
-from labkit.cuda.compiler import compile_source
+from labkit.cuda.compile.compiler import compile_source
+from labkit.cuda.compile.signature import read_signature
 from labkit.cuda.device import Gpu, too_old
-from labkit.cuda.signature import read_signature
 from labkit.cuda.timing import _one_round
 from labkit.errors import CompileError, UnavailableError
 

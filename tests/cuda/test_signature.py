@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import labkit as lk
-from labkit.cuda import compiler
-from labkit.cuda.signature import compile_kernel
-from labkit.cuda.source import Source
+from labkit.cuda.compile import compiler
+from labkit.cuda.compile.signature import compile_kernel
+from labkit.cuda.compile.source import Source
 
 pytestmark = pytest.mark.nvrtc
 

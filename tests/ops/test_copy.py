@@ -4,7 +4,7 @@ import pytest
 from labkit import LabkitError, Layout, Swizzle, SwizzledLayout, XorMap, parse_layout
 from labkit.analysis import plan_copy
 from labkit.analysis.copy.vectors import byte_span
-from labkit.cuda.machine_code import global_accesses
+from labkit.cuda.compile.machine_code import global_accesses
 from labkit.ops.copy import THREADS, VECTORS_PER_THREAD, copy_kernel, parts_of, run_copy
 
 ROWS = Layout((40, 64), (64, 1))

@@ -6,7 +6,7 @@ import pytest
 import labkit as lk
 from labkit.cuda import Gpu, Kernel, to_gpu
 from labkit.cuda.plan import Struct
-from labkit.cuda.simulator_backend import SimulatorBackend
+from labkit.cuda.simulator.backend import SimulatorBackend
 from labkit.ops.gemm import b1, fp8, fp8_ladder
 from labkit.ops.gemm.fp8.scales import with_scale
 from labkit.ops.gemm.rung import candidates

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import labkit as lk
-from labkit.cuda.simulator_backend import simulate
+from labkit.cuda.simulator.backend import simulate
 from labkit.ops import simulated
 from labkit.ops.gemm import b1
 from labkit.ops.gemm.simulated import (

@@ -23,7 +23,7 @@ import pytest
 
 import labkit as lk
 from labkit import Kernel
-from labkit.cuda.source import Source
+from labkit.cuda.compile.source import Source
 from labkit.ops.catalog import all_kernels
 from labkit.ops.gemm.simulated import simulate_gemm_e5m2
 from labkit.paths import KERNEL_DIR

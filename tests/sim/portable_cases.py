@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import labkit as lk
 from labkit.analysis.copy.vectors import byte_span
-from labkit.cuda.simulator_backend import SimulatorBackend, portable, simulate
+from labkit.cuda.simulator.backend import SimulatorBackend, portable, simulate
 from labkit.formats import Conversion, element_type
 from labkit.formats.scales import ScaleBlocks
 from labkit.layout import CopyAtom, atoms

@@ -9,7 +9,7 @@ from labkit.bench.checks import require_right
 from labkit.bench.on_cpu import peak_bytes, wall_time
 from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
-from labkit.cuda.simulator_backend import SimulatedRun
+from labkit.cuda.simulator.backend import SimulatedRun
 from labkit.ops.gemm.b1 import gemm_b1
 from labkit.ops.gemm.simulated import simulate_gemm_b1
 from labkit.ops.simulated import simulate_transpose

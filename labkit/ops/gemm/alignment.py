@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div, round_up
 from labkit.cuda import Address, Backend, KernelRecord, Scalar
-from labkit.cuda.owners import array_of
+from labkit.cuda.border.owners import array_of
 from labkit.cuda.plan import Draft
 from labkit.packed import PackedTensor
 from labkit.packed.placement import Placement

@@ -7,9 +7,9 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from labkit.cuda import Backend, to_cpu, to_gpu
-from labkit.cuda.arrays import is_cupy, is_ml_dtype, overlap
-from labkit.cuda.owners import array_of, gpu_of, on_gpu
-from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat, torch_bytes
+from labkit.cuda.border.arrays import is_cupy, is_ml_dtype, overlap
+from labkit.cuda.border.owners import array_of, gpu_of, on_gpu
+from labkit.cuda.border.torch_tensors import is_torch, is_torch_minifloat, torch_bytes
 from labkit.errors import LabkitError
 from labkit.packed import PackedTensor, Quantized
 from labkit.packed.arrays import as_array

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labkit.cuda.simulator_backend import (
+from labkit.cuda.simulator.backend import (
     SimulatedRun,
     choose_portable,
     portable,

@@ -10,7 +10,7 @@ import numpy as np
 from labkit.analysis.banks.conflicts import BankReport
 from labkit.analysis.copy.plan import CopyPlan
 from labkit.cuda import Backend
-from labkit.cuda.simulator_backend import SimulatedRun, choose_portable, require_on_cpu, simulate
+from labkit.cuda.simulator.backend import SimulatedRun, choose_portable, require_on_cpu, simulate
 from labkit.errors import LabkitError
 from labkit.formats import IntegerType, element_type
 from labkit.formats.rounding import arithmetic_rounding

@@ -9,7 +9,7 @@ from labkit.analysis.banks.conflicts import BankReport
 from labkit.analysis.copy.plan import CopyPlan
 from labkit.analysis.copy.vectors import byte_span, origin_on_a_line
 from labkit.arithmetic import round_up
-from labkit.cuda.simulator_backend import SimulatedRun
+from labkit.cuda.simulator.backend import SimulatedRun
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed, element_type
 from labkit.formats.minifloats import E5M2

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from labkit.cuda import Backend, Plan, to_cpu
-from labkit.cuda.arrays import module_of
+from labkit.cuda.border.arrays import module_of
 from labkit.formats import (
     Conversion,
     ElementType,

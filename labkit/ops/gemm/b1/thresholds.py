@@ -9,8 +9,8 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div, round_up
 from labkit.cuda import Address, Backend, KernelRecord, Plan
-from labkit.cuda.arrays import is_cupy
-from labkit.cuda.owners import array_of
+from labkit.cuda.border.arrays import is_cupy
+from labkit.cuda.border.owners import array_of
 from labkit.errors import LabkitError
 from labkit.formats import element_type
 from labkit.ops.gemm.operands import read_array, source_type

@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div
 from labkit.cuda import Backend
-from labkit.cuda.arrays import is_cupy
+from labkit.cuda.border.arrays import is_cupy
 from labkit.errors import LabkitError
 from labkit.formats.scales import ScaleBlocks
 from labkit.ops.gemm.fp8_ladder import STEP, ScaleArray

@@ -1,4 +1,4 @@
-"""The back end that runs a plan on the GPU. border.py makes one for each call."""
+"""The back end that runs a plan on the GPU. The border makes one for each call."""
 
 import math
 import threading
@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from labkit.arithmetic import round_up
-from labkit.cuda.device import Gpu, cupy, describe_gpu
-from labkit.cuda.owners import Stored, array_of, on_gpu
-from labkit.cuda.plan import Plan
-from labkit.cuda.streams import Allocator, free_memory_of_ended_graphs
-from labkit.cuda.torch_tensors import (
+from labkit.cuda.border.owners import Stored, array_of, on_gpu
+from labkit.cuda.border.streams import Allocator, free_memory_of_ended_graphs
+from labkit.cuda.border.torch_tensors import (
     is_torch,
     torch_array_type,
     torch_memory_type,
     torch_to_cupy,
     torch_to_numpy,
 )
+from labkit.cuda.device import Gpu, cupy, describe_gpu
+from labkit.cuda.plan import Plan
 from labkit.errors import LabkitError
 
 _ALIGN_BYTES = 256  # as cudaMalloc

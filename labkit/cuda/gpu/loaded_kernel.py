@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from labkit.cuda.arrays import narrow_types_as_bytes
+from labkit.cuda.border.arrays import narrow_types_as_bytes
+from labkit.cuda.border.owners import on_gpu
+from labkit.cuda.compile.signature import Parameter, Signature
 from labkit.cuda.device import cupy, current_gpu
-from labkit.cuda.driver_launch import ArgumentBuffer, PreparedLaunch, queue_launch
-from labkit.cuda.gpu_backend import GpuBackend
-from labkit.cuda.owners import on_gpu
+from labkit.cuda.gpu.backend import GpuBackend
+from labkit.cuda.gpu.driver import ArgumentBuffer, PreparedLaunch, queue_launch
 from labkit.cuda.plan import Address, Launch, Scalar, Struct, TensorMap, size_and_alignment
-from labkit.cuda.signature import Parameter, Signature
 from labkit.errors import LabkitError
 from labkit.write_back import write_back
 

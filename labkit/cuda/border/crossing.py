@@ -13,10 +13,8 @@ import threading
 import weakref
 from typing import Any
 
-from labkit.cuda.device import cupy
-from labkit.cuda.gpu_backend import GpuBackend
-from labkit.cuda.owners import owners_of
-from labkit.cuda.streams import (
+from labkit.cuda.border.owners import owners_of
+from labkit.cuda.border.streams import (
     DEFAULT_STREAM,
     Allocator,
     as_cupy_stream,
@@ -25,7 +23,9 @@ from labkit.cuda.streams import (
     keeping_for_graph,
     make_wait,
 )
-from labkit.cuda.torch_tensors import torch_allocate, torch_stream
+from labkit.cuda.border.torch_tensors import torch_allocate, torch_stream
+from labkit.cuda.device import cupy
+from labkit.cuda.gpu.backend import GpuBackend
 
 
 class _Inside(threading.local):

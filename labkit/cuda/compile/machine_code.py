@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from labkit.cuda.cache import cached, digest
-from labkit.cuda.compiler import NVRTC_FIX
+from labkit.cuda.compile.cache import cached, digest
+from labkit.cuda.compile.compiler import NVRTC_FIX
 from labkit.errors import UnavailableError
 from labkit.progress import stage
 

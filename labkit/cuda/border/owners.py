@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
+from labkit.cuda.border.torch_tensors import is_torch, torch_array_type, torch_memory_type
 from labkit.cuda.device import cupy
-from labkit.cuda.torch_tensors import is_torch, torch_array_type, torch_memory_type
 from labkit.errors import LabkitError
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from labkit.cuda.cache import Files, cached, digest, file_digest
-from labkit.cuda.nvrtc_trace import traced
-from labkit.cuda.source import Source, named
+from labkit.cuda.compile.cache import Files, cached, digest, file_digest
+from labkit.cuda.compile.nvrtc_trace import traced
+from labkit.cuda.compile.source import Source, named
 from labkit.errors import CompileError, LabkitError, UnavailableError
 from labkit.progress import stage
 

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from labkit.cuda.cache import cached, digest
-from labkit.cuda.compiler import Compiled, compile_source
-from labkit.cuda.source import Source, named
+from labkit.cuda.compile.cache import cached, digest
+from labkit.cuda.compile.compiler import Compiled, compile_source
+from labkit.cuda.compile.source import Source, named
 from labkit.errors import CompileError
 from labkit.sim import SIMULATED_SM, MarkedBuild
 

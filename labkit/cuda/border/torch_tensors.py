@@ -7,8 +7,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from labkit.cuda.border.streams import DEFAULT_STREAM, is_capturing
 from labkit.cuda.device import cupy
-from labkit.cuda.streams import DEFAULT_STREAM, is_capturing
 from labkit.errors import LabkitError
 
 _NO_SYNC = -1  # DLPack's stream number for that

@@ -9,13 +9,13 @@ import numpy as np
 
 from labkit import sim
 from labkit.arithmetic import whole_number
-from labkit.cuda.arrays import on_gpu
-from labkit.cuda.compiler import Compiled
-from labkit.cuda.launch import MAX_BLOCK, MAX_GRID, Dimensions, dimensions
-from labkit.cuda.machine_code import opcodes_by_ptx_line
-from labkit.cuda.signature import Parameter, Signature
-from labkit.cuda.source import Source
-from labkit.cuda.unset_marks import build_with_marks
+from labkit.cuda.border.arrays import on_gpu
+from labkit.cuda.compile.compiler import Compiled
+from labkit.cuda.compile.machine_code import opcodes_by_ptx_line
+from labkit.cuda.compile.signature import Parameter, Signature
+from labkit.cuda.compile.source import Source
+from labkit.cuda.compile.unset_marks import build_with_marks
+from labkit.cuda.gpu.loaded_kernel import MAX_BLOCK, MAX_GRID, Dimensions, dimensions
 from labkit.errors import CompileError, LabkitError
 from labkit.hardware import MAX_SHARED_BYTES
 from labkit.sim import LaunchShape, Pointer

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from labkit.cuda.border.owners import array_of, on_gpu
 from labkit.cuda.device import Gpu
-from labkit.cuda.owners import array_of, on_gpu
 from labkit.cuda.plan import Address, Launch, Plan, Scalar, Struct, TensorMap
 from labkit.cuda.record import Rung, find_rung
 from labkit.errors import LabkitError

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import ml_dtypes
 import numpy as np
 
-from labkit.cuda.cache import Files, cached, digest
-from labkit.cuda.compiler import Compiled, mangled_names, qualified_names
-from labkit.cuda.source import Source
+from labkit.cuda.compile.cache import Files, cached, digest
+from labkit.cuda.compile.compiler import Compiled, mangled_names, qualified_names
+from labkit.cuda.compile.source import Source
 from labkit.errors import CompileError
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labkit.cuda.cache import digest
+from labkit.cuda.compile.cache import digest
 from labkit.errors import LabkitError
 from labkit.paths import KERNEL_DIR
 

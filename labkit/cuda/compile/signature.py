@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.cuda.compiler import Compiled, compile_source
-from labkit.cuda.cpp_types import CppType, parameter_types
-from labkit.cuda.source import Source
+from labkit.cuda.compile.compiler import Compiled, compile_source
+from labkit.cuda.compile.cpp_types import CppType, parameter_types
+from labkit.cuda.compile.source import Source
 from labkit.errors import LabkitError
 
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")

@@ -5,10 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from labkit.cuda.border import gpu_backend
+from labkit.cuda.border.crossing import gpu_backend
+from labkit.cuda.border.owners import array_of, on_gpu
+from labkit.cuda.border.torch_tensors import (
+    is_torch,
+    is_torch_minifloat,
+    torch_bytes,
+    torch_to_numpy,
+)
 from labkit.cuda.device import cupy
-from labkit.cuda.owners import array_of, on_gpu
-from labkit.cuda.torch_tensors import is_torch, is_torch_minifloat, torch_bytes, torch_to_numpy
 
 _SUBNORMAL_STEP = 2.0**-149  # of float32
 _SMALLEST_NORMAL = 2.0**-126

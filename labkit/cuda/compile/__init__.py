@@ -1,0 +1,1 @@
+"""From CUDA source to PTX, machine code and a signature. None of it needs a GPU."""

@@ -1,0 +1,1 @@
+"""The simulator as a back end: the same plans and kernels, run on the CPU."""
