@@ -128,7 +128,7 @@ exact = x @ w.T
 errors = {}
 for scale in ("row", "block"):
     qx, qw = lk.quantize(x, "e4m3", scale=scale), lk.quantize(w, "e4m3", scale=scale)
-    result = lk.gemm_fp8(qx.values, qw.values, a_scale=qx.scales, b_scale=qw.scales)
+    result = lk.gemm_fp8(qx, qw)
     errors[scale] = np.linalg.norm(result - exact) / np.linalg.norm(exact)
     print(f"a scale for each {scale}: error {errors[scale]:.1%}")
 assert errors["block"] < errors["row"] / 10
