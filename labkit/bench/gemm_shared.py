@@ -8,7 +8,7 @@ from typing import Any
 from labkit.bench.ceilings import COPY, device_copy
 from labkit.bench.results import Measurement
 from labkit.cuda import KernelRecord, cupy, current_gpu, time_on_gpu, time_on_host
-from labkit.ops.instruction_rates import instruction_loop
+from labkit.ops.instruction_rates import hardware_rate, instruction_loop
 from labkit.packed import PackedTensor
 
 Shape = tuple[int, int, int]
@@ -44,8 +44,12 @@ def instruction_rates(loops: Sequence[KernelRecord], unit: str) -> list[Measurem
         if loop.supports(current_gpu().sm):
             run, operations = instruction_loop(loop)
             timing = time_on_gpu(run)
+            rate = Measurement.rate(
+                INSTRUCTION_CASE, loop.name, "ceiling", operations, unit, timing
+            )
+            most = hardware_rate(loop) / 1e12
             rates.append(
-                Measurement.rate(INSTRUCTION_CASE, loop.name, "ceiling", operations, unit, timing)
+                replace(rate, value=most, low=None, high=None) if most > rate.value else rate
             )
     return rates
 

@@ -116,10 +116,15 @@ def _kernel_folders(names: list[str]) -> dict[str, str]:
 def _index(bodies: dict[str, str]) -> str:
     parts = [_from_markdown(_INTRODUCTION)]
     for heading, folder in ("Lessons", "notebooks"), ("Docs", "docs"), ("Kernels", "kernels"):
-        names = [name for name in bodies if PurePosixPath(name).parent.as_posix() == folder]
+        names = [name for name in bodies if _is_listed_under(folder, name)]
         items = (f'<li><a href="{name}">{_title(bodies[name])}</a></li>' for name in names)
         parts.append(f"<h2>{heading}</h2>\n<ul>{''.join(items)}</ul>")
     return "\n".join(parts)
+
+
+def _is_listed_under(folder: str, name: str) -> bool:
+    """The index leads to each folder of kernels, at any depth, and those lead to their files."""
+    return name.startswith(f"{folder}/") and ".cu" not in name
 
 
 def _page(name: str, body: str) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from labkit.cuda import KernelRecord, current_gpu, gpu_empty, to_gpu
+from labkit.cuda import KernelRecord, cupy, current_gpu, gpu_empty, to_gpu
 
+_POPCOUNTS_A_CLOCK = 16  # for each multiprocessor, from sm_75 on
 _DATA_BYTES = (64 + 256) * 128
 
 
@@ -55,10 +56,9 @@ BIT_LOOPS = (POPCOUNT, MMA_XOR, MMA_AND, WGMMA_AND)
 FP8_LOOPS = (FMA, MMA_FP8, WGMMA_FP8)
 KERNELS = (*BIT_LOOPS, *FP8_LOOPS)
 
-# Blocks for each multiprocessor, and rounds for each block. The tiled 1-bit rung keeps the popcount
-# unit 99% busy, so a loop must waste less than that to be its ceiling. A run of milliseconds hides
-# the cost of the launch, and many short blocks leave no multiprocessor idle at the end. The tensor
-# cores' runs are shorter, since a long one would lower the clocks.
+# Blocks for each multiprocessor, and rounds for each block. A run of milliseconds hides the cost of
+# the launch, and many short blocks leave no multiprocessor idle at the end. The tensor cores' runs
+# are shorter, since a long one would lower the clocks.
 _SIZES = {
     POPCOUNT.name: (512, 256),
     MMA_XOR.name: (128, 256),
@@ -78,6 +78,18 @@ def random_operands(loop: KernelRecord) -> np.ndarray:
     if loop in FP8_LOOPS:
         return rng.standard_normal(_DATA_BYTES).astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
     return rng.integers(0, 256, _DATA_BYTES, np.uint8)
+
+
+def hardware_rate(loop: KernelRecord) -> float:
+    """The operations a second that the card's units can do, or 0 where that is not known.
+
+    A loop keeps the popcount units 98% busy, and the tiled rung 99%, so the loop is no ceiling.
+    """
+    if loop is not POPCOUNT:
+        return 0
+    clocks_a_second = 1e3 * cupy().cuda.Device().attributes["ClockRate"]
+    words_a_second = _POPCOUNTS_A_CLOCK * current_gpu().multiprocessors * clocks_a_second
+    return 2 * 32 * words_a_second
 
 
 def instruction_loop(

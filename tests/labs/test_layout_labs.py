@@ -1,6 +1,7 @@
 import pytest
 
 from labkit import LabkitError
+from labkit.cuda import current_gpu
 from labkit.labs import algebra, fragments, layouts
 from labkit.layout import ATOMS
 from labkit.layout.atoms import OLD_ONE_BIT_LAYOUTS
@@ -78,5 +79,5 @@ def test_without_a_gpu_a_wrong_layout_is_as_wrong_on_the_simulator(no_gpu):
 def test_the_fragment_lab_measures_what_it_predicts():
     lab = fragments.lab(atom="SM80_16x8x8_F32F16F16F32_TN", layout="(32,4):(1,32)")
     lab.button.click()
-    assert lab.error is None and "recorded when this ran" in lab.result_view.value
+    assert lab.error is None and current_gpu().name in lab.result.check.origin
     assert lab.result.check.wrong == lab.prediction.check.wrong > 0

@@ -7,22 +7,28 @@ from pathlib import Path
 import numpy as np
 
 from labkit import Kernel
-from labkit.cuda import to_gpu
+from labkit.cuda import narrow_types_as_bytes, to_gpu
 from labkit.sim import Pointer
 
 
 def launch_on_gpu(kernel, grid, block, args, shared_bytes):
     """The arguments after the launch."""
-    values, copies = [], []
-    for argument in args:
-        if isinstance(argument, Pointer):
-            copies.append(to_gpu(argument.array))
-            values.append(copies[-1].data.ptr + argument.offset_bytes)
-        else:
-            copies.append(argument.copy() if isinstance(argument, np.ndarray) else argument)
-            values.append(copies[-1])
+    on_gpu = {}  # by id, since two pointers may lead into one array
+
+    def passed(argument):
+        if not isinstance(argument, Pointer):
+            return argument.copy() if isinstance(argument, np.ndarray) else argument
+        array = argument.array
+        if id(array) not in on_gpu:
+            on_gpu[id(array)] = to_gpu(narrow_types_as_bytes(array))
+        return on_gpu[id(array)].data.ptr + argument.offset_bytes
+
+    values = list(map(passed, args))
     kernel.launch(grid, block, values, shared_bytes=shared_bytes)
-    return [each.get() if hasattr(each, "get") else each for each in copies]
+    return [
+        on_gpu[id(argument.array)].get() if isinstance(argument, Pointer) else value
+        for argument, value in zip(args, values, strict=True)
+    ]
 
 
 if __name__ == "__main__":

@@ -89,8 +89,10 @@ def test_the_gpu_gives_the_same_bits(file):
 @pytest.mark.huge  # a profiler cannot run inside the sanitizer
 @pytest.mark.skipif(shutil.which("ncu") is None, reason="needs Nsight Compute")
 def test_nsight_compute_counts_the_same_wavefronts(tmp_path):
-    files = sorted(CASES)
-    runs = [run for file in files for run in runs_here(file)[: None if file == PROBE else 1]]
+    runs = []
+    for file in sorted(CASES):
+        own = [run for run in runs_here(file) if run.kernel.name == RECORDS[file].entry]
+        runs += own if file == PROBE else own[:1]
     runs = [run for run in runs if run.simulation.shared_wavefronts]
     launches, log = tmp_path / "launches.pickle", tmp_path / "ncu.csv"
     launches.write_bytes(pickle.dumps([(r.kernel.source, r.kernel.name, r.launch) for r in runs]))

@@ -135,7 +135,9 @@ SUITE = Suite(
         "copies of the operands, so that none starts in the L2 cache. The peers are cuBLASLt "
         "through `torch._int_mm` and `torch._scaled_mm` (promoted sums, float32 results), on a "
         "byte for each bit, unpacked and padded beforehand. The ceiling is the lower of the best "
-        "instruction loop, and of moving the operands and the result once at a device copy's rate."
+        "instruction loop, and of moving the operands and the result once at a device copy's rate. "
+        "The popcount figure is calculated, not timed: 16 words a clock on each multiprocessor, at "
+        "the card's highest clock. A loop of that instruction reaches about 98% of it."
     ),
     measure=measure,
     kernels=(*KERNELS, ALIGN_ROWS, *BIT_LOOPS),
