@@ -19,8 +19,7 @@
 #
 # Here is each in a loop on an H100, in **TOP/s**: 10¹² operations a second, with one multiply-add
 # counted as two. `mma.sync` is the instruction of lesson 06, and `wgmma` a larger one that the H100
-# added. The first bar uses no tensor core.
-# The bar for the CUDA cores' plain popcount is not timed, but calculated from the card's clock.
+# added. The first bar uses no tensor core, and is calculated from the card's clock.
 
 # %%
 import numpy as np
