@@ -36,5 +36,5 @@ class UnsupportedError(LabkitError):
 
     @classmethod
     def at(cls, place: Place, what: str, way_out: str = "") -> "UnsupportedError":
-        way_out = way_out or "LaunchShape this kernel on a GPU."
+        way_out = way_out or "Launch this kernel on a GPU."
         return cls(f"The simulator does not run {what}, used at {place}. {way_out}")

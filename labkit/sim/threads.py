@@ -125,6 +125,7 @@ class Threads:
     def discard(self, registers: Iterable[Register]) -> None:
         for register in registers:
             del self._registers[register]
+            self.unset.shadows.pop(register, None)
 
     def by_warp(self, values: np.ndarray) -> np.ndarray:
         """The active threads' values as (warps, 32), with zeros in the other lanes."""

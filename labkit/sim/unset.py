@@ -3,9 +3,12 @@
 Each such value has a *shadow*: which of its bits are unknown, and which variable they came from.
 Moving it about is no mistake, since a shuffle or a `?:` may yet discard it. It is one to store it
 where others can see it, to branch on it, or to make an address of it.
+
+The same goes for shared memory that nothing has written, and for a shuffle from an absent lane.
+The compiler turns `if (i > 0) sum += carry;` into a load that always runs, and a choice.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -59,6 +62,17 @@ class Shadow(NamedTuple):
     origins: ndarray  # the number of the mark that they came from
 
 
+@dataclass(frozen=True)
+class Suspect:
+    """An instruction that has given garbage to some threads. It is at fault once that is used."""
+
+    origin: int
+    kind: str
+    op: Instruction
+    explain: Callable[[int], str]  # what a thread did, given its place
+    places: ndarray  # by thread: the byte or lane that its garbage came from, or -1 if it got none
+
+
 class UnsetValues:
     """The shadows of one batch of threads. A register that is wholly set has none."""
 
@@ -67,6 +81,7 @@ class UnsetValues:
     ) -> None:
         self._threads, self._names = threads, names
         self.shadows: dict[Register, Shadow] = {}
+        self._suspects: dict[Instruction, Suspect] = {}
         for register in registers:
             self.mark(register, _UNNAMED)
         local_bytes = threads.memory.spaces["local"].data.size
@@ -77,6 +92,24 @@ class UnsetValues:
     def mark(self, register: Register, origin: int) -> None:
         count = len(self._threads.ids)
         self._keep(register, Shadow(np.full(count, _EVERY_BIT), np.full(count, origin)))
+
+    def suspect(
+        self,
+        kind: str,
+        op: Instruction,
+        explain: Callable[[int], str],
+        places: ndarray,
+        garbage: Iterable[tuple[Operand, ndarray]],
+    ) -> None:
+        """`op` has just left garbage in these bits of these registers. See `Suspect`."""
+        threads = self._threads
+        if op not in self._suspects:
+            origin = len(self._names) + len(self._suspects)
+            self._suspects[op] = Suspect(origin, kind, op, explain, np.full(threads.count, -1))
+        suspect = self._suspects[op]
+        suspect.places[threads.ids[places >= 0]] = places[places >= 0]
+        for register, bits in garbage:
+            self._keep(register, Shadow(bits.astype(np.uint64), np.full(len(bits), suspect.origin)))
 
     def forget(self, register: Register) -> None:
         """The active threads have set the register."""
@@ -140,6 +173,9 @@ class UnsetValues:
             return
         first = int(np.flatnonzero(shadow.bits)[0])
         origin = shadow.origins[first]
+        if origin >= len(self._names):
+            self._blame(list(self._suspects.values())[origin - len(self._names)], ids[first])
+            return
         name = "a variable or an element of a local array" if origin < 0 else self._names[origin]
         what = (
             f"uses a value that comes from {name}, which is read before it is set. "
@@ -147,6 +183,12 @@ class UnsetValues:
         )
         problem = self._threads.problem("unwritten read", op, ids[first], what)
         self._threads.recorder.unset_reads.setdefault(problem.line, problem)
+
+    def _blame(self, suspect: Suspect, user: int) -> None:
+        # The thread that uses the garbage may have got it from another, by a shuffle.
+        index = user if suspect.places[user] >= 0 else int(np.argmax(suspect.places >= 0))
+        what = suspect.explain(int(suspect.places[index]))
+        self._threads.report(suspect.kind, suspect.op, index, what)
 
     def _of(self, operand: Operand) -> Shadow:
         """In the active threads."""
@@ -166,8 +208,9 @@ class UnsetValues:
             count = self._threads.count
             empty = Shadow(np.zeros(count, np.uint64), np.full(count, _UNNAMED, np.int16))
             kept = self.shadows.setdefault(register, empty)
-            kept.bits[self._threads.ids] = bits
-            kept.origins[self._threads.ids] = shadow.origins
+            ids = self._threads.ids[bits != 0]  # the others' bits went when they set the register
+            kept.bits[ids] = bits[bits != 0]
+            kept.origins[ids] = shadow.origins[bits != 0]
 
     def _results(self, run: Run, op: Instruction) -> list[Shadow]:
         """The shadow of each result, from the sources as they are before the instruction runs."""

@@ -113,6 +113,21 @@ def test_a_last_block_reduction(publish, is_right):
 
 
 @pytest.mark.parametrize(
+    ("then", "is_right"),
+    [
+        ("if (is_last && t == 0) y[1] = 0;", True),
+        ("__syncthreads(); if (is_last) y[64 + t] = y[1];", True),
+        ("if (t == 0 && (is_last || b == 0)) y[1] = 0;", False),
+        ("__syncthreads(); y[64 + 64 * b + t] = is_last + y[1];", False),
+    ],
+)
+def test_only_the_last_block_may_touch_the_counter(then, is_right):
+    body = """__shared__ bool is_last;
+      if (t == 0) is_last = atomicAdd(y + 1, 1) == gridDim.x - 1; __syncthreads();"""
+    assert bool(races(body + then, grid=40)) != is_right
+
+
+@pytest.mark.parametrize(
     ("lock", "acquire", "release", "advice"),
     [
         ("y + 1", "__threadfence();", "__threadfence();", None),

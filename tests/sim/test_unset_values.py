@@ -39,6 +39,7 @@ def simulate(body, n=3):
         ("Row<int, 2> v", "{}", "v.at[0] = t; y[t] = v.at[0] + v.at[1];"),
         ("int v", "0", "add(v, t); y[t] = twice(v);"),
         ("int v", "0", "if (t == 1) v = n; y[t] = __shfl_sync(~0u, v, 0);"),
+        ("[[maybe_unused]] int v", "0", "y[t] = v + t;"),
         ("int a{1}, v", "0", "y[t] = a + (v & 1);"),
         ("int v", "0", "atomicAdd(y, v);"),
         ("int v", "0", 'if (t == 0) printf("%d", v);'),
@@ -104,6 +105,53 @@ def test_a_variable_in_a_header(tmp_path):
     assert problem.line == 2 and "`v` (declared at sum.cuh:2)" in problem.detail
 
 
+def test_a_header_may_define_a_macro_for_shared_memory(tmp_path):
+    (tmp_path / "shared.cuh").write_text("#define SHARED \\\n  __shared__ int\n")
+    kernel = "__global__ void k(int* y) { SHARED s[2]; s[*y] = 1; y[1] = s[y[1]]; }"
+    (tmp_path / "k.cu").write_text(f'#include "shared.cuh"\n{kernel}')
+    assert Kernel(tmp_path / "k.cu", "k").simulate(1, 1, (np.ones(2, np.int32),)).problems == ()
+
+
 def test_a_fault_names_the_unset_pointer_behind_it():
     with pytest.raises(KernelFault, match=r"`p` .* read before it is set"):
         simulate("int* p; y[t] = *p;")
+
+
+@pytest.mark.parametrize(
+    ("body", "guard", "kind"),
+    [
+        (
+            """__shared__ int carry; int sum = 0; for (int j = 0; j < n; j++) {
+              if (GUARD) sum += carry; __syncthreads(); if (t == j) carry = j; __syncthreads(); }
+            y[t] = sum;""",
+            "j > 0",
+            "unwritten read",
+        ),
+        (
+            """__shared__ int sums[4]; if (t < n - 1) sums[t] = t; __syncthreads(); int v = 0;
+            for (int j = 0; j < 4; j++) if (GUARD) v += sums[j]; y[t] = v;""",
+            "j <= t / 32",
+            "unwritten read",
+        ),
+        (
+            """__shared__ int4 w[64]; w[t].x = w[t].y = w[t].z = n; __syncthreads();
+            int4 v = w[63 - t]; y[t] = v.x + v.y + v.z + (GUARD ? v.w : 0);""",
+            "false",
+            "unwritten read",
+        ),
+        (
+            "if (t >= n) return; int v = __shfl_down_sync(7, t, 1); y[t] = GUARD ? v : 0;",
+            "t + 1 < n",
+            "undefined shuffle",
+        ),
+    ],
+)
+def test_garbage_is_a_problem_only_once_it_is_used(body, guard, kind):
+    assert simulate(body.replace("GUARD", guard)).problems == ()
+    assert {problem.kind for problem in simulate(body.replace("GUARD", "true")).problems} == {kind}
+
+
+def test_garbage_is_blamed_on_the_read_that_was_used():
+    body = "if (t < n) s[t] = t; __syncthreads(); int v = s[t];\ny[t] = t == 9 ? v : n;"
+    (problem,) = simulate(body).problems
+    assert problem.line == 8 and "thread 9 of block 0 reads byte 36 of s" in problem.detail

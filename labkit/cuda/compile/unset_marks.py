@@ -25,9 +25,14 @@ _NOT_CODE = re.compile(
     r"|^[ \t]*#(?:\\\n|[^\n])*",
     re.DOTALL | re.MULTILINE,
 )
-_ALIGNMENT = r"(?:alignas|__align__|__attribute__)\s*\((?:[^()]|\([^()]*(?:\([^()]*\))?\))*\)"
+_ATTRIBUTE = (
+    r"(?:alignas|__align__|__attribute__)\s*\((?:[^()]|\([^()]*(?:\([^()]*\))?\))*\)"
+    r"|\[\[[^\]]*\]\]"
+)
 _BUILT_IN = r"(?:unsigned|signed|long|short|int|char|float|double)\b"
-_QUALIFIERS = rf"(?:(?:const|volatile|register|struct|union|enum|typename)\b\s*|{_ALIGNMENT}\s*)*"
+_QUALIFIERS = (
+    rf"(?:(?:const|volatile|register|struct|union|enum|typename)\b\s*|(?:{_ATTRIBUTE})\s*)*"
+)
 _NAME = r"[A-Za-z_]\w*\b(?:\s*<[^;={}]*?>)?"
 _TYPE = re.compile(
     rf"\s*(?:(?:case\b[^:;]*|\w+\s*):(?!:)\s*)*{_QUALIFIERS}"
@@ -46,18 +51,20 @@ _NO_LOCAL_TYPE = frozenset({
     "return", "goto", "else", "do", "delete", "throw", "using", "typedef", "case", "new",
     "class", "struct", "union", "enum", "static", "extern", "constexpr", "__shared__",
 })  # fmt: skip
-_MACRO_FOR_STORAGE = re.compile(r"#\s*define\s+(\w+)\s.*\b(?:__shared__|static|extern)\b")
+_MACRO_FOR_STORAGE = re.compile(r"#\s*define\s+(\w+)\b(?:\\\n|.)*\b(?:__shared__|static|extern)\b")
 _STARTS_A_TYPE = re.compile(r"\b(?:struct|class|union|enum|namespace)\b[^()]*$")
 
 
 def build_with_marks(source: Source, full_name: str, plain: Compiled) -> MarkedBuild | None:
     """None if every local variable has an initial value. `plain` is the ordinary build."""
     variables: list[str] = []
+    originals = source.headers()
+    macros = frozenset(_MACRO_FOR_STORAGE.findall("\n".join([source.text, *originals.values()])))
     headers = {
-        path: _with_marks(text, path.name, plain.log, variables)
-        for path, text in source.headers().items()
+        path: _with_marks(text, path.name, plain.log, variables, macros)
+        for path, text in originals.items()
     }
-    text = _with_marks(source.text, source.filename, plain.log, variables)
+    text = _with_marks(source.text, source.filename, plain.log, variables, macros)
     if not variables:
         return None
     text = named(_PRELUDE.read_text(), _PRELUDE.name) + named(text, source.filename)
@@ -85,14 +92,16 @@ def build_with_marks(source: Source, full_name: str, plain: Compiled) -> MarkedB
         return MarkedBuild("", ())
 
 
-def _with_marks(text: str, filename: str, log: str, variables: list[str]) -> str:
+def _with_marks(
+    text: str, filename: str, log: str, variables: list[str], storage_macros: frozenset[str]
+) -> str:
     """The text with its lines where they were. Each mark's number is a new entry of `variables`.
 
-    >>> _with_marks("void f() { int a = 0, b; }", "f.cu", "", [])
+    >>> _with_marks("void f() { int a = 0, b; }", "f.cu", "", [], frozenset())
     'void f() { int a = 0, b; labkit_unset::mark<0>(b); }'
     """
     code = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
-    excluded = _NO_LOCAL_TYPE.union(_MACRO_FOR_STORAGE.findall(text))
+    excluded = _NO_LOCAL_TYPE | storage_macros
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
     insertions = []
 
@@ -138,7 +147,7 @@ def _statements(code: str) -> Iterator[tuple[int, int, bool]]:
     for token in re.finditer(r"[{;]|\}(?P<goes_on>(?=\s*[,;)]))?|\bfor\s*\(", code):
         in_function, before = braces[-1][0], code[start : token.start()]
         if token[0] == "{":
-            head = re.sub(_ALIGNMENT, "", before)
+            head = re.sub(_ATTRIBUTE, "", before)
             is_body = not _STARTS_A_TYPE.search(head) and (in_function or ")" in head)
             braces.append((is_body, start, in_for))
         elif token[0] == "}" and len(braces) > 1:
@@ -162,7 +171,7 @@ def _declarators(
     declared = _TYPE.match(code, start, end)
     if declared is None or declared["name"] in excluded or "__shared__" in code[start:end]:
         return
-    flat, nested = re.sub(_ALIGNMENT, lambda m: " " * len(m[0]), code[declared.end() : end]), 1
+    flat, nested = re.sub(_ATTRIBUTE, lambda m: " " * len(m[0]), code[declared.end() : end]), 1
     while nested:  # a comma within brackets parts no declarators
         flat, nested = _BRACKETED.subn(lambda match: "@" * len(match[0]), flat)
     for part in re.finditer(r"[^,]+", flat):

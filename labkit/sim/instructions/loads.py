@@ -21,8 +21,7 @@ _WORDS = f"{SPACES} {ORDERINGS} {HINTS} v2 v4 b8 u8 s8 {BITS} {INTEGERS} f32 f64
 def load(threads: Threads, op: Instruction) -> None:
     registers, dtype = as_tuple(op.operands[0]), STORAGE[op.type]
     access = MemoryAccess.of(threads, op, "load", len(registers) * dtype.itemsize, op.operands[1])
-    for register, values in zip(registers, access.load().view(dtype).T, strict=True):
-        threads.write(register, values)
+    access.load_into(registers, dtype)
     if op.may_poll:
         access.synchronize(writes=np.zeros(len(threads.ids), bool))
 

@@ -81,7 +81,7 @@ def look_up(instructions: Sequence[Instruction]) -> list[tuple[Instruction, Defi
         # One of each family, so that a run of mbarrier instructions cannot hide a wgmma.
         families = {op.name: f"{other} (line {op.place.line})" for other, op in reversed(rest)}
         others = ", ".join(list(families.values())[:_NAMES_IN_A_REFUSAL])
-        way_out = f"Nor does it run {others}. LaunchShape this kernel on a GPU." if others else ""
+        way_out = f"Nor does it run {others}. Launch this kernel on a GPU." if others else ""
         raise UnsupportedError.at(first.place, name, way_out)
     return code
 

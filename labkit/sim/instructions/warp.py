@@ -17,6 +17,10 @@ _REDUCTIONS = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+_ABSENT_LANE = (
+    "reads lane {}, which is not in the mask or has exited. "
+    "The value is undefined on a GPU, and 0 here: do not use it."
+)
 
 
 def members(threads: Threads, op: Instruction) -> ndarray:
@@ -58,16 +62,13 @@ def shuffle(threads: Threads, op: Instruction) -> None:
     source = np.where(inside, source, lane)
 
     present = _present(threads, op) >> source & 1
-    if not present.all():
-        reader = present.argmin()
-        what = (
-            f"reads lane {source[reader]}, which is not in the mask or has exited. "
-            "The value is undefined on a GPU, and 0 here: do not use it."
-        )
-        threads.report("undefined shuffle", op, threads.ids[reader], what)
     shuffled = threads.by_warp(values)[threads.ids // WARP_LANES, source] * present
     for register, result in zip(as_tuple(op.operands[0]), (shuffled, inside), strict=False):
         threads.write(register, result)
+    if not present.all():
+        garbage = [(as_tuple(op.operands[0])[0], np.where(present, 0, 0xFFFFFFFF))]
+        lanes = np.where(present, -1, source)
+        threads.unset.suspect("undefined shuffle", op, _ABSENT_LANE.format, lanes, garbage)
 
 
 @defines("vote", "sync all any uni ballot pred b32", kind="warp")

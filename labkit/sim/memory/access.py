@@ -1,16 +1,18 @@
 """One memory instruction: find each thread's bytes, check them, trace them and move them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from labkit.sim.memory.contents import ARRIVING, WRITTEN
+from labkit.sim.memory.contents import ARRIVING, UNWRITTEN, WRITTEN
 from labkit.sim.memory.spaces import WINDOW_BITS, Space
 from labkit.sim.memory.trace import Event, verb
 from labkit.sim.ptx.program import Address, Instruction, Operand
 from labkit.sim.threads import Threads
+
+_NEVER_WRITTEN = "which nothing has written. Shared memory starts as garbage: write it first."
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,30 @@ class MemoryAccess:
             data[chosen] = space.data.reshape(-1, self.width).take(slots, axis=0)
         return data
 
+    def load_into(self, registers: Sequence[Operand], dtype: np.dtype) -> None:
+        """Shared bytes that nothing has written are no mistake yet, but only once they are used."""
+        threads, data = self.threads, np.empty((len(self.ids), self.width), np.uint8)
+        unwritten = None  # with a one for each such bit of `data`
+        for space, chosen, slots in self.parts(allows_unwritten=True):
+            data[chosen] = space.data.reshape(-1, self.width).take(slots, axis=0)
+            if space.name == "shared":
+                is_unwritten = self._shared_states().take(slots, axis=0) == UNWRITTEN
+                if is_unwritten.any():
+                    unwritten = np.zeros_like(data)
+                    unwritten[chosen] = is_unwritten * 0xFF
+        for register, values in zip(registers, data.view(dtype).T, strict=True):
+            threads.write(register, values)
+        if unwritten is not None:
+            shared = threads.memory.spaces["shared"]
+            first_bytes = shared.locate(self.addresses, 1)[0] + unwritten.argmax(axis=1)
+            threads.unset.suspect(
+                "unwritten read",
+                self.instruction,
+                lambda offset: f"reads {shared.describe_offset(offset)}, {_NEVER_WRITTEN}",
+                np.where(unwritten.any(axis=1), first_bytes, -1),
+                zip(registers, unwritten.view(f"u{dtype.itemsize}").T, strict=True),
+            )
+
     def store(self, data: np.ndarray, is_request: bool = True) -> None:
         whole = np.dtype((np.void, self.width))
         for space, chosen, slots in self.parts(data, is_request):
@@ -54,7 +80,10 @@ class MemoryAccess:
             self._shared_states()[slots] = ARRIVING
 
     def parts(
-        self, data: np.ndarray | None = None, is_request: bool = True
+        self,
+        data: np.ndarray | None = None,
+        is_request: bool = True,
+        allows_unwritten: bool = False,
     ) -> Iterator[tuple[Space, Any, np.ndarray]]:
         """Check and trace the access. For each space that it reaches, yield the space, which of
         the threads go there, and where: as indices into the space's data, in units of `width`.
@@ -66,7 +95,7 @@ class MemoryAccess:
             copy = {"shared": self.threads.block[ids], "local": ids}.get(space.name, 0)
             slots = (offsets + copy * space.size_bytes) // self.width
             if space.name == "shared" and self.op != "store":
-                self._check_written(ids, offsets, slots)
+                self._check_written(ids, offsets, slots, allows_unwritten)
             elif space.name == "shared" and is_request and self.threads.copies:
                 self._check_not_arriving(ids, offsets, slots)
             if space.name in ("global", "shared"):
@@ -133,12 +162,15 @@ class MemoryAccess:
     def _shared_states(self) -> np.ndarray:
         return self.threads.memory.shared_states.reshape(-1, self.width)
 
-    def _check_written(self, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
+    def _check_written(
+        self, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray, allows_unwritten: bool
+    ) -> None:
         states = self._shared_states().take(slots, axis=0)
-        if (states != WRITTEN).any():
-            first, byte = np.argwhere(states != WRITTEN)[0]
+        is_early = states == ARRIVING if allows_unwritten else states != WRITTEN
+        if is_early.any():
+            first, byte = np.argwhere(is_early)[0]
             where = self.threads.memory.spaces["shared"].describe_offset(offsets[first] + byte)
-            why = "which nothing has written. Shared memory starts as garbage: write it first."
+            why = _NEVER_WRITTEN
             if states[first, byte] == ARRIVING:
                 why = self._why_still_arriving(slots[first] * self.width + byte)
             what = f"reads {where}, {why}"

@@ -148,8 +148,13 @@ def _source_name(symbol: str) -> str:
 
     >>> _source_name("_ZZ9transposeE4tile"), _source_name("__local_depot0")
     ('tile', "the thread's local arrays")
+    >>> _source_name("_ZZ1kPiE4sums_$_1")  # the compiler has split a small array
+    'a part of sums'
     """
     if symbol.startswith("__local_depot"):
         return "the thread's local arrays"
-    mangled = re.fullmatch(r"_ZZ.*E(\d+)(\D\w*)", symbol)
-    return mangled[2][: int(mangled[1])] if mangled else symbol
+    mangled = re.fullmatch(r"_ZZ.*E(\d+)(\D[\w$]*)", symbol)
+    if mangled is None:
+        return symbol
+    name = mangled[2][: int(mangled[1])]
+    return f"a part of {name}" if "_$_" in symbol else name

@@ -73,6 +73,7 @@ class _Facts:
             lambda event: event.instruction in roles.guesses and not is_write(event)
         )
         self.polls = each(polls)
+        self.heeds = each(lambda event: polls(event) or event.instruction in roles.tickets)
         self.stores_an_update = each(lambda event: event.instruction in roles.updates)
 
 
@@ -94,8 +95,9 @@ class _Judge:
     def races(self) -> Iterator[tuple[int, int]]:
         """The first pair for each pair of lines, and perhaps some more."""
         lines, events = self._facts.line, self._touches.event
+        excuses = (self._ordered_in_block, self._may_meet, self._was_seen, self._ordered_by_flags)
         for earlier, later in self._suspects():
-            for is_innocent in (self._ordered_in_block, self._may_meet, self._ordered_by_flags):
+            for is_innocent in excuses:
                 remaining = ~is_innocent(earlier, later)
                 earlier, later = earlier[remaining], later[remaining]
             both_lines = lines[events[earlier]] << 32 | lines[events[later]]
@@ -146,6 +148,33 @@ class _Judge:
         is_guess = facts.swaps[then] & facts.guesses[now] | facts.guesses[then] & facts.swaps[now]
         # What precedes a copy's arrival either races with its start, or was reported as it ran.
         return (may_meet | same_value | is_guess | facts.is_arrival[now]) & ~could_lose
+
+    def _was_seen(self, earlier: ndarray, later: ndarray) -> ndarray:
+        """A counter's own updates need no fence: whoever has seen them may read it or reset it."""
+        touches, heeding = self._touches, self._heeding
+        if not len(heeding):
+            return np.zeros(len(later), bool)
+        is_heeding = self._facts.heeds[touches.event[later]]
+        witness = heeding[later]
+        is_update = self._writes[earlier] & self._facts.is_atomic[touches.event[earlier]]
+        return (
+            is_update & ~is_heeding & (witness >= earlier) & self._ordered_in_block(witness, later)
+        )
+
+    @cached_property
+    def _heeding(self) -> ndarray:
+        """For each touch, the last row at which its block tested that cell's value, or -1."""
+        touches = self._touches
+        heeds = self._facts.heeds[touches.event]
+        if not heeds.any():
+            return np.zeros(0, int)
+        blocks = touches.thread // self._launch.block_lanes
+        order = np.lexsort((blocks, touches.cell))
+        last = order[np.maximum.accumulate(np.where(heeds[order], np.arange(len(order)), 0))]
+        is_own = heeds[last] & (touches.cell[last] == touches.cell[order])
+        rows = np.empty_like(order)
+        rows[order] = np.where(is_own & (blocks[last] == blocks[order]), last, -1)
+        return rows
 
     def _ordered_by_flags(self, earlier: ndarray, later: ndarray) -> ndarray:
         if not self._order.flags.are_in_use or not len(later):

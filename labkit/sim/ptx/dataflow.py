@@ -17,6 +17,8 @@ class Roles:
     spins: frozenset[Instruction] = frozenset()
     # The polls, and each atomic whose result is used.
     observers: frozenset[Instruction] = frozenset()
+    # Atomics whose result decides what a thread does next, as in "am I the last?".
+    tickets: frozenset[Instruction] = frozenset()
     # Stores of a value that was computed from such a load.
     updates: frozenset[Instruction] = frozenset()
     # Plain loads that may only prepare a compare-and-swap.
@@ -53,6 +55,7 @@ def find_roles(instructions: Sequence[Instruction]) -> Roles:
         polls=frozenset(polls),
         spins=frozenset(op for op in polls if op.place in waiting),
         observers=frozenset(polls | used),
+        tickets=frozenset(op for op in used if not tested.isdisjoint(op.results)),
         updates=frozenset(op for op in stores if not loaded.isdisjoint(as_tuple(op.operands[1]))),
     )
 
