@@ -18,6 +18,7 @@ from labkit.sim.launch import LaunchShape
 from labkit.sim.memory.contents import Argument, Memory
 from labkit.sim.memory.trace import Recorder
 from labkit.sim.ordering.clocks import Order
+from labkit.sim.ordering.hoisted import RacyLoads
 from labkit.sim.ordering.races import find_races
 from labkit.sim.problems import KernelFault, Problem
 from labkit.sim.ptx.loading import Loaded, load
@@ -95,9 +96,10 @@ class Simulator:
         except KernelFault as fault:
             raise _with_cause(fault, unset_reads or [*recorder.unset_reads.values()]) from None
 
+        rerun = partial(self._rerun, launch, args, budget)
         problems = (
             *(unset_reads or recorder.unset_reads.values()),
-            *find_races(recorder, launch, memory, kernel.roles),
+            *find_races(recorder, launch, memory, kernel.roles, rerun),
             *recorder.problems.values(),
         )
         costs = partial(self._costs, gather_sites(recorder.events))
@@ -117,6 +119,15 @@ class Simulator:
         with suppress(KernelFault):
             _execute(self._with_marks, launch, memory, recorder, budget)
         return list(recorder.unset_reads.values())
+
+    def _rerun(
+        self, launch: LaunchShape, args: Sequence[Argument], budget: int, racy_loads: RacyLoads
+    ) -> set[int]:
+        """The lines of those racy loads whose values are used."""
+        memory = Memory(self._kernel.program, launch, args, self._device_variables)
+        recorder = Recorder(Order(launch.block_lanes), is_rehearsal=True, racy_loads=racy_loads)
+        _execute(self._kernel, launch, memory, recorder, budget)
+        return {line for kind, line in recorder.problems if kind == "race"}
 
     def _costs(self, sites: Mapping[tuple[Instruction, str], Site]) -> Costs:
         trace = [site for site in sites.values() if site.space == "global"]

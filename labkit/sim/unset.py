@@ -103,6 +103,8 @@ class UnsetValues:
     ) -> None:
         """`op` has just left garbage in these bits of these registers. See `Suspect`."""
         threads = self._threads
+        if threads.recorder.racy_loads and kind != "race":
+            return  # this run asks only about those, and other garbage could take their blame
         if op not in self._suspects:
             origin = len(self._names) + len(self._suspects)
             self._suspects[op] = Suspect(origin, kind, op, explain, np.full(threads.count, -1))

@@ -174,3 +174,42 @@ def test_an_update_in_place_takes_little_memory():
     kernel.simulate(1, 256, (y,))
     # At this rate the largest launch, of 2^24 threads, takes under 2 GB.
     assert peak_bytes(lambda: kernel.simulate(y.size // 256, 256, (y,))) < 110 * y.size
+
+
+@pytest.mark.parametrize(
+    ("body", "right", "racy"),
+    [
+        (
+            """__shared__ int best; if (t == 0) best = 0; for (int j = 0; j < n; j++) {
+              int x = y[64 * j + t]; if (GUARD && x >= best) best = x + 1; }
+            __syncthreads(); y[999 + t] = best;""",
+            "t == 0",
+            "t < 2",
+        ),
+        (
+            """__shared__ int sum; int x = y[t]; if (t == 31) sum = x; __syncwarp();
+            if (GUARD) x += sum; y[t] = x;""",
+            "t < 32",
+            "t < 33",
+        ),
+        (
+            """__shared__ int2 w; int x = 0; if (t == 0) w = {0, 0}; for (int j = 0; j < n; j++) {
+              if (t == 0) (&w.x)[j & 1] = j; __syncthreads(); x += GUARD ? w.y : w.x; }
+            y[t] = x;""",
+            "j & 1",
+            "!(j & 1)",
+        ),
+    ],
+)
+def test_a_load_that_the_compiler_hoists_races_only_if_it_is_used(body, right, racy):
+    assert simulate(body.replace("GUARD", right), n=7)[0].problems == ()
+    assert races(body.replace("GUARD", racy), n=7)
+
+
+def test_each_racy_scalar_of_a_sum_is_reported():
+    body = "__shared__ int p, q; if (t == 0) p = n, q = y[0];\nint x = p;\nx *= q;\ny[1 + t] = x;"
+    assert {race.other.line for race in races(body)} | {race.line for race in races(body)} == {
+        3,
+        4,
+        5,
+    }

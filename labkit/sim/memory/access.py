@@ -9,6 +9,7 @@ import numpy as np
 from labkit.sim.memory.contents import ARRIVING, UNWRITTEN, WRITTEN
 from labkit.sim.memory.spaces import WINDOW_BITS, Space
 from labkit.sim.memory.trace import Event, verb
+from labkit.sim.ordering.hoisted import garbage_bits
 from labkit.sim.ptx.program import Address, Instruction, Operand
 from labkit.sim.threads import Threads
 
@@ -56,7 +57,12 @@ class MemoryAccess:
                     unwritten[chosen] = is_unwritten * 0xFF
         for register, values in zip(registers, data.view(dtype).T, strict=True):
             threads.write(register, values)
-        if unwritten is not None:
+        recorder = threads.recorder
+        if raced_for := recorder.racy_loads.get((self.instruction, recorder.event_count - 1)):
+            bits = garbage_bits(raced_for, self.ids + threads.first, self.width)
+            garbage = zip(registers, bits.view(f"u{dtype.itemsize}").T, strict=True)
+            threads.unset.suspect("race", self.instruction, str, np.zeros_like(self.ids), garbage)
+        elif unwritten is not None:
             shared = threads.memory.spaces["shared"]
             first_bytes = shared.locate(self.addresses, 1)[0] + unwritten.argmax(axis=1)
             threads.unset.suspect(

@@ -6,6 +6,7 @@ import numpy as np
 
 from labkit.hardware import WARP_LANES
 from labkit.sim.ordering.clocks import Order, Stamp
+from labkit.sim.ordering.hoisted import RacyLoads
 from labkit.sim.problems import KernelFault, Problem
 from labkit.sim.ptx.program import Instruction
 
@@ -39,13 +40,16 @@ class Event:
 class Recorder:
     order: Order
     is_rehearsal: bool = False  # a run that only looks for unset values keeps no trace
+    racy_loads: RacyLoads = field(default_factory=dict)  # for it to take as garbage
     events: list[Event] = field(default_factory=list)
     problems: dict[tuple[str, int], Problem] = field(default_factory=dict)  # by kind and line
     unset_reads: dict[int, Problem] = field(default_factory=dict)  # by line
     printed: list[str] = field(default_factory=list)
     requests: int = 0
+    event_count: int = 0
 
     def add(self, event: Event) -> None:
+        self.event_count += 1
         if not self.is_rehearsal:
             self.events.append(event)
         self.requests += int(np.count_nonzero(event.starts_request()))

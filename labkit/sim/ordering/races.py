@@ -16,34 +16,41 @@ from labkit.hardware import WARP_LANES
 from labkit.sim.launch import LaunchShape
 from labkit.sim.memory.contents import Memory
 from labkit.sim.memory.trace import Event, Recorder, verb
+from labkit.sim.ordering.hoisted import HoistedLoads, RacedFor, Rerun, may_be_hoisted
 from labkit.sim.ordering.touches import Sieve, Touches, is_write
 from labkit.sim.problems import Problem
 from labkit.sim.ptx.dataflow import Roles
 
 _ROWS_AT_ONCE = 2**20
+_NOT_HOISTED = -1  # in place of the line of a race's hoisted load
 
 
 def find_races(
-    recorder: Recorder, launch: LaunchShape, memory: Memory, roles: Roles
+    recorder: Recorder, launch: LaunchShape, memory: Memory, roles: Roles, rerun: Rerun
 ) -> list[Problem]:
     """One example for each pair of lines that race."""
     stretches = defaultdict(list)
     for number, event in enumerate(recorder.events):
         stretches[event.space, event.phase if event.space == "shared" else 0].append(number)
 
-    facts = _Facts(recorder, roles)
-    races: dict[tuple[str, frozenset[int]], Problem] = {}
+    facts, hoisted = _Facts(recorder, roles), HoistedLoads()
+    examples: dict[tuple[str, frozenset[int], int], Problem] = {}
     for (name, _), numbers in stretches.items():
         space = memory.spaces[name]
         sieve = Sieve(recorder.events, numbers, space, launch.block_lanes)
         for touches in sieve.contested():
             judge = _Judge(touches, facts, recorder, launch)
-            for earlier, later in judge.races():
+            for earlier, later, load_line in judge.races(hoisted, sieve):
                 lines = frozenset(facts.line[touches.event[[earlier, later]]].tolist())
-                offset = int(touches.cell[later]) * sieve.cell_bytes % space.size_bytes
-                if (name, lines) not in races:
-                    where = space.describe_offset(offset)
-                    races[name, lines] = judge.describe(earlier, later, where)
+                if (name, lines, load_line) not in examples:
+                    where = space.describe_offset(sieve.offset_of(int(touches.cell[later])))
+                    examples[name, lines, load_line] = judge.describe(earlier, later, where)
+
+    counted = {_NOT_HOISTED, *hoisted.lines_that_matter(rerun)}
+    races: dict[tuple[str, frozenset[int]], Problem] = {}
+    for (name, lines, load_line), example in examples.items():
+        if load_line in counted:
+            races.setdefault((name, lines), example)
     return list(races.values())
 
 
@@ -72,6 +79,7 @@ class _Facts:
         self.guesses = each(
             lambda event: event.instruction in roles.guesses and not is_write(event)
         )
+        self.may_be_hoisted = each(lambda event: may_be_hoisted(event.instruction))
         self.polls = each(polls)
         self.heeds = each(lambda event: polls(event) or event.instruction in roles.tickets)
         self.stores_an_update = each(lambda event: event.instruction in roles.updates)
@@ -92,8 +100,11 @@ class _Judge:
         may_be_volatile = facts.is_global[event] | self._is_flag
         self._is_strong = facts.is_atomic[event] | facts.is_volatile[event] & may_be_volatile
 
-    def races(self) -> Iterator[tuple[int, int]]:
-        """The first pair for each pair of lines, and perhaps some more."""
+    def races(self, hoisted: HoistedLoads, sieve: Sieve) -> Iterator[tuple[int, int, int]]:
+        """The first pair for each pair of lines, and perhaps some more.
+
+        Each comes with the line of its load if that may be hoisted. All those go into `hoisted`.
+        """
         lines, events = self._facts.line, self._touches.event
         excuses = (self._ordered_in_block, self._may_meet, self._was_seen, self._ordered_by_flags)
         for earlier, later in self._suspects():
@@ -101,8 +112,25 @@ class _Judge:
                 remaining = ~is_innocent(earlier, later)
                 earlier, later = earlier[remaining], later[remaining]
             both_lines = lines[events[earlier]] << 32 | lines[events[later]]
-            for first in np.unique(both_lines, return_index=True)[1]:
-                yield int(earlier[first]), int(later[first])
+            reads = np.where(self._writes[earlier], later, earlier)
+            is_hoisted = self._facts.may_be_hoisted[events[reads]]
+            self._add_loads(np.unique(reads[is_hoisted]), hoisted, sieve)
+            load_lines = np.where(is_hoisted, lines[events[reads]], _NOT_HOISTED)
+            for load_line in np.unique(load_lines).tolist():
+                rows = np.flatnonzero(load_lines == load_line)
+                for first in rows[np.unique(both_lines[rows], return_index=True)[1]]:
+                    yield int(earlier[first]), int(later[first]), load_line
+
+    def _add_loads(self, rows: ndarray, hoisted: HoistedLoads, sieve: Sieve) -> None:
+        """`rows` is ascending, so the threads of one event at one cell are side by side."""
+        touches = self._touches
+        keys = touches.cell[rows].astype(np.int64) << 32 | touches.event[rows]
+        for group in np.split(rows, np.flatnonzero(np.diff(keys)) + 1) if len(rows) else ():
+            number = int(touches.event[group[0]])
+            event = self._events[number]
+            start = sieve.offset_of(int(touches.cell[group[0]])) - int(event.offsets[0])
+            part = slice(max(start, 0), start + sieve.cell_bytes)
+            hoisted.add(event.instruction, number, RacedFor(touches.thread[group], part))
 
     def _suspects(self) -> Iterator[tuple[ndarray, ndarray]]:
         """Each touch with the writes nearest to it. If those are in order, so are the rest.

@@ -49,6 +49,10 @@ class Sieve:
             end = max(self._cells(number).max() for number in self._writes) + 1
             yield from self._sift(self._numbers, range(int(end)))
 
+    def offset_of(self, cell: int) -> int:
+        """In bytes, from the start of the space, or of its block's own copy of it."""
+        return cell * self.cell_bytes % self._space.size_bytes
+
     def _sift(self, numbers: Sequence[int], cells: range) -> Iterator[Touches]:
         if len(cells) > _CELLS_AT_ONCE:
             yield from self._sift_halves(numbers, cells)
