@@ -60,6 +60,15 @@ def test_a_second_copy_of_the_model_is_not_counted(tmp_path, index, copy):
     assert compare_formats(tmp_path / f"{copy}.safetensors").size == 5 * 32
 
 
+@pytest.mark.parametrize("other", ["optimizer", "adapter_model", "original"])
+def test_what_lies_beside_a_whole_model_is_not_counted(tmp_path, other):
+    write(tmp_path, {"model.safetensors": {"a.weight": ones(2, 32)}})
+    write(tmp_path, {f"{other}.safetensors": {"wa": ones(2, 32)}})
+    report = compare_formats(tmp_path)
+    assert report.size == 2 * 32
+    assert f"not read: {other}.safetensors" in str(report)
+
+
 def test_the_index_says_where_each_tensor_is(tmp_path):
     write(tmp_path, TWO_SHARDS, INDEX)
     stale = {"a.weight": 9 * ones(2, 32), "old.weight": ones(2, 32)}
@@ -146,6 +155,7 @@ def test_the_config_says_how_large_a_block_is(tmp_path, config, side, grid):
         ({"weight_scale": ones(1), "scale": ones(1)}, "unknown kind"),
         ({"dequant_scale": ones(1)}, "unknown kind"),
         ({"weight_scale": ones(2)}, "unknown shape"),  # one for each fused matrix, of any size
+        ({"weight_scale": ones(1, 4)}, "unknown shape"),  # for 4 rows, or for blocks of 16 columns
         ({"weight_scale": ones(4, 2, dtype=np.uint8), "comfy_quant": ones(9)}, "unknown order"),
     ],
 )

@@ -219,6 +219,7 @@ def test_nothing_to_compare(saved, tmp_path):
     refused("contains 'mlp'. Its names are like 'fc", path, only="mlp")
     refused("recipes is a list", path, recipes=["int4"])
     saved({"fc.scales": normal(2, 2)}, "copy.safetensors")
+    path.rename(tmp_path / "first.safetensors")
     refused("not shards of one model", tmp_path)
 
 

@@ -214,7 +214,12 @@ def _blocks(weight: StoredTensor, scales: StoredTensor, settings: Any) -> ScaleB
     matrix, (down, across) = weight.shape[-2:], grid[-2:]
     stated = {ScaleBlocks(matrix, *sides) for sides in _stated_sides(settings)}
     fitting = [blocks for blocks in stated if blocks.grid == (down, across)]
-    return fitting[0] if len(fitting) == 1 else ScaleBlocks.customary(matrix, (down, across))
+    if len(fitting) == 1:
+        return fitting[0]
+    # torch._scaled_mm takes the scales of a weight's rows as (1, rows), which blocks may fit too.
+    rows, columns = matrix
+    could_be_for_rows = (down, across) == (1, rows) and rows not in (1, columns)
+    return None if could_be_for_rows else ScaleBlocks.customary(matrix, (down, across))
 
 
 def _stated_sides(settings: dict[str, Any]) -> Iterator[tuple[int, int]]:

@@ -14,7 +14,7 @@ from labkit.paths import typed_path
 
 # These skip hidden files, as macOS leaves a "._NAME" beside each file on a foreign disk.
 _FILES, _INDEXES = "[!.]*.safetensors", "[!.]*.safetensors.index*.json"
-_USUAL_INDEX = "model.safetensors.index.json"
+_USUAL_FILE, _USUAL_INDEX = "model.safetensors", "model.safetensors.index.json"
 _SHARD = re.compile(r"(?P<stem>.*?)(?P<number>[0-9]+)(?P<tail>-of-(?P<count>[0-9]+).*)")
 _NAMES_SHOWN = 3
 
@@ -97,7 +97,8 @@ def _open_folder(folder: Path) -> Checkpoint:
         raise LabkitError(f"The folder {folder.absolute()} holds no .safetensors file. {way_out}")
     # Mistral's and Meta's "consolidated" files hold the same weights again, under other names.
     files = [file for file in files if not file.name.startswith("consolidated")] or files
-    files = _numbered_shards(files) or files
+    # Beside a whole model lie other things: an adapter, an optimiser's state, a second copy.
+    files = _numbered_shards(files) or [file for file in files if file.name == _USUAL_FILE] or files
     tensors = _tensors_of(files)
     return Checkpoint(tensors, _quantization(folder, tensors), other_files=_others(folder, files))
 
