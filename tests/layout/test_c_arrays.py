@@ -84,8 +84,16 @@ def test_a_layout_wins_over_the_array_beside_it():
         ("const int K = 8;\ntemplate <int K> void f() { __shared__ float a[4][K]; }", "value of K"),
         ("template <int K = 8> void f() { __shared__ int a[4][K]; }\nf<16><<<1, 1>>>();", "of K"),
         ("__shared__ float a[0][4];", "at least 1"),
+        ("__shared__ thrust::complex<double> a[4][4];", "Pass element_bits"),
+        ("struct __align__(16) V { float x, y, z; };\n__shared__ V a[4][4];", "Pass element_bits"),
+        ("typedef struct { double x, y; } V;\n__shared__ V a[4][4];", "Pass element_bits"),
     ],
 )
 def test_what_cannot_be_read_whole_is_refused(text, message):
     with pytest.raises(lk.LabkitError, match=message):
         lk.parse_layout(text)
+
+
+def test_a_template_parameter_is_no_struct():
+    text = "template <class T> __global__ void k() { __shared__ T a[4][8]; }"
+    assert str(lk.parse_layout(text)) == "(4,8):(8,1)"

@@ -132,9 +132,23 @@ def _is_declared(array: Array, text: str) -> bool:
 def _element_bits(evaluator: Evaluator, array: Array) -> int | None:
     bits = _POINTER_BITS if array.is_of_pointers else evaluator.type_bits(array.type)
     if bits is None and evaluator.reading.element_bits is None:
+        if _is_compound(array.type.name, evaluator.text):
+            raise ParseError(
+                f"The elements of {array.name} are of type {array.type.name}, whose width labkit "
+                "does not work out. Pass element_bits, which is 8 times its sizeof, or paste only "
+                "the array inside it.",
+                array.type.position,
+            )
         evaluator.reading.notes.append(f"The text does not say how wide {array.type.name} is.")
     # Each element of an array has its own address, so a 4-bit one takes a byte.
     return bits and round_up(bits, 8)
+
+
+def _is_compound(type_name: str, text: str) -> bool:
+    """Whether it is a template's instance or a struct of the text, which is seldom 32 bits."""
+    name = re.escape(type_name)
+    definition = rf"\b(?:struct|class|union)\b[^;{{}}<>,]{{0,80}}\b{name}\s*[{{:]|\}}\s*{name}\s*;"
+    return "<" in type_name or re.search(definition, text) is not None
 
 
 def _is_swizzled_by_hand(evaluator: Evaluator, array: Array) -> bool:
