@@ -61,9 +61,11 @@ def test_a_changed_lesson_is_never_replaced(ship, tmp_path, manifest):
     assert nbformat.read(folder / LESSON, 4).cells[0].source == "mine"
 
 
-def test_a_folder_that_cannot_be_written_is_named(tmp_path, capsys):
+@pytest.mark.parametrize("name", ["file", "loop"])
+def test_a_folder_that_cannot_be_written_is_named(tmp_path, capsys, name):
     (tmp_path / "file").touch()
-    assert main(["--folder", str(tmp_path / "file")]) == 1
+    (tmp_path / "loop").symlink_to("loop")
+    assert main(["--folder", str(tmp_path / name)]) == 1
     assert "Choose another with --folder" in capsys.readouterr().err
 
 

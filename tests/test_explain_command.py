@@ -26,6 +26,12 @@ def test_arguments_and_standard_input_give_the_workbench_answer(command):
     assert command("-", stdin=TEXT.encode()) == expected
 
 
+def test_a_files_name_is_not_taken_for_a_layout(command, tmp_path):
+    file = tmp_path / "kernel.cu"
+    file.write_text(TEXT)
+    assert f"labkit explain < {file}" in command(str(file))
+
+
 def test_options(command):
     printed = command(
         *("(64,64):(ld,1)", "-b", "16", "--set", "ld=64", "--write", "none"),

@@ -1,6 +1,8 @@
 """`labkit explain TEXT`: the Workbench's answers in a terminal."""
 
 import argparse
+import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -95,6 +97,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _text_of(words: list[str]) -> str:
+    if len(words) == 1 and os.path.isfile(words[0]):  # noqa: PTH113 - `Path` raises if it is long
+        command = f"labkit explain < {shlex.quote(words[0])}"
+        raise LabkitError(f"{words[0]} is a file, not a layout. To read it, run: {command}")
     if words and words != ["-"]:
         return " ".join(words)
     if not words and sys.stdin.isatty():

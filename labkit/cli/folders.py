@@ -1,6 +1,7 @@
 """The folders that the commands write to."""
 
 import argparse
+import os
 import signal
 import tempfile
 import threading
@@ -15,7 +16,7 @@ from labkit.paths import typed_path
 def folder_argument(text: str) -> Path:
     if not text.strip():  # as from an unset shell variable
         raise argparse.ArgumentTypeError("the name is empty; for the current folder, give a dot")
-    return typed_path(text).resolve()
+    return Path(os.path.realpath(typed_path(text)))  # `resolve` raises on a loop of links
 
 
 def require_writable(folder: Path, what: str, way_out: str, mode: int = 0o777) -> Path:

@@ -21,7 +21,7 @@ _DRAFT_SUFFIX = ".labkit-draft"
 
 def update_folder(folder: Path, files: Mapping[str, bytes], way_out: str) -> list[str]:
     """Write `files` by name, but put one beside a file that is not as labkit last left it."""
-    if (folder / "notebooks").resolve() == NOTEBOOK_DIR:
+    if Path(os.path.realpath(folder / "notebooks")) == NOTEBOOK_DIR:
         raise LabkitError(f"{folder} holds labkit's own files. {way_out}")
     try:
         _remove_drafts({(folder / name).parent for name in (*files, _MANIFEST)})
