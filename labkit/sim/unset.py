@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from labkit.sim.memory.contents import UNWRITTEN
 from labkit.sim.ptx.program import (
     STORAGE,
     Address,
@@ -133,8 +134,12 @@ class UnsetValues:
             run(self._threads, op)
         elif op.name == "st":
             self.check(op, op.operands[0])
-            self._check_stored(op, np.ones(len(self._threads.ids), bool))
+            padding = self._copied_padding(op)
+            if padding is None:
+                self._check_stored(op, np.ones(len(self._threads.ids), bool))
             run(self._threads, op)
+            if padding is not None:
+                self._threads.memory.shared_states[padding] = UNWRITTEN
         elif op.name in _USES_AT_ONCE or op.name in ("ld", "ldu") or not op.results:
             self.check(op, *op.sources)
             run(self._threads, op)
@@ -169,6 +174,26 @@ class UnsetValues:
         for bits, origins in shadows:
             counts = is_visible & (is_all_unknown | (origins != _UNNAMED))
             self._report(op, self._threads.ids, Shadow((bits & whole) * counts, origins))
+
+    def _copied_padding(self, op: Instruction) -> ndarray | None:
+        """The bytes of shared memory that this store leaves unwritten, if that is all its garbage.
+
+        `best[t] = best[t + 1]` copies a struct's padding too, from one unwritten place to another.
+        """
+        threads, items = self._threads, as_tuple(op.operands[1])
+        load = next((each for each in self._suspects.values() if each.op.results == items), None)
+        if op.space != "shared" or load is None or load.kind != "unwritten read":
+            return None
+        shared, item_bytes = threads.memory.spaces["shared"], STORAGE[op.type].itemsize
+        bits = [self._of(item).bits[:, None].view(np.uint8)[:, :item_bytes] for item in items]
+        rows, columns = np.nonzero(np.hstack(bits))
+        addresses = threads.read(op.operands[0], "s32") + np.int64(shared.window)
+        offsets, inside = shared.locate(addresses[rows] + columns, 1)
+        ids = threads.ids[rows]
+        if not (inside & shared.in_one_buffer(offsets, load.places[ids])).all():
+            return None
+        places = offsets + threads.block[ids] * shared.size_bytes
+        return places if (threads.memory.shared_states[places] == UNWRITTEN).all() else None
 
     def _report(self, op: Instruction, ids: ndarray, shadow: Shadow) -> None:
         if not shadow.bits.any():

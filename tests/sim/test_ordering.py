@@ -127,6 +127,12 @@ def test_only_the_last_block_may_touch_the_counter(then, is_right):
     assert bool(races(body + then, grid=40)) != is_right
 
 
+def test_the_block_with_the_last_number_need_not_see_the_final_count():
+    body = """int slot = atomicAdd(y, 1); if (slot < n) y[8 + slot] = t; __syncthreads();
+      if (t == 0 && b == gridDim.x - 1) y[1] = y[0];"""
+    assert races(body, grid=3)
+
+
 @pytest.mark.parametrize(
     ("lock", "acquire", "release", "advice"),
     [

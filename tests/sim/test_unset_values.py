@@ -155,3 +155,14 @@ def test_garbage_is_blamed_on_the_read_that_was_used():
     body = "if (t < n) s[t] = t; __syncthreads(); int v = s[t];\ny[t] = t == 9 ? v : n;"
     (problem,) = simulate(body).problems
     assert problem.line == 8 and "thread 9 of block 0 reads byte 36 of s" in problem.detail
+
+
+@pytest.mark.parametrize("members", ["double v; int i;", "float v; short i;", "double v; char i;"])
+def test_a_structs_padding_may_be_copied_within_a_shared_array(members):
+    body = f"""struct Best {{ {members} }}; __shared__ Best best[64]; best[t].v = t; INDEX
+      for (int gap = 32; gap; gap /= 2) {{ __syncthreads();
+        if (t < gap && best[t + gap].v > best[t].v) best[t] = best[t + gap]; }}
+      if (t == 0) y[0] = best[0].i;"""
+    assert simulate(body.replace("INDEX", "best[t].i = t;")).problems == ()
+    assert simulate(body.replace("INDEX", "")).unwritten_reads
+    assert simulate(body.replace("INDEX", "if (t < 63) best[t].i = t;")).unwritten_reads

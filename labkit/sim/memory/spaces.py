@@ -63,6 +63,10 @@ class Space:
         in_a_buffer = numbers < len(self._ends)
         return offsets, in_a_buffer & (offsets >= starts) & (offsets + width <= ends)
 
+    def in_one_buffer(self, offsets: np.ndarray, others: np.ndarray) -> np.ndarray:
+        numbers, other_numbers = np.searchsorted(self._starts, [offsets, others], side="right")
+        return numbers == other_numbers
+
     def describe_address(self, address: int) -> str:
         number, offset = (int(each[0]) for each in self._split(np.array([address])))
         if not 0 < number < len(self.buffers):

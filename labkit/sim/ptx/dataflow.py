@@ -17,7 +17,7 @@ class Roles:
     spins: frozenset[Instruction] = frozenset()
     # The polls, and each atomic whose result is used.
     observers: frozenset[Instruction] = frozenset()
-    # Atomics whose result decides what a thread does next, as in "am I the last?".
+    # Atomics whose result is tested for one value, as in "am I the last?".
     tickets: frozenset[Instruction] = frozenset()
     # Stores of a value that was computed from such a load.
     updates: frozenset[Instruction] = frozenset()
@@ -50,12 +50,14 @@ def find_roles(instructions: Sequence[Instruction]) -> Roles:
     loaded = _reachable(outputs, (register for op in loads for register in op.results))
     swapped = (register for op in reads if "cas" in op.words for register in op.sources)
     prepared = tested | _reachable(inputs, swapped)
+    equalities = (op for op in instructions if op.name == "setp" and op.choice("eq", "ne"))
+    matched = _reachable(inputs, (register for op in equalities for register in op.sources))
     return Roles(
         guesses=frozenset(op for op in instructions if not prepared.isdisjoint(op.results)),
         polls=frozenset(polls),
         spins=frozenset(op for op in polls if op.place in waiting),
         observers=frozenset(polls | used),
-        tickets=frozenset(op for op in used if not tested.isdisjoint(op.results)),
+        tickets=frozenset(op for op in used if not matched.isdisjoint(op.results)),
         updates=frozenset(op for op in stores if not loaded.isdisjoint(as_tuple(op.operands[1]))),
     )
 
