@@ -1,15 +1,7 @@
 // Quantise, first pass: the largest magnitude in each block, as the bits of a float32.
-// Floats that are not negative order as their bits do, so an integer atomicMax combines them.
+// It takes any shape and any input type. Threads combine their maxima with an integer atomicMax.
 #include "blocks.cuh"
-#include "float_format.cuh"
-
-// Infinity and NaN are left out if the format has a code for them. If not, they poison the block.
-template <typename Real>
-__device__ inline uint32_t magnitude_bits(Real value) {
-  if (!isfinite(value)) return NAN_CODE ? 0 : 0x7fc00000;
-  constexpr Real FLOAT_MAX = 0x1.fffffep127;
-  return __float_as_uint(fmin(fabs(value), FLOAT_MAX));
-}
+#include "scale_rule.cuh"
 
 __device__ inline void raise_maximum(uint32_t* maxima, int64_t block, uint32_t bits) {
   // With few, large blocks the atomics would queue up, and most of them would change nothing.

@@ -50,6 +50,10 @@ __device__ inline uint32_t encode(float16 value, uint32_t& misfit) {
   return encode_real(as_real(value), misfit);
 }
 
+__device__ inline uint32_t encode(bfloat16 value, uint32_t& misfit) {
+  return encode_real(as_real(value), misfit);
+}
+
 // Four values to four codes, one a byte.
 template <typename Value>
 __device__ inline uint32_t encode_quad(const Value* values, uint32_t& misfit) {

@@ -8,6 +8,7 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
+from labkit.formats.minifloats import E8M0, FloatType
 from labkit.formats.shapes import as_shape
 
 SCALINGS = ("tensor", "row", "block", "mx")
@@ -78,6 +79,10 @@ class ScaleBlocks:
         return down, ceil_div(self.columns, self.width) if self.width else 1
 
     @property
+    def count(self) -> int:
+        return math.prod(self.grid)
+
+    @property
     def scale_shape(self) -> tuple[int, ...]:
         """The shape of the scales that users see."""
         if self.height == self.width == 0:
@@ -101,6 +106,22 @@ class ScaleBlocks:
         across = self.block_columns(columns)
         band = scales.reshape(self.grid)[self.block_rows(rows), across[0] : across[-1] + 1]
         return band.take(across - across[0], axis=1)
+
+
+def float32_scales(maxima: np.ndarray, kind: FloatType) -> np.ndarray:
+    """The scales that map each block's largest magnitude to the format's largest value."""
+    # A subnormal scale would lose bits, or be zero.
+    scales = np.maximum(maxima / np.float32(kind.max), np.finfo(np.float32).smallest_normal)
+    return np.where(maxima == 0, np.float32(1), scales)
+
+
+def mx_scale_codes(maxima: np.ndarray, kind: FloatType) -> np.ndarray:
+    """The power of two that gives each block's largest value the format's largest exponent."""
+    # An E8M0 code is the exponent field of a float32.
+    fields = (maxima.view(np.int32) >> 23) & 0xFF
+    largest_exponent = math.floor(math.log2(kind.max))
+    lowered = np.maximum(fields - largest_exponent, 0)
+    return np.where(fields == E8M0.nan_code, fields, lowered).astype(np.uint8)
 
 
 def _customary_side(length: int, count: int) -> int | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from labkit import cuda
 from labkit.cuda.border.arrays import is_cupy, is_ml_dtype, module_of, to_float32
@@ -77,6 +78,13 @@ def has_type(array: Any, kind: FloatType) -> bool:
     """Whether this is a torch or ml_dtypes array of `kind`. Both call it by the same name."""
     name = str(getattr(array, "dtype", "")).removeprefix("torch.")
     return name.removesuffix("_x2") == kind.ml_name
+
+
+def is_gpu_bfloat16(array: Any) -> bool:
+    """Whether this is a torch or CuPy array of bfloat16 on the GPU."""
+    if is_torch(array):
+        return array.is_cuda and str(array.dtype) == "torch.bfloat16"
+    return getattr(getattr(array, "dtype", None), "type", None) is bfloat16 and cuda.on_gpu(array)
 
 
 def holds_pairs(array: Any) -> bool:

@@ -8,6 +8,7 @@ from labkit.formats import Conversion, ElementType, FloatType, Overflow
 from labkit.formats.element_type import OVERFLOW_RULES
 from labkit.formats.integers import PACK_BY_SIGN, SIGN_BIT
 from labkit.packed.routines import Routines
+from labkit.packed.routines.misfits import widen_bfloat16
 
 
 def encode_dense(
@@ -38,7 +39,7 @@ def encode_dense(
             'overflow="clip" or overflow="wrap", which round to nearest.'
         )
     if overflow == "wrap" and not by_sign and dtype.bits == 1:
-        _refuse_wrapping_signs(values)
+        _refuse_wrapping_signs(widen_bfloat16(values))
     return routines.pack_values(values, dtype, overflow)
 
 

@@ -5,17 +5,14 @@ import weakref
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
-from labkit.cuda.border.arrays import module_of, to_float32
-from labkit.cuda.border.owners import as_result
+from labkit.cuda.border.arrays import to_float32
 from labkit.errors import LabkitError
-from labkit.formats import Conversion, FloatType, Rounding, float_type
+from labkit.formats import Conversion, Rounding, float_type
 from labkit.formats.minifloats import E8M0
 from labkit.formats.scales import SCALINGS, ScaleBlocks
 from labkit.packed.arrays import to_device
 from labkit.packed.routines import routines_for
-from labkit.packed.tensor import PackedTensor, dense_tensor, numbers_in
+from labkit.packed.tensor import PackedTensor, dense_tensor, numbers_in, numbers_to_encode
 
 # The scales of `quantize` are plain arrays, so what each one covers is kept here, by its id.
 _BLOCK_OF_SCALES: dict[int, tuple[int, int]] = {}
@@ -71,6 +68,7 @@ def blocks_from_quantize(values: PackedTensor, scales: Any, name: str) -> ScaleB
 
     Views and copies of the values remember their blocks too. `name` is for the message.
 
+    >>> import numpy as np
     >>> columns = quantize(np.ones((4, 4)), "e4m3", "block", block=(4, 1))
     >>> blocks_from_quantize(columns.values, columns.scales * 2, "a_scale")
     ScaleBlocks(shape=(4, 4), height=4, width=1)
@@ -129,31 +127,12 @@ def quantize(
             "For a scale of your own, use pack(values / scale, format)."
         )
     with routines_for(values) as routines:
-        numbers = numbers_in(values, "values")
+        numbers = numbers_to_encode(values, "values")
         blocks = ScaleBlocks.checked(numbers.shape, scaling, block)
-        maxima = routines.block_maxima(numbers, kind, blocks)
-        choose = _mx_scales if scaling == "mx" else _float32_scales
-        scales = choose(maxima, kind).reshape(blocks.scale_shape)
-        divisors = _as_float32(scales).reshape(blocks.grid)
-        storage = routines.pack_scaled(numbers, kind, blocks, divisors, conversion)
+        storage, scales = routines.quantize(numbers, kind, blocks, scaling == "mx", conversion)
+    if scaling == "mx":
+        scales = dense_tensor(scales, E8M0, blocks.scale_shape)
     return Quantized(dense_tensor(storage, kind, numbers.shape), scales, scaling, blocks)
-
-
-def _float32_scales(maxima: Any, kind: FloatType) -> Any:
-    # A subnormal scale would lose bits, or be zero.
-    scales = np.maximum(maxima / np.float32(kind.max), np.finfo(np.float32).smallest_normal)
-    is_zero = maxima.view(np.uint32) == 0
-    return as_result(module_of(maxima).where(is_zero, np.float32(1), scales))
-
-
-def _mx_scales(maxima: Any, kind: FloatType) -> PackedTensor:
-    """The power of two that gives each block's largest value the format's largest exponent."""
-    # An E8M0 code is the exponent field of a float32.
-    fields = (maxima.view(np.int32) >> 23) & 0xFF
-    largest_exponent = math.floor(math.log2(kind.max))
-    lowered = np.maximum(fields - largest_exponent, 0)
-    codes = module_of(maxima).where(fields == E8M0.nan_code, fields, lowered).astype(np.uint8)
-    return dense_tensor(codes.reshape(-1), E8M0, codes.shape)
 
 
 def _as_float32(scales: Any) -> Any:

@@ -26,6 +26,7 @@ from labkit.packed.arrays import (
     adopt_codes,
     as_numbers,
     holds_pairs,
+    is_gpu_bfloat16,
     to_device,
 )
 from labkit.packed.buffers import as_storage, as_words, check_length, check_word_shape, place
@@ -377,7 +378,7 @@ def encode_tensor(
             return values.copy()
         if adopted := adopt_codes(routines, values, kind):
             return PackedTensor._over(adopted[0], kind, adopted[1])
-    numbers = numbers_in(values, "values")
+    numbers = numbers_to_encode(values, "values")
     storage = encode_dense(routines, numbers, kind, overflow, by_sign, conversion)
     return dense_tensor(storage, kind, numbers.shape)
 
@@ -397,6 +398,11 @@ def numbers_in(values: Any, what: str) -> Any:
     if holds_pairs(values):
         values = _encoded(values, E2M1)
     return values.unpack() if isinstance(values, PackedTensor) else as_numbers(values, what)
+
+
+def numbers_to_encode(values: Any, what: str) -> Any:
+    """As `numbers_in`, but bfloat16 on the GPU stays as it is, since the kernels read it."""
+    return to_device(values, "gpu") if is_gpu_bfloat16(values) else numbers_in(values, what)
 
 
 def _words(buffer: Any) -> Any:

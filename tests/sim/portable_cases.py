@@ -190,18 +190,32 @@ def unpack_floats(_):
 BLOCKS = ScaleBlocks((21, 200), 1, 128)
 
 
-@covers("packing/07_block_maxima.cu")
-def block_maxima(_):
-    x = floats(BLOCKS.shape)
-    maxima = routines().block_maxima(x, element_type("e4m3"), BLOCKS)
-    assert_array_equal(maxima, np.maximum.reduceat(np.abs(x), [0, 128], axis=1))
+def check_quantize(x, scale, block=None):
+    expected = lk.quantize(x, "e4m3", scale, block=block)
+    kind = element_type("e4m3")
+    codes, scales = routines().quantize(x, kind, expected.blocks, False, Conversion())
+    assert_array_equal(codes, stored(expected.values))
+    assert_array_equal(scales, expected.scales)
 
 
-@covers("packing/08_quantize.cu")
-def quantize(_):
-    x, scales = floats(BLOCKS.shape), integers(1, 9, BLOCKS.grid, np.float32)
-    codes = routines().pack_scaled(x, element_type("e4m3"), BLOCKS, scales, Conversion())
-    assert_array_equal(codes, encode(x / scales.repeat(128, 1)[:, :200], "e4m3").ravel())
+@covers(
+    "packing/clear_maxima.cu",
+    "packing/07_block_maxima.cu",
+    "packing/choose_scales.cu",
+    "packing/08_quantize.cu",
+)
+def quantize_any_shape(_):
+    check_quantize(floats(BLOCKS.shape), "block")
+
+
+@covers("packing/10_quantize_blocks.cu")
+def quantize_blocks(_):
+    check_quantize(floats((37, 144)).astype(bfloat16), "block", (32, 128))
+
+
+@covers("packing/11_tensor_maxima.cu", "packing/12_quantize_tensor.cu")
+def quantize_tensor(_):
+    check_quantize(floats((67, 144)), "tensor")
 
 
 @covers("packing/09_apply_scales.cu")

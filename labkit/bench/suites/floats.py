@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from labkit.bench.ceilings import Calls, beside_a_copy
 from labkit.bench.checks import cuda_torch, require_right
@@ -13,9 +15,25 @@ from labkit.bench.suites.packing import OURS
 from labkit.cuda import cupy
 from labkit.packed import pack, quantize
 from labkit.packed.plans import floats, scales
+from labkit.packed.plans.quantize import KERNELS as QUANTIZE_KERNELS
 
 SHAPE = (16384, 16384)
-QUANTIZERS = (("e4m3", "tensor"), ("e4m3", "row"), ("e4m3", "block"), ("e2m1", "mx"))
+# A format, a scale and a block, as `quantize` takes them.
+Recipe = tuple[str, str, int | tuple[int, int] | None]
+FLOAT32_RECIPES: tuple[Recipe, ...] = (
+    ("e4m3", "tensor", None),
+    ("e4m3", "row", None),
+    ("e4m3", "block", None),
+    ("e2m1", "mx", None),
+)
+BFLOAT16_RECIPES: tuple[Recipe, ...] = (
+    *FLOAT32_RECIPES,
+    ("e4m3", "block", (128, 128)),
+    ("e2m1", "block", 16),
+    ("e4m3", "mx", None),
+    ("e2m3", "mx", None),
+)
+_CHECKED_ROWS = 128  # a whole number of blocks, in every recipe
 
 
 def measure() -> Iterator[Measurement]:
@@ -37,24 +55,34 @@ def measure() -> Iterator[Measurement]:
         yield from beside_a_copy(f"pack {name}", packers, values.nbytes + tensor.nbytes)
         yield from beside_a_copy(f"unpack {name}", unpackers, values.nbytes + tensor.nbytes)
 
-    for name, scale in QUANTIZERS:
-        call = partial(quantize, values, name, scale)
-        quantized, on_cpu = call(), quantize(last_rows, name, scale)
-        is_right = np.array_equal(quantized.dequantize()[-4:].get(), on_cpu.dequantize())
-        require_right(is_right, f"Quantising to {name} by {scale}")
-        moved_bytes = values.nbytes + quantized.nbytes
-        yield from beside_a_copy(f"quantize {name}, {scale}", {OURS: ("ours", call)}, moved_bytes)
+    for recipe in FLOAT32_RECIPES:
+        yield from measure_quantize("quantize", values, recipe)
+    upper_halves = values.view(np.uint16)[:, 1::2].copy().view(bfloat16)
+    for recipe in BFLOAT16_RECIPES:
+        yield from measure_quantize("quantize bfloat16 to", upper_halves, recipe)
+
+
+def measure_quantize(heading: str, values: Any, recipe: Recipe) -> Iterator[Measurement]:
+    name, scale, block = recipe
+    case = f"{heading} {name}, {scale}" + (f" {block}" if block else "")
+    call = partial(quantize, format=name, scale=scale, block=block)
+    quantized, on_cpu = call(values), call(values[-_CHECKED_ROWS:].get())
+    found = quantized.dequantize()[-_CHECKED_ROWS:].get()
+    require_right(np.array_equal(found, on_cpu.dequantize()), f'"{case}"')
+    calls: Calls = {OURS: ("ours", partial(call, values))}
+    yield from beside_a_copy(case, calls, values.nbytes + quantized.nbytes)
 
 
 SUITE = Suite(
     name="floats",
     title="Minifloats on the GPU",
     method=(
-        "Bytes of input plus bytes of output, per second, between 16384 x 16384 normal float32 "
-        "values and packed codes, rounding to nearest. Packing e2m1 includes the host's wait to "
-        "hear of any NaN. `quantize` reads its input twice, which is counted once. The device "
-        "copy moves as many bytes as are counted, in the same run."
+        "Bytes of input plus bytes of output, per second, between 16384 x 16384 normal values and "
+        "packed codes, rounding to nearest. The values are float32 unless a case says bfloat16. "
+        "Packing e2m1 includes the host's wait to hear of any NaN. A scale for the whole tensor "
+        "needs the input to be read twice, which is counted once. The device copy moves as many "
+        "bytes as are counted, in the same run."
     ),
     measure=measure,
-    kernels=floats.KERNELS + scales.KERNELS,
+    kernels=floats.KERNELS + scales.KERNELS + QUANTIZE_KERNELS,
 )

@@ -28,7 +28,12 @@ UNPACK = KernelRecord(
 KERNELS = (PACK, UNPACK)
 
 _BLOCK_ELEMENTS = 16 * PACK.threads  # as in group.cuh
-_FLOAT_NAMES = {"float16": "float16", "float32": "float", "float64": "double"}
+_FLOAT_NAMES = {
+    "bfloat16": "bfloat16",
+    "float16": "float16",
+    "float32": "float",
+    "float64": "double",
+}
 
 
 @lru_cache(maxsize=256)

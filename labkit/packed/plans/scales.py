@@ -1,25 +1,42 @@
-"""The passes of quantising and dequantising."""
+"""Quantising and dequantising with blocks of any shape. quantize.py has the quicker plans."""
 
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from labkit.arithmetic import ceil_div
 from labkit.cuda import Address, KernelRecord, Launch, Plan
-from labkit.formats import FloatType, Rounding
 from labkit.formats.scales import ScaleBlocks
-from labkit.packed.plans.floats import BLOCK_ELEMENTS, PACK_FLOATS, SEED, format_defines
-from labkit.packed.plans.integers import cuda_type
+from labkit.packed.plans.floats import BLOCK_ELEMENTS, PACK_FLOATS, SEED
 
-_DEFAULTS = {**PACK_FLOATS.defines, "BLOCK_ROWS": 1, "BLOCK_COLUMNS": 128, "QUADS_ARE_WHOLE": 1}
+_DEFAULTS = {
+    **PACK_FLOATS.defines,
+    "BLOCK_ROWS": 1,
+    "BLOCK_COLUMNS": 128,
+    "QUADS_ARE_WHOLE": 1,
+    "IS_MX": 0,
+}
 
+CLEAR_MAXIMA = KernelRecord(
+    name="clear maxima",
+    file="packing/clear_maxima.cu",
+    entry="clear_maxima",
+    idea="zeros for the atomics to start from",
+    instructions=("STG.E",),
+)
 BLOCK_MAXIMA = KernelRecord(
     name="block maxima",
     file="packing/07_block_maxima.cu",
     entry="block_maxima",
     idea="lanes of one block pool their maxima before one atomic",
     instructions=("LDG.E.128", "SHFL.DOWN"),
+    defines=_DEFAULTS,
+)
+CHOOSE_SCALES = KernelRecord(
+    name="choose scales",
+    file="packing/choose_scales.cu",
+    entry="choose_scales",
+    idea="turns each block's maximum into its scale",
+    instructions=("STG.E",),
     defines=_DEFAULTS,
 )
 QUANTIZE = KernelRecord(
@@ -38,35 +55,30 @@ APPLY_SCALES = KernelRecord(
     instructions=("STG.E.128",),
     defines=_DEFAULTS,
 )
-KERNELS = (BLOCK_MAXIMA, QUANTIZE, APPLY_SCALES)
+KERNELS = (CLEAR_MAXIMA, BLOCK_MAXIMA, CHOOSE_SCALES, QUANTIZE, APPLY_SCALES)
 
 
-@lru_cache(maxsize=256)
-def block_maxima_plan(blocks: ScaleBlocks, source: np.dtype, kind: FloatType) -> Plan:
-    """From contiguous `values` to `maxima`, which must start as zeros."""
-    return _pass(BLOCK_MAXIMA, _input_defines(source, kind), blocks, Address("maxima"))
-
-
-@lru_cache(maxsize=256)
-def quantize_plan(
-    blocks: ScaleBlocks, source: np.dtype, kind: FloatType, rounding: Rounding
-) -> Plan:
-    """From contiguous `values` and their `scales` to `storage`."""
-    defines = {**_input_defines(source, kind), "ROUNDING": rounding}
-    return _pass(QUANTIZE, defines, blocks, Address("scales"), SEED, Address("storage"))
+def general_plan(blocks: ScaleBlocks, defines: dict[str, Any]) -> Plan:
+    """From contiguous `values` of any type and alignment to `storage` and `scales`."""
+    maxima, count = Address("maxima"), blocks.count
+    return Plan.of(
+        CLEAR_MAXIMA.launch(count, (maxima, count)),
+        _pass(BLOCK_MAXIMA, defines, blocks, maxima),
+        CHOOSE_SCALES.launch(count, (maxima, count, Address("scales")), **defines),
+        _pass(QUANTIZE, defines, blocks, maxima, SEED, Address("storage")),
+        maxima=4 * count,
+    )
 
 
 @lru_cache(maxsize=256)
 def apply_scales_plan(blocks: ScaleBlocks) -> Plan:
     """Multiplies contiguous float32 `values` by their `scales`, in place."""
-    return _pass(APPLY_SCALES, {}, blocks, Address("scales"))
+    return Plan.of(_pass(APPLY_SCALES, {}, blocks, Address("scales")))
 
 
-def _input_defines(source: np.dtype, kind: FloatType) -> dict[str, Any]:
-    return {**format_defines(kind, kind.bits), "VALUE": cuda_type(source)}
-
-
-def _pass(record: KernelRecord, defines: dict[str, Any], blocks: ScaleBlocks, *others: Any) -> Plan:
+def _pass(
+    record: KernelRecord, defines: dict[str, Any], blocks: ScaleBlocks, *others: Any
+) -> Launch:
     are_whole = blocks.height == 0 or (blocks.columns % 4 == 0 and blocks.width % 4 == 0)
     kernel = record.kernel(
         BLOCK_ROWS=blocks.height,
@@ -76,4 +88,4 @@ def _pass(record: KernelRecord, defines: dict[str, Any], blocks: ScaleBlocks, *o
     )
     count = blocks.rows * blocks.columns
     args = (Address("values"), count, blocks.columns, *others)
-    return Plan.of(Launch(kernel, ceil_div(count, BLOCK_ELEMENTS), record.threads, args))
+    return Launch(kernel, ceil_div(count, BLOCK_ELEMENTS), record.threads, args)

@@ -13,8 +13,9 @@ from labkit.formats import (
     bitstream,
     bytes_needed,
 )
+from labkit.formats.minifloats import E8M0
 from labkit.formats.rounding import round_to_codes
-from labkit.formats.scales import ScaleBlocks
+from labkit.formats.scales import ScaleBlocks, float32_scales, mx_scale_codes
 from labkit.packed.placement import Placement
 from labkit.packed.routines.misfits import check_block
 from labkit.packed.strided import gather, is_sparse, strided_view
@@ -130,7 +131,20 @@ def repack(storage: np.ndarray, placement: Placement) -> np.ndarray:
     return pack_codes(unpack_codes(storage, placement), placement.element_bits)
 
 
-def block_maxima(values: np.ndarray, kind: FloatType, blocks: ScaleBlocks) -> np.ndarray:
+def quantize(
+    values: np.ndarray, kind: FloatType, blocks: ScaleBlocks, is_mx: bool, conversion: Conversion
+) -> tuple[np.ndarray, np.ndarray]:
+    """The dense bytes of the scaled values, and the scales: float32, or a run of E8M0 codes."""
+    maxima = _block_maxima(values, kind, blocks)
+    if is_mx:
+        scales = mx_scale_codes(maxima, kind).reshape(-1)
+        divisors = E8M0.decode(scales)
+    else:
+        scales = divisors = float32_scales(maxima, kind).reshape(blocks.scale_shape)
+    return _pack_scaled(values, kind, blocks, divisors, conversion), scales
+
+
+def _block_maxima(values: np.ndarray, kind: FloatType, blocks: ScaleBlocks) -> np.ndarray:
     """Each block's largest finite magnitude; NaN if it has a value with no code in `kind`."""
     maxima = np.zeros(blocks.grid, np.float32)
     matrix = values.reshape(blocks.rows, blocks.columns)
@@ -147,7 +161,7 @@ def block_maxima(values: np.ndarray, kind: FloatType, blocks: ScaleBlocks) -> np
     return maxima
 
 
-def pack_scaled(
+def _pack_scaled(
     values: np.ndarray,
     kind: FloatType,
     blocks: ScaleBlocks,

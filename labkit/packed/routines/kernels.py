@@ -21,9 +21,10 @@ from labkit.formats.scales import ScaleBlocks
 from labkit.packed.placement import Placement
 from labkit.packed.plans.floats import pack_floats_plan, unpack_floats_plan
 from labkit.packed.plans.integers import pack_plan, unpack_plan
+from labkit.packed.plans.quantize import quantize_plan
 from labkit.packed.plans.repack import repack_plan
-from labkit.packed.plans.scales import apply_scales_plan, block_maxima_plan, quantize_plan
-from labkit.packed.routines.misfits import check_block
+from labkit.packed.plans.scales import apply_scales_plan
+from labkit.packed.routines.misfits import check_block, widen_bfloat16
 
 _SEARCH_BLOCK_ELEMENTS = 1 << 22
 
@@ -72,18 +73,21 @@ class KernelRoutines:
         self.backend.run(repack_plan(storage.size, placement), storage=storage, dense=dense)
         return dense
 
-    def block_maxima(self, values: Any, kind: FloatType, blocks: ScaleBlocks) -> Any:
-        maxima = self.backend.empty(blocks.grid, np.float32)
-        maxima.fill(0)
-        plan = block_maxima_plan(blocks, values.dtype, kind)
-        self.backend.run(plan, values=_contiguous(values), maxima=maxima)
-        return maxima
-
-    def pack_scaled(
-        self, values: Any, kind: FloatType, blocks: ScaleBlocks, scales: Any, conversion: Conversion
-    ) -> Any:
-        plan = quantize_plan(blocks, values.dtype, kind, conversion.rounding)
-        return self._pack(plan, values, kind.bits, None, scales=scales, seed=conversion.seed)
+    def quantize(
+        self, values: Any, kind: FloatType, blocks: ScaleBlocks, is_mx: bool, conversion: Conversion
+    ) -> tuple[Any, Any]:
+        backend, run = self.backend, _contiguous(values)
+        storage = self._new_storage(values.size, kind.bits)
+        if is_mx:
+            scales = backend.empty((blocks.count,), np.uint8)
+        else:
+            scales = backend.empty(blocks.scale_shape, np.float32)
+        is_aligned, multiprocessors = backend.address(run) % 16 == 0, backend.gpu.multiprocessors
+        plan = quantize_plan(
+            blocks, values.dtype, kind, is_mx, conversion.rounding, is_aligned, multiprocessors
+        )
+        backend.run(plan, values=run, storage=storage, scales=scales, seed=conversion.seed)
+        return storage, scales
 
     def apply_scales(self, values: Any, blocks: ScaleBlocks, scales: Any) -> None:
         self.backend.run(apply_scales_plan(blocks), values=values, scales=_contiguous(scales))
@@ -108,12 +112,12 @@ class KernelRoutines:
             flat = run.reshape(-1)
             for start in range(0, flat.size, _SEARCH_BLOCK_ELEMENTS):
                 block = to_cpu(flat[start : start + _SEARCH_BLOCK_ELEMENTS])
-                check_block(block, *rule, start, values.shape)
+                check_block(widen_bfloat16(block), *rule, start, values.shape)
         return storage
 
 
 def _could_misfit(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> bool:
-    if source.kind == "f":
+    if source.kind not in "biu":
         return True  # no rule takes NaN
     if overflow != "raise" or dtype is SIGN_BIT:
         return False
@@ -121,4 +125,7 @@ def _could_misfit(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> b
 
 
 def _contiguous(array: Any) -> Any:
-    return array if array.flags.c_contiguous else module_of(array).ascontiguousarray(array)
+    if array.flags.c_contiguous:
+        return array
+    bits = array.view(f"u{array.itemsize}")  # so that CuPy need not compile for bfloat16
+    return module_of(array).ascontiguousarray(bits).view(array.dtype)

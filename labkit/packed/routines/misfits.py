@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.cuda.border.arrays import is_ml_dtype, to_float32
 from labkit.errors import LabkitError
 from labkit.formats import ElementType, Overflow
 
@@ -16,6 +17,11 @@ def check_block(
     if position is not None:
         where = name_element(first_index + position, shape)
         raise LabkitError(dtype.explain_misfit(block[position].item(), where))
+
+
+def widen_bfloat16(values: Any) -> Any:
+    """The kernels read bfloat16 as it is, but checks made with NumPy or CuPy need float32."""
+    return to_float32(values) if is_ml_dtype(values.dtype) else values
 
 
 def name_element(flat_index: int, shape: tuple[int, ...]) -> str:

@@ -1,0 +1,57 @@
+// Quantise in one pass. Kernels 07 and 08 read every value twice, for its block's maximum and then
+// to round it. Here a team of threads keeps a block in its registers in between.
+//
+// Needs BLOCK_ROWS and BLOCK_GROUPS, the sides of a block, and TEAM_THREADS. ONE_ACROSS promises
+// that a block is as wide as the matrix, which saves a division. Rows and blocks are whole groups
+// of 16 values, and `values` starts on a 16-byte boundary.
+#include "group_maximum.cuh"
+#include "quantize_group.cuh"
+#include "team_maximum.cuh"
+
+constexpr int TEAMS = ceil_div(THREADS, TEAM_THREADS);  // in a thread block
+constexpr int TURNS = ceil_div(BLOCK_ROWS * BLOCK_GROUPS, TEAM_THREADS);  // groups for each thread
+
+extern "C" __global__ void __launch_bounds__(TEAMS * TEAM_THREADS)
+quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_groups, uint64_t seed,
+                uint8_t* __restrict__ packed, void* __restrict__ scales) {
+  const uint32_t block = blockIdx.x * TEAMS + threadIdx.x / TEAM_THREADS;
+  const uint32_t member = threadIdx.x % TEAM_THREADS;
+  const uint32_t blocks_across = ONE_ACROSS ? 1 : ceil_div(row_groups, BLOCK_GROUPS);
+  const uint32_t top = block / blocks_across * BLOCK_ROWS;
+  const uint32_t left = block % blocks_across * BLOCK_GROUPS;
+
+  // Load. On each turn, neighbouring threads have neighbouring groups. Zeros fill a short block.
+  uint32_t groups[TURNS];
+  bool is_inside[TURNS];
+  FloatGroup loaded[TURNS] = {};
+#pragma unroll
+  for (int turn = 0; turn < TURNS; ++turn) {
+    const uint32_t place = turn * TEAM_THREADS + member;
+    const uint32_t row = top + place / BLOCK_GROUPS;
+    const uint32_t column = left + place % BLOCK_GROUPS;
+    groups[turn] = row * row_groups + column;
+    is_inside[turn] = place < BLOCK_ROWS * BLOCK_GROUPS && row < rows && column < row_groups;
+    if (is_inside[turn]) loaded[turn] = load_floats(values, groups[turn]);
+  }
+
+  // Agree on the scale.
+  uint32_t largest = 0;
+  bool all_finite = true;
+#pragma unroll
+  for (int turn = 0; turn < TURNS; ++turn) {
+    const GroupMaximum maximum = group_maximum(loaded[turn], values, groups[turn]);
+    largest = max(largest, maximum.bits);
+    all_finite &= maximum.all_finite;
+  }
+  const Divisor divisor(scale_for(team_maximum<TEAM_THREADS, TEAMS * TEAM_THREADS>(largest)));
+  if (member == 0 && top < rows) store_scale(scales, block, divisor.scale);
+
+  // Divide, round and store.
+#pragma unroll
+  for (int turn = 0; turn < TURNS; ++turn) {
+    if (!is_inside[turn]) continue;
+    const uint32_t group = groups[turn];
+    store_group(packed, group,
+                quantize_group(loaded[turn], all_finite, values, group, divisor, seed));
+  }
+}

@@ -1,0 +1,170 @@
+"""The quantising kernels give the CPU's bits, on the simulator and on a GPU."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import labkit as lk
+from labkit.cuda import gpu_backend, to_cpu
+from labkit.cuda.simulator.backend import SimulatorBackend
+from labkit.formats import Conversion, element_type, float_type
+from labkit.formats.scales import ScaleBlocks
+from labkit.packed.plans.quantize import quantize_plan
+from labkit.packed.routines import cpu
+from labkit.packed.routines.kernels import KernelRoutines
+
+FORMATS = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"]
+ONE_PASS, TENSOR = ["quantize_blocks"], ["tensor_maxima", "quantize_tensor"]
+GENERAL = ["clear_maxima", "block_maxima", "choose_scales", "quantize"]
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("simulator", marks=pytest.mark.nvrtc),
+        pytest.param("gpu", marks=pytest.mark.gpu),
+    ]
+)
+def routines(request):
+    if request.param == "gpu":
+        with gpu_backend() as backend:
+            yield KernelRoutines(backend)
+    else:
+        simulator = SimulatorBackend()
+        yield KernelRoutines(simulator)
+        assert [problem for run in simulator.simulations for problem in run.problems] == []
+
+
+def assert_as_on_the_cpu(routines, values, name, scale, block=None, rounding="nearest_even"):
+    blocks = ScaleBlocks.checked(values.shape, scale, block)
+    recipe = float_type(name), blocks, scale == "mx", Conversion(rounding, seed=7)
+    storage, scales = routines.quantize(routines.backend.take(values), *recipe)
+    with np.errstate(invalid="ignore"):
+        expected_storage, expected_scales = cpu.quantize(values.astype(np.float32), *recipe)
+    np.testing.assert_array_equal(to_cpu(scales), expected_scales, strict=True)
+    np.testing.assert_array_equal(to_cpu(storage), expected_storage, strict=True)
+
+
+def awkward_values(shape, source, specials=True):
+    """Rows of every size that the type has, with zeros of both signs, NaN and infinity."""
+    random = np.random.default_rng(0)
+    lowest, highest = (-24, 12) if source is np.float16 else (-145, 124)
+    sizes = 2.0 ** np.linspace(lowest, highest, shape[0]).round()[:, None]
+    values = random.normal(size=shape) * sizes * 2.0 ** random.integers(-12, 1, shape)
+    values[shape[0] // 2] = 0
+    for odd in (0.0, -0.0, *((np.nan, -np.nan, np.inf, -np.inf) if specials else ())):
+        values.flat[random.integers(0, values.size, 2)] = odd
+    return values.astype(source)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "shape", "scale", "block", "rounding"),
+    [
+        ("e4m3", bfloat16, (67, 256), "block", None, "nearest_even"),
+        ("e5m2", np.float16, (37, 176), "block", 48, "nearest_even"),
+        ("e4m3", bfloat16, (131, 144), "block", (128, 128), "nearest_even"),
+        ("e2m3", np.float32, (67, 80), "block", (3, 32), "nearest_even"),
+        ("e3m2", bfloat16, (19, 2064), "row", None, "nearest_even"),
+        ("e2m1", bfloat16, (290, 48), "mx", None, "nearest_even"),
+        ("e4m3", np.float32, (290, 64), "mx", None, "nearest_even"),
+        ("e2m1", np.float16, (67, 64), "block", 16, "stochastic"),
+        ("e5m2", bfloat16, (67, 64), "row", None, "toward_zero"),
+        ("e4m3", np.float32, (101, 432), "tensor", None, "nearest_even"),
+        ("e2m1", bfloat16, (48, 37), "tensor", None, "nearest_even"),
+        ("e2m3", bfloat16, (67, 33), "mx", None, "nearest_even"),
+    ],
+)
+def test_awkward_values(routines, name, source, shape, scale, block, rounding):
+    for specials in (False, True):
+        values = awkward_values(shape, source, specials)
+        assert_as_on_the_cpu(routines, values, name, scale, block, rounding)
+
+
+@pytest.mark.parametrize("scale", ["block", "mx"])
+@pytest.mark.parametrize("name", FORMATS)
+def test_values_on_and_beside_every_tie(routines, name, scale):
+    kind, random = float_type(name), np.random.default_rng(0)
+    ladder = kind.values[: kind.max_code + 1]
+    ties = np.resize((ladder[:-1] + ladder[1:]) / 2, 127)
+    largest = random.uniform(1, 2, (24, 1)) * 2.0 ** np.linspace(-120, 126, 24).round()[:, None]
+    largest = largest.astype(np.float32)
+    scales = lk.quantize(largest, name, scale).scales
+    on_ties = ties * (scales.unpack() if scale == "mx" else scales)
+    beside = (np.nextafter(on_ties, 0), on_ties, -np.nextafter(on_ties, np.inf))
+    values = np.vstack([np.hstack([largest, each]) for each in beside])
+    assert_as_on_the_cpu(routines, values, name, scale, 128)
+
+
+@pytest.mark.parametrize("shape", [(0, 32), (3, 0)])
+def test_empty_values_still_get_their_scales(routines, shape):
+    for scale in ("tensor", "row"):
+        assert_as_on_the_cpu(routines, np.zeros(shape, np.float32), "e4m3", scale)
+
+
+def test_a_float16_nan_keeps_its_sign(routines):
+    values = routines.backend.take(np.array([np.nan, -np.nan], np.float16))
+    codes = routines.pack_floats(values, float_type("e4m3"), Conversion(), 8)
+    assert to_cpu(codes).tolist() == [0x7F, 0xFF]
+
+
+def test_packing_reads_bfloat16(routines):
+    every_value = np.arange(1 << 16, dtype=np.uint16).view(bfloat16)[::7]
+    values, widened = routines.backend.take(every_value), every_value.astype(np.float32)
+    codes = routines.pack_floats(values, float_type("e4m3"), Conversion(), 8)
+    np.testing.assert_array_equal(to_cpu(codes), lk.encode(widened, "e4m3"))
+    packed = routines.pack_values(values[2300:2400], element_type("int4"), "clip")
+    expected = lk.pack(widened[2300:2400], "int4", overflow="clip")
+    assert to_cpu(packed).tobytes() == expected.tobytes()
+    with pytest.raises(lk.LabkitError, match=r"values\[1\] is 9\.1835"):
+        routines.pack_values(
+            routines.backend.take(np.array([0, 9.2e-41], bfloat16)), element_type("int4"), "raise"
+        )
+
+
+@pytest.mark.parametrize(
+    ("shape", "sides", "source", "is_aligned", "kernels"),
+    [
+        ((4096, 7168), (1, 128), bfloat16, True, ONE_PASS),
+        ((4097, 7184), (128, 128), np.float32, True, ONE_PASS),
+        ((3, 65536), (1, 0), np.float16, True, ONE_PASS),
+        ((7, 48), (0, 0), bfloat16, True, TENSOR),
+        ((3, 65552), (1, 0), np.float16, True, GENERAL),
+        ((64, 72), (1, 32), bfloat16, True, GENERAL),
+        ((64, 64), (1, 32), bfloat16, False, GENERAL),
+        ((64, 64), (1, 32), np.float64, True, GENERAL),
+    ],
+)
+def test_which_kernels_run(shape, sides, source, is_aligned, kernels):
+    blocks, kind = ScaleBlocks(shape, *sides), float_type("e4m3")
+    plan = quantize_plan(blocks, np.dtype(source), kind, False, "nearest_even", is_aligned, 132)
+    assert [launch.kernel.name for launch in plan.launches] == kernels
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(("source", "sides"), [(bfloat16, (1, 32)), (np.float32, (1, 0))])
+def test_a_block_stays_in_registers(source, sides):
+    blocks, kind = ScaleBlocks((8, 32768), *sides), float_type("e2m1")
+    plan = quantize_plan(blocks, np.dtype(source), kind, False, "nearest_even", True, 132)
+    assert plan.launches[0].kernel.resources("sm_90").stack_bytes == 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("scale", ["tensor", "block", "mx"])
+def test_views_of_torch_bfloat16(scale):
+    torch = pytest.importorskip("torch")
+    whole = torch.from_numpy(awkward_values((64, 256), np.float32)).bfloat16()
+    views = (lambda x: x, lambda x: x.T, lambda x: x.reshape(-1)[1:4097].reshape(32, 128))
+    for view in views:
+        found = lk.quantize(view(whole.cuda()), "e4m3", scale).to("cpu")
+        expected = lk.quantize(view(whole), "e4m3", scale)
+        assert found.values.tobytes() == expected.values.tobytes()
+        assert found.scales.tobytes() == expected.scales.tobytes()
+
+
+@pytest.mark.gpu
+def test_bfloat16_is_not_copied(cp):
+    values = lk.cuda.to_gpu(np.ones((512, 1024), bfloat16))
+    for call in (lk.quantize, lk.pack, lk.encode):
+        pool = cp.cuda.MemoryPool()
+        with cp.cuda.using_allocator(pool.malloc):
+            call(values, "e4m3")
+        assert pool.total_bytes() < values.nbytes
