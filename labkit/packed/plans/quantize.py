@@ -87,6 +87,7 @@ def quantize_plan(
         group_bytes = _GROUP_ELEMENTS * source.itemsize
         if blocks.height == 0:
             return _tensor_plan(blocks, group_bytes, multiprocessors, defines)
+        blocks = _trimmed(blocks)
         block_groups = blocks.height * (blocks.width or blocks.columns) // _GROUP_ELEMENTS
         if block_groups * group_bytes <= _MAX_TEAM_THREADS * _MAX_THREAD_BYTES:
             return _one_pass_plan(blocks, team_threads(block_groups, group_bytes), defines)
@@ -101,13 +102,22 @@ def team_threads(block_groups: int, group_bytes: int) -> int:
     """
 
     def enough_for(thread_bytes: int) -> int:
-        threads = ceil_div(block_groups, thread_bytes // group_bytes)
-        return 1 << (threads - 1).bit_length()
+        return _power_of_two_from(ceil_div(block_groups, thread_bytes // group_bytes))
 
     # A lone thread would fill each 32-byte sector of the output in two stores.
     usual = max(enough_for(_USUAL_THREAD_BYTES), min(block_groups, 2))
     # A large team waits long at its barrier, so its threads take all that they can.
     return usual if usual <= _THREADS else enough_for(_MAX_THREAD_BYTES)
+
+
+def _power_of_two_from(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def _trimmed(blocks: ScaleBlocks) -> ScaleBlocks:
+    """The same cuts, with no block far larger than the matrix: most of its team would be idle."""
+    height = min(blocks.height, _power_of_two_from(blocks.rows))
+    return ScaleBlocks(blocks.shape, height, min(blocks.width, _power_of_two_from(blocks.columns)))
 
 
 def _has_whole_groups(blocks: ScaleBlocks) -> bool:
