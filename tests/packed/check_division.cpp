@@ -3,9 +3,9 @@
 //     g++ -O2 -march=native -ffp-contract=off tests/packed/check_division.cpp && ./a.out
 //
 // Each format has at most 4 significant bits, so a code changes only at a number that has at most
-// 5. The quick quotient is within one float of the true one, so the two can get different codes only
-// beside such a point. This tries every significand of a scale with the values around every point.
-// Exponents change nothing, as long as nothing underflows: `is_usable` sees to that.
+// 5. The quick quotient is within one float of the true one, so the two can get different codes
+// only beside such a point. This tries every significand of a scale with the values around every
+// point. Exponents change nothing, as long as nothing underflows: `is_usable` sees to that.
 #include <cmath>
 #include <cstdint>
 #include <cstdio>

@@ -106,7 +106,7 @@ def team_threads(block_groups: int, group_bytes: int) -> int:
 
     # A lone thread would fill each 32-byte sector of the output in two stores.
     usual = max(enough_for(_USUAL_THREAD_BYTES), min(block_groups, 2))
-    # A large team waits long at its barrier, so its threads take all that they can.
+    # A team larger than the usual thread block is kept as small as the registers allow.
     return usual if usual <= _THREADS else enough_for(_MAX_THREAD_BYTES)
 
 
