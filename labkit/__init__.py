@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from labkit.ops.atoms import check_atom
     from labkit.ops.gemm.b1 import gemm_b1
     from labkit.ops.gemm.fp8 import gemm_fp8
+    from labkit.ops.nearest import nearest
     from labkit.ops.transpose import transpose
     from labkit.packed import PackedTensor, decode, encode, pack, quantize
     from labkit.sim import KernelFault
@@ -55,6 +56,7 @@ __all__ = [
     "make_layout",
     "make_layout_tv",
     "max_common_vector",
+    "nearest",
     "pack",
     "parse_layout",
     "partition",
@@ -86,6 +88,7 @@ _HOMES = {
     "check_atom": "labkit.ops.atoms",
     "gemm_b1": "labkit.ops.gemm.b1",
     "gemm_fp8": "labkit.ops.gemm.fp8",
+    "nearest": "labkit.ops.nearest",
     "show": "labkit.viz",
     "transpose": "labkit.ops.transpose",
 }

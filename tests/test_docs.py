@@ -97,6 +97,7 @@ LIMITS = {
     "bits that a side spans": "analysis.copy.plan:MAX_SPAN_BITS",
     "elements in a destination's interleaved modes": "analysis.copy.modes:MAX_INTERLEAVED_ELEMENTS",
     "each of M, N and K": "ops.gemm.operands:LARGEST_DIMENSION",
+    "neighbours of a query, `k`": "ops.nearest.rung:MAX_NEIGHBOURS",
     "instructions a thread, unless `budget=` is given": "cuda.kernel:DEFAULT_BUDGET",
     "`printf` calls shown": "sim.instructions.printing:MAX_PRINTS",
     "threads a launch": "sim.run:MAX_THREADS",

@@ -15,7 +15,8 @@ from labkit.cuda import current_gpu, gpu_available, time_on_gpu, to_cpu
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
 from labkit.ops.embeddings import check_embeddings, unit_rows
-from labkit.ops.gemm.b1 import gemm_b1
+from labkit.ops.nearest import Nearest, nearest
+from labkit.ops.nearest.rung import MAX_NEIGHBOURS
 from labkit.packed import PackedTensor, pack
 from labkit.progress import track
 
@@ -63,7 +64,7 @@ class SearchReport:
     shortlist: int
     recall: float  # by the codes alone
     reranked_recall: float  # by the codes' shortlist, put in order by float32
-    pairs_per_second: dict[str, float]  # for the scores alone, by what ran where
+    pairs_per_second: dict[str, float]  # for scoring and choosing, by what ran where
 
 
 def footprint(vectors: np.ndarray, bits: int) -> Footprint:
@@ -96,6 +97,8 @@ def compare_searches(vectors: np.ndarray, bits: int = 256, shortlist: int = 100)
     float_seconds = bit_seconds = 0.0
     gpu_speed: dict[str, float] = {}
     rows_at_once = max(1, _VALUES_AT_ONCE // max(size.dimensions, size.bits, QUERIES))
+    if shortlist >= MAX_NEIGHBOURS:  # more than one search gives, so a block is listed whole
+        rows_at_once = min(rows_at_once, MAX_NEIGHBOURS)
     for top in track(range(0, size.items, rows_at_once), "searching blocks of rows"):
         rows = np.arange(top, min(top + rows_at_once, size.items))
         block = unit_rows(vectors, rows)
@@ -103,14 +106,15 @@ def compare_searches(vectors: np.ndarray, bits: int = 256, shortlist: int = 100)
 
         started = time.perf_counter()
         cosines = queries @ block.T
+        best.add_cosines(rows, cosines)
         between = time.perf_counter()
-        distances = gemm_b1(query_codes, codes)
+        found = nearest(query_codes, codes, min(shortlist + 1, len(rows)))  # one may be the query
         float_seconds += between - started
         bit_seconds += time.perf_counter() - between
 
         if top == 0 and gpu_available():
-            gpu_speed = _speed_on_gpu(query_codes, codes, distances)
-        best.add(rows, cosines, distances)
+            gpu_speed = _speed_on_gpu(query_codes, codes, found)
+        best.add_candidates(rows, cosines, found)
 
     pairs = len(queries) * size.items
     speeds = {
@@ -131,13 +135,18 @@ class _Best:
         self._candidates = np.empty((len(query_rows), 0), np.int64)
         self._candidate_cosines = np.empty((len(query_rows), 0), np.float32)
 
-    def add(self, rows: np.ndarray, cosines: np.ndarray, distances: np.ndarray) -> None:
-        candidates = distances.astype(np.int64) << _ROW_BITS | rows
-        is_itself = self._query_rows[:, None] == rows
-        cosines[is_itself], candidates[is_itself] = -np.inf, np.iinfo(np.int64).max
-
+    def add_cosines(self, rows: np.ndarray, cosines: np.ndarray) -> None:
+        """It sets each query's cosine with itself to minus infinity."""
+        cosines[self._query_rows[:, None] == rows] = -np.inf
         merged = np.hstack([self._true_cosines, cosines])
         self._true_cosines = np.take_along_axis(merged, _smallest(-merged, self._wanted), axis=1)
+
+    def add_candidates(self, rows: np.ndarray, cosines: np.ndarray, found: Nearest) -> None:
+        found_rows = rows[found.indices]
+        candidates = found.distances.astype(np.int64) << _ROW_BITS | found_rows
+        candidates[self._query_rows[:, None] == found_rows] = np.iinfo(np.int64).max
+        cosines = np.take_along_axis(cosines, found.indices, axis=1)
+
         candidates = np.hstack([self._candidates, candidates])
         cosines = np.hstack([self._candidate_cosines, cosines])
         kept = _smallest(candidates, self._shortlist)
@@ -146,8 +155,8 @@ class _Best:
 
     def recall(self, candidates: int) -> float:
         """The share of the true neighbours that lie among this many of the nearest codes."""
-        nearest = _smallest(self._candidates, candidates)
-        cosines = np.take_along_axis(self._candidate_cosines, nearest, axis=1)
+        kept = _smallest(self._candidates, candidates)
+        cosines = np.take_along_axis(self._candidate_cosines, kept, axis=1)
         is_true = cosines >= self._true_cosines.min(axis=1, keepdims=True) - _TIE
         return float(is_true.sum(axis=1).clip(max=self._wanted).mean() / self._wanted)
 
@@ -170,9 +179,9 @@ def _sample(vectors: np.ndarray, random: np.random.Generator) -> tuple[np.ndarra
     return rows[usable[:QUERIES]], sample[usable[:QUERIES]], sample[usable].mean(axis=0)
 
 
-def _speed_on_gpu(a: PackedTensor, b: PackedTensor, distances: np.ndarray) -> dict[str, float]:
-    score = partial(gemm_b1, a.to("gpu"), b.to("gpu"))
-    if not np.array_equal(to_cpu(score()), distances):
-        raise LabkitError("The GPU's distances differ from the CPU's. Please report this.")
+def _speed_on_gpu(a: PackedTensor, b: PackedTensor, found: Nearest) -> dict[str, float]:
+    search = partial(nearest, a.to("gpu"), b.to("gpu"), found.indices.shape[1])
+    if not np.array_equal(to_cpu(search().indices), found.indices):
+        raise LabkitError("The GPU's neighbours differ from the CPU's. Please report this.")
     name = f"1-bit, on the {current_gpu().name}, for the first {len(b):,} items"
-    return {name: distances.size / (time_on_gpu(score).median_ms / 1e3)}
+    return {name: len(a) * len(b) / (time_on_gpu(search).median_ms / 1e3)}

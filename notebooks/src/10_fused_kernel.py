@@ -275,18 +275,33 @@ for width in (256, 128, 64):
 #
 # Draw random planes through the data, and keep one bit for each: on which side does the vector lie?
 # Two vectors at a small angle are seldom parted by a plane, so their **codes** differ in few bits,
-# and the search becomes a 1-bit GEMM. **Recall** is the share of the true ten neighbours that it
-# finds. To **rerank** is to take a shortlist by the codes, and order just that in float32.
+# and the search becomes a 1-bit GEMM. [`lk.nearest`](../docs/nearest.md) runs it, and returns only
+# each query's nearest rows.
 #
-# The vectors here are 10,000 patches of the photograph in lesson 07, of 576 pixels each.
+# The vectors here are 10,000 patches of the photograph in lesson 07, of 576 pixels each. The first
+# three serve as queries, so each should find itself first.
+
+# %%
+from labkit.labs import neighbours
+
+vectors = neighbours.patch_vectors()
+planes = rng.standard_normal((vectors.shape[1], 256))
+codes = lk.pack(vectors @ planes > 0, "uint1").to(device)
+
+found = lk.nearest(codes[:3], codes, k=5)
+assert found.indices[:, 0].tolist() == [0, 1, 2]
+for rows, bits_apart in zip(found.indices.tolist(), found.distances.tolist(), strict=True):
+    print(f"rows {rows} differ in {bits_apart} bits")
+
+# %% [markdown]
+# Are those the true neighbours? **Recall** is the share of the true ten that a search finds. To
+# **rerank** is to take a shortlist by the codes, and order just that in float32.
 #
 # **Guess:** 256 bits are 72 times smaller than 576 floats. What recall is left?
 
 # %%
-from labkit.labs import neighbours
 from labkit.ops.neighbours import compare_searches
 
-vectors = neighbours.patch_vectors()
 report = compare_searches(vectors, bits=256, shortlist=100)
 assert report.footprint.float_bytes == 72 * report.footprint.code_bytes
 assert report.recall < 0.8 and report.reranked_recall > 0.9
@@ -296,13 +311,24 @@ report
 # The codes alone miss many neighbours, yet nearly all are on the shortlist, which is 1% of the
 # data. So keep the codes in fast memory and the floats on disk. On a CPU the gain is mainly in
 # memory, since NumPy's float product is highly tuned and its popcount is not. The speed comes from
-# tensor cores. Here is the recorded rate for long codes, and what more bits do for recall.
+# tensor cores, and from fusing again.
+#
+# For 1,024 queries and a million rows, the distances would take 4 GiB. So the epilogue of
+# `lk.nearest` stores only the least distance in each group of rows. The ten nearest rows must lie
+# in the ten best groups, and a second kernel looks at just those.
 
 # %%
-pairs_per_second = record.value("4096 x 4096 x 4096", "tuned") * 1e12 / (2 * 4096)
-print(f"4,096-bit codes: {pairs_per_second / 1e9:,.0f} billion pairs a second")
-print(record.provenance)
+from labkit.bench.suites.nearest import MAIN_CASE, OURS, PEER
 
+searches = recorded("nearest")
+for name in (OURS, PEER):
+    print(f"{name}: {searches.value(MAIN_CASE, name):,.0f} microseconds")
+print(searches.provenance)
+
+# %% [markdown]
+# Longer codes take more memory and time. Here is what they do for recall.
+
+# %%
 lengths = (32, 64, 128, 256, 512, 1024)
 reports = [compare_searches(vectors, bits) for bits in lengths]
 
@@ -487,6 +513,6 @@ exercises.check("nearest_row")
 #
 # **To change this lesson:** labkit's source has its text in `notebooks/src/10_fused_kernel.py`; its
 # lab in `labkit/labs/neighbours.py`; its exercises in `labkit/exercises/lesson_10.py`; and its
-# kernels in `kernels/gemm_b1/`.
+# kernels in `kernels/gemm_b1/` and `kernels/nearest/`.
 #
 # **Next:** bring a layout of your own to the [Workbench](workbench.ipynb).

@@ -49,6 +49,8 @@ CALLS = {
     "gemm_b1": lambda x: lk.gemm_b1(bits(x), bits(x)),
     "gemm_b1 naive": lambda x: lk.gemm_b1(bits(x), bits(x), "dot", "naive", threshold=2).unpack(),
     "gemm_b1 thresholds": lambda x: lk.gemm_b1(bits(x), bits(x), "dot", threshold=x[:, 0]).unpack(),
+    "nearest": lambda x: lk.nearest(bits(x), bits(x), 5).indices,
+    "nearest few": lambda x: lk.nearest(bits(x)[:3], bits(x), 5).distances,
     "gemm_fp8": lambda x: lk.gemm_fp8(fp8(x), fp8(x), a_scale=2.0, b_scale=x[:, 0]),
     "gemm_fp8 blocks": lambda x: scaled_product(x, "block"),
     "gemm_fp8 mx": lambda x: scaled_product(x, "mx"),

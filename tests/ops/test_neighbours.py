@@ -56,6 +56,12 @@ def test_few_rows_zero_rows_and_integers():
     assert (report.queries, report.neighbours, report.recall) == (2, 2, 1)
 
 
+def test_a_shortlist_may_be_longer_than_one_search_gives(monkeypatch):
+    monkeypatch.setattr(neighbours, "gpu_available", lambda: False)
+    vectors = np.random.default_rng(1).normal(size=(1500, 12))
+    assert recalls(vectors, bits=2, shortlist=1499)[1] == 1
+
+
 def with_nan(row):
     vectors = VECTORS.copy()
     vectors[row, 3] = np.nan

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import labkit as lk
 from labkit.analysis.copy.vectors import byte_span
+from labkit.cuda import Address, Plan
 from labkit.cuda.simulator.backend import SimulatorBackend, portable, simulate
 from labkit.formats import Conversion, element_type
 from labkit.formats.scales import ScaleBlocks
@@ -26,6 +27,8 @@ from labkit.ops.gemm.simulated import (
     simulate_gemm_e5m2,
     simulate_gemm_fp8,
 )
+from labkit.ops.nearest import nearest_on
+from labkit.ops.nearest.ladder import MMA_AND, count_ones
 from labkit.packed.codes import decode, encode
 from labkit.packed.placement import Placement
 from labkit.packed.routines.kernels import KernelRoutines
@@ -89,6 +92,32 @@ def preparing_rows(_):
     packed = lk.pack(bits, "uint1")
     differing = (bits[a][:, None] != bits[b]).sum(axis=2)
     assert_array_equal(simulate_gemm_b1(packed[a], packed[b], "mma_and").result, differing)
+
+
+def check_nearest(rung, queries, rows, bits):
+    a, b = integers(0, 2, (queries, bits)), integers(0, 2, (rows, bits), seed=1)
+    distances = a @ (1 - b).T + (1 - a) @ b.T
+    found = simulate(nearest_on, rung, lk.pack(a, "uint1"), lk.pack(b, "uint1"), 3).result
+    assert_array_equal(found.indices, np.argsort(distances, kind="stable")[:, :3])
+    assert_array_equal(found.distances, np.sort(distances)[:, :3])
+
+
+@covers(*portable_in("nearest/0"))
+def nearest_minima(record):
+    check_nearest(record, 67, 301, 600)
+
+
+@covers("nearest/select.cu")
+def nearest_select(_):
+    check_nearest(MMA_AND, 2, 301, 1100)
+
+
+@covers("nearest/count_ones.cu")
+def nearest_count_ones(_):
+    words, ones = integers(0, 2**32, (261, 44), np.uint32), np.zeros(261, np.int32)
+    launch = count_ones(Address("words"), Address("ones"), len(words), words[0].nbytes)
+    SimulatorBackend().run(Plan.of(launch), words=words, ones=ones)
+    assert_array_equal(ones, np.bitwise_count(words).sum(axis=1))
 
 
 @covers(*portable_in("gemm_fp8/"))
