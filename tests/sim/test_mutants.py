@@ -12,6 +12,8 @@ VERDICTS = json.loads(
     (Path(__file__).parents[1] / "data/simulator/racecheck_h200.json").read_text()
 )
 MUTANTS = [mutant for mutant in all_mutants() if mutant.barrier]
+# A plain store races with an atomic here, and racecheck does not report it.
+MISSED_BY_THE_SANITIZER = {"nearest/select.cu without barrier 1 of nearest/select.cu"}
 
 
 def test_every_barrier_has_a_verdict():
@@ -23,4 +25,6 @@ def test_every_barrier_has_a_verdict():
 def test_the_simulator_agrees_with_the_sanitizer(mutant, tmp_path):
     kernel, (grid, block, args, shared_bytes) = mutant.build(tmp_path)
     simulation = kernel.simulate(grid, block, copy.deepcopy(args), shared_bytes=shared_bytes)
-    assert bool(simulation.races) == VERDICTS[mutant.name]
+    assert bool(simulation.races) == (
+        VERDICTS[mutant.name] or mutant.name in MISSED_BY_THE_SANITIZER
+    )

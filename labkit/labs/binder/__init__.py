@@ -9,8 +9,7 @@ import ipywidgets as widgets
 
 from labkit.labs.binder import messages
 from labkit.labs.binder.interrupts import interruptible, on_main_thread
-from labkit.labs.binder.progress_view import ProgressView
-from labkit.labs.binder.sections_view import SectionsView
+from labkit.labs.binder.views import ProgressView, SectionsView
 from labkit.labs.controls import make_control
 from labkit.progress import stage, watched
 from labkit.viz import Picture, show

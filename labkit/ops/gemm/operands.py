@@ -49,7 +49,7 @@ def check_operands(a: Any, b: Any, types: tuple[str, ...]) -> bool:
 def _check_operand(name: str, operand: Any, types: tuple[str, ...]) -> None:
     if isinstance(operand, Quantized):
         raise LabkitError(
-            f"{name} holds {operand.values.dtype.name} values with scales, but this GEMM takes "
+            f"{name} holds {operand.values.dtype.name} values with scales, but this call takes "
             f"{' or '.join(types)} with none."
         )
     if not isinstance(operand, PackedTensor):
@@ -61,7 +61,7 @@ def _check_operand(name: str, operand: Any, types: tuple[str, ...]) -> None:
         )
     if operand.dtype.name not in types:
         raise LabkitError(
-            f"{name} holds {operand.dtype.name}, but this GEMM takes {' or '.join(types)}. "
+            f"{name} holds {operand.dtype.name}, but this call takes {' or '.join(types)}. "
             f'Pack its values as "{types[0]}".'
         )
     if operand.ndim != 2:

@@ -1,10 +1,13 @@
-"""Shows the progress of a lab's work in a widget, once the work has turned out to be slow."""
+"""A lab's two views that change in place: the progress of long work, and a picture's sections."""
 
 import threading
 from collections.abc import Callable
 from typing import Any, Self
 
+import ipywidgets as widgets
+
 from labkit.progress import Progress
+from labkit.viz.picture import SECTION_BREAK
 
 
 class ProgressView:
@@ -44,3 +47,24 @@ class ProgressView:
         with self._lock:
             self._is_shown = True
             self.tell(self.latest)
+
+
+class SectionsView:
+    """`value` is the whole HTML. An unchanged section also stays as the user folded it."""
+
+    def __init__(self) -> None:
+        self.widget = widgets.VBox()
+        self._value = ""
+
+    @property
+    def value(self) -> str:
+        return self._value
+
+    @value.setter
+    def value(self, markup: str) -> None:
+        self._value = markup
+        sections = markup.split(SECTION_BREAK)
+        missing = len(sections) - len(self.widget.children)
+        self.widget.children += tuple(widgets.HTML(layout={"margin": "0"}) for _ in range(missing))
+        for number, view in enumerate(self.widget.children):
+            view.value = sections[number] if number < len(sections) else ""
