@@ -18,11 +18,14 @@ class CellRun:
     cell_id: str | None  # JupyterLab sends one; a console and nbclient do not
 
     def holds(self, definition: str) -> bool:
-        """Whether these whole lines are in the cell, and for a `%%cuda` cell, in one of those."""
+        """Whether the cell defines this: as all of its CUDA, or as Python that is not quoted."""
         first_line, _, body = definition.partition("\n")
         if first_line.startswith("%%cuda"):
-            return self.text.lstrip().startswith("%%cuda") and _lines(body) in _lines(self.text)
-        return _lines(definition) in _lines(self.text)
+            magic, _, own_body = self.text.lstrip().partition("\n")
+            return magic.startswith("%%cuda") and _lines(body) == _lines(own_body)
+        lines = _lines(definition)
+        quoted = sum(_lines(text).count(lines) for text in _strings_in(self.text))
+        return _lines(self.text).count(lines) > quoted
 
     def replaces(self, earlier: "CellRun") -> bool:
         """Whether both are runs of one cell. With no ids, an edit is known by its likeness."""
@@ -79,6 +82,10 @@ class CellHistory:
 
 
 HISTORY = CellHistory()
+
+
+def _strings_in(code: str) -> list[str]:
+    return [found[2] for found in re.finditer(r"('''|\"\"\")(.*?)\1", code, re.DOTALL)]
 
 
 def _lines(text: str) -> str:

@@ -177,7 +177,7 @@ def test_empty_operands():
         ({"a_scale": 1e60, "b_scale": 1e-60}, r"cannot hold the 1e\+60 in a_scale"),
         ({"a_scale": 1j}, "a_scale must be a number"),
         ({"accumulate": "slow"}, '"promoted", "fast"'),
-        ({"accumulate": "e5m2"}, "holds e4m3, but this GEMM takes e5m2"),
+        ({"accumulate": "e5m2"}, "holds e4m3, but this call takes e5m2"),
         ({"rounding": "toward_zero"}, 'is for accumulate="e5m2"'),
         ({"out_dtype": "int32"}, "bfloat16"),
         ({"accumulate": "float32", "kernel": "tuned"}, 'kernel="cores"'),
