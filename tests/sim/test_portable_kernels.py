@@ -23,6 +23,7 @@ from tests.sim.portable_cases import CASES, RECORDS
 from tests.sim.replay import launch_on_gpu
 
 PROBE = "banks/probe.cu"  # reads unwritten memory on purpose, and its results are times
+FILLED_BY_ATOMICS = "nearest/select.cu"  # so its shared addresses vary from run to run
 
 
 @dataclass
@@ -90,7 +91,7 @@ def test_the_gpu_gives_the_same_bits(file):
 @pytest.mark.skipif(shutil.which("ncu") is None, reason="needs Nsight Compute")
 def test_nsight_compute_counts_the_same_wavefronts(tmp_path):
     runs = []
-    for file in sorted(CASES):
+    for file in sorted(CASES.keys() - {FILLED_BY_ATOMICS}):
         own = [run for run in runs_here(file) if run.kernel.name == RECORDS[file].entry]
         runs += own if file == PROBE else own[:1]
     runs = [run for run in runs if run.simulation.shared_wavefronts]
