@@ -14,25 +14,33 @@ BENCHMARKS = """\
 
 <!-- Written by docs/build.py from labkit/bench/recorded/. -->
 
+This page has the figures that ship with labkit. To measure them on your own machine, run:
+
 ```
 .uv/bin/uv run --extra peers labkit bench [SUITE ...] [--save FOLDER]
 ```
 
-With no suite named, it runs all but `labs_in_browser`, which takes ten minutes.
+If you name no suite, it runs all but the slow `labs_in_browser`. In the tables, a *peer* is another
+library that does the same job, a *rung* is one of labkit's [kernels](kernels.md), and a *device
+copy* is a plain copy within the GPU's memory.
 
-Each result is checked before it is timed. GPU times come from CUDA events around each call, after a
-warm-up. The calls are queued behind a waiting kernel, so the host's speed is not in the figure;
-if the card catches up all the same, the round is run again behind a longer wait.
-Rivals take turns for five rounds of up to ten calls, and so meet the same clocks. A figure is the
-median; ± is half the gap between the 10th and 90th percentiles. One multiply-add counts as two
-operations, and bandwidth counts bytes read plus bytes written.
+`--save` writes a JSON file for each suite, and never replaces an earlier one. Its fields are
+`format` (1), `suite`, `machine`, `driver`, `date`, `source_hash` and `measurements`. A measurement
+has `case`, `name`, `role`, `value`, `unit`, `low` and `high`. `labkit.bench.Results.load` reads it.
 
-The rounds are bursts of milliseconds. Under sustained load a card lowers its clocks to stay within
-its power limit, and tensor-core rates fall with them.
+## How the figures are measured
 
-`--save` writes one JSON file a suite, and never over an earlier one. Its fields are `format` (1),
-`suite`, `machine`, `driver`, `date`, `source_hash` and `measurements`, each of which has `case`,
-`name`, `role`, `value`, `unit`, `low` and `high`. `labkit.bench.Results.load` reads it back.
+Each result is checked before it is timed. A figure is the median, and ± is half the gap between the
+10th and 90th percentiles. One multiply-add counts as two operations, and bandwidth counts bytes
+read plus bytes written.
+
+GPU times come from CUDA events around each call, after a warm-up. The calls are queued behind a
+kernel that waits, so that the host's speed is not in the figure. If the card catches up with the
+host anyway, the round is run again behind a longer wait.
+
+Calls that are compared take turns, for five rounds of up to ten calls, so they all meet the same
+clocks. A round lasts milliseconds. Under sustained load a card lowers its clocks to stay within its
+power limit, so expect lower tensor-core rates there.
 """
 
 KERNELS = """\
@@ -40,10 +48,17 @@ KERNELS = """\
 
 <!-- Written by docs/build.py from the kernel records and labkit/bench/recorded/kernels_run.txt. -->
 
-The tests compile every kernel for each architecture marked below, and check that it has the
-instructions that it is about and no spills. **Run** means that the GPU tests launched the kernel's
-present source on such a card, and all passed. Elsewhere it is only **compiled**, and its speed
-there is unknown. Cards in between, such as sm_86, get the kernels of the column before theirs.
+Use this page to find a kernel's source, and to see which cards it supports. Where several kernels
+do the same job, each adds one idea to the last, and is called a *rung*. You can choose one by its
+name, as in `lk.gemm_b1(a, b, kernel="tiled")`.
+
+| mark | meaning |
+|---|---|
+| compiled | Its machine code (SASS) has the expected instructions and no register spills. |
+| run | The GPU tests also launched its present source on such a card, and they all passed. |
+| no mark | It does not support that architecture. |
+
+A card between two columns, such as sm_86, gets the kernels of the column before it.
 """
 
 

@@ -28,11 +28,19 @@ def test_generated_pages_are_up_to_date():
         assert (DOCS_DIR / name).read_text(encoding="utf-8") == page(), "run python docs/build.py"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for path in PAGES + LESSONS:
+    for path in [*PAGES, DOCS_DIR.parent / "CHANGELOG.md", *LESSONS]:
         folder = NOTEBOOK_DIR if path in LESSONS else path.parent
-        for link in re.findall(r"\]\(([\w./]+\.[a-z]+)(?:#.*?)?\)", path.read_text("utf-8")):
-            assert (folder / link).exists(), f"{path.name} links to {link}"
+        links = re.findall(r"\]\(([\w./]+\.[a-z]+)?(?:#(.*?))?\)", path.read_text("utf-8"))
+        for file, anchor in links:
+            target = folder / file if file else path
+            assert target.exists(), f"{path.name} links to {file}"
+            assert not anchor or anchor in anchors(target), f"{path.name} links to {file}#{anchor}"
 
 
 @pytest.mark.parametrize("source", LESSONS, ids=lambda path: path.stem)
@@ -71,12 +79,12 @@ def test_every_public_name_has_an_example_and_every_command_a_row(capsys):
 LIMITS = {
     "characters of pasted text": "layout.limits:MAX_TEXT_CHARACTERS",
     "layouts and tuples in that text": "layout.limits:MAX_EXPRESSIONS_IN_TEXT",
-    "numbers, names and signs read for those": "layout.limits:MAX_TOKENS_READ",
+    "tokens in all those layouts and tuples": "layout.limits:MAX_TOKENS_READ",
     "tokens in one expression": "layout.limits:MAX_TOKENS_IN_EXPRESSION",
     "characters that macros expand to": "layout.limits:MAX_MACRO_CHARACTERS",
     "depth of macros": "layout.limits:MAX_MACRO_DEPTH",
-    "tilings printed in that text": "layout.limits:MAX_TILINGS_IN_TEXT",
-    "values of a tiling": "layout.limits:MAX_TILING_VALUES",
+    "prints of a TiledCopy or TiledMMA in that text": "layout.limits:MAX_TILINGS_IN_TEXT",
+    "values in one such print": "layout.limits:MAX_TILING_VALUES",
     "bits that a swizzle reaches": "layout.limits:MAX_SWIZZLE_BITS",
     "bits of its code": "ops.neighbours:MAX_BITS",
     "rows of a shortlist": "ops.neighbours:MAX_SHORTLIST",
@@ -91,11 +99,14 @@ LIMITS = {
     "banks of a memory": "analysis.banks.conflicts:MAX_BANKS",
     "lanes of a request": "analysis.banks.conflicts:MAX_LANES",
     "lanes over all requests of an access": "analysis.banks.patterns:MAX_LANE_ACCESSES",
+    "elements that a tile spans": "analysis.banks.lane_table:MAX_TILE_ELEMENTS",
     "accesses given to the solver": "analysis.swizzle.solver:MAX_ACCESSES",
     "requests in one measurement": "ops.bank_probe:MAX_REQUESTS",
     "bits of an element": "analysis.copy.plan:MAX_ELEMENT_BITS",
     "bits that a side spans": "analysis.copy.plan:MAX_SPAN_BITS",
     "elements in a destination's interleaved modes": "analysis.copy.modes:MAX_INTERLEAVED_ELEMENTS",
+    "vectors that `run_copy` moves": "ops.copy:MAX_VECTORS",
+    "words in a picture": "packed.bit_map:MAX_WORDS",
     "each of M, N and K": "ops.gemm.operands:LARGEST_DIMENSION",
     "neighbours of a query, `k`": "ops.nearest.rung:MAX_NEIGHBOURS",
     "instructions a thread, unless `budget=` is given": "cuda.kernel:DEFAULT_BUDGET",
