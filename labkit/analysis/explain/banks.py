@@ -6,17 +6,11 @@ from dataclasses import replace
 from labkit.analysis.banks.access import Access
 from labkit.analysis.copy.limits import WIDEST_BITS
 from labkit.analysis.explain.accesses import AUTO, Wish, choose_accesses
-from labkit.analysis.explain.tiles import (
-    Tile,
-    find_tile,
-    modes_by_stride,
-    smallest_step,
-    without_gaps,
-)
+from labkit.analysis.explain.tiles import Tile, find_tile, modes_by_stride, smallest_step
 from labkit.analysis.swizzle.solver import SwizzleSolution, find_swizzle
 from labkit.errors import LabkitError
 from labkit.hardware import MAX_SHARED_BYTES
-from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
+from labkit.layout import AnyLayout, Layout, SwizzledLayout, make_ordered_layout, plain_part
 
 ASSUMED_ELEMENT_BITS = 32
 
@@ -136,7 +130,7 @@ def _without_padding(
     plain = plain_part(layout)
     if plain.cosize <= plain.size or any(stride < 1 < extent for extent, stride in plain.leaves):
         return solution
-    dense = without_gaps(plain)
+    dense = make_ordered_layout(plain.shape, order=plain.stride)
     try:
         cure = find_swizzle(dense, accesses, solution.element_bits)
     except LabkitError:  # the padding is what aligns the vectors

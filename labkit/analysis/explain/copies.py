@@ -1,9 +1,9 @@
 """The copy between the tile and another layout: the one given, or a dense one."""
 
 from labkit.analysis.copy.plan import CopyPlan, plan_copy
-from labkit.analysis.explain.tiles import Tile, dense_like, modes_by_stride
+from labkit.analysis.explain.tiles import Tile, modes_by_stride
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, Layout, plain_part
+from labkit.layout import AnyLayout, make_ordered_layout, plain_part
 
 
 def matching_side(layout: AnyLayout, tile: Tile, other: AnyLayout) -> AnyLayout:
@@ -18,7 +18,8 @@ def copy_with_dense(
     layout: AnyLayout, bits: int, align_bytes: int | None, notes: list[str]
 ) -> CopyPlan | None:
     """None, with a note, if there is no such copy and the user has not asked about it."""
-    dense = Layout(_sizes(layout), dense_like(_sizes(layout), modes_by_stride(layout)))
+    order = [modes_by_stride(layout).index(mode) for mode in range(layout.rank)]
+    dense = make_ordered_layout(_sizes(layout), order)
 
     # A shared tile is filled; anything else is read, which also suits a layout that repeats.
     is_filled = layout.pasted.memory == "smem" and layout.size <= plain_part(layout).cosize

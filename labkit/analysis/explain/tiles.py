@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from labkit.layout import AnyLayout, Layout, coalesce, make_layout, plain_part
-from labkit.layout.tuples import nest_like
 from labkit.phrases import counted
 
 # A mode, as the numbers of its leaves in the pasted layout.
@@ -203,18 +202,3 @@ def _regrouped(layout: AnyLayout, modes: Sequence[Leaves]) -> AnyLayout:
     plain = make_layout(*parts)
     regrouped = layout.with_layout(plain)
     return regrouped.with_pasted(pasted)
-
-
-def dense_like(extents: Sequence[int], order: Sequence[int]) -> list[int]:
-    """The strides that leave no gap, when the extents lie in memory in that order."""
-    strides, reach = [0] * len(extents), 1
-    for number in order:
-        strides[number], reach = reach, reach * extents[number]
-    return strides
-
-
-def without_gaps(plain: Layout) -> Layout:
-    """`plain` with its leaves in the same order in memory, and nothing between them."""
-    extents, strides = zip(*plain.leaves, strict=True)
-    order = sorted(range(len(strides)), key=strides.__getitem__)
-    return Layout(plain.shape, nest_like(plain.shape, dense_like(extents, order)))

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from labkit.layout import AnyLayout, AnySwizzle, Layout, Swizzle, SwizzledLayout, XorMap
+from labkit.layout import AnyLayout, AnySwizzle, Layout, Swizzle, SwizzledLayout
+from labkit.layout.algebra.recast import downcast_swizzle, upcast_swizzle
 from labkit.layout.gf2 import set_bits
 from labkit.layout.tuples import IntTuple
 
@@ -13,12 +14,11 @@ def on_bytes(swizzle: AnySwizzle, element_bits: int) -> AnySwizzle | None:
     >>> print(on_bytes(Swizzle(3, 3, 3), 16), on_bytes(Swizzle(3, 7, 3), 1))
     Sw<3,4,3> Sw<3,4,3>
     """
-    up = element_bits.bit_length() - 4  # log2 of the bytes in an element
-    if up < 0 and (swizzle.source_mask | swizzle.target_mask) % (1 << -up):
-        return None
-    if isinstance(swizzle, Swizzle):
-        return Swizzle(swizzle.bits, max(swizzle.base + up, 0), swizzle.shift)
-    return XorMap.from_pairs((source + up, target + up) for source, target in xor_pairs(swizzle))
+    if element_bits >= 8:
+        return downcast_swizzle(swizzle, element_bits // 8)
+    in_a_byte = 8 // element_bits
+    splits_bytes = (swizzle.source_mask | swizzle.target_mask) % in_a_byte
+    return None if splits_bytes else upcast_swizzle(swizzle, in_a_byte)
 
 
 def xor_pairs(swizzle: AnySwizzle) -> list[tuple[int, int]]:
