@@ -5,7 +5,7 @@ from typing import Any
 
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, text
-from labkit.layout import AnyLayout, Layout, parse_layout, plain_part
+from labkit.layout import AnyLayout, Layout, parse_layout
 from labkit.layout.table import rows_and_columns
 from labkit.layout.text.parse import parse_tiler
 from labkit.layout.tuples import leaves, spell
@@ -36,7 +36,7 @@ class Lookup:
     by: str
 
     def __str__(self) -> str:
-        plain = plain_part(self.layout)
+        plain = self.layout.plain
         pairs = zip(leaves(self.coordinate), leaves(plain.stride), strict=True)
         terms, total = " + ".join(f"{entry}*{stride}" for entry, stride in pairs), plain(self.index)
         moved = "" if total == self.offset else f", which the swizzle moves to {self.offset}"

@@ -48,7 +48,7 @@ def make_layout_tv(threads: Layout, values: Layout) -> tuple[tuple[int, ...], La
                 f"but {layout} skips or repeats some."
             )
     owners = raked_product(threads, values)  # place in the tile -> thread + threads * value
-    places = plain_part(right_inverse(owners))
+    places = right_inverse(owners).plain
     thread_value = compose_plain(places, Layout((threads.size, values.size)))
     return tuple(mode.size for mode in owners), thread_value
 

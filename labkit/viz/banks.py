@@ -13,7 +13,7 @@ from labkit.analysis.banks.conflicts import WORD_BYTES, LaneGroup, instruction_n
 from labkit.analysis.banks.lane_table import INACTIVE
 from labkit.analysis.banks.patterns import contiguous_leaf
 from labkit.arithmetic import whole_number
-from labkit.layout import plain_part
+from labkit.layout.table import rows_and_columns
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.phrases import numbered
 from labkit.viz.canvas.colours import ALARM, BLUE, GREY, WANTED, category_fill
@@ -71,12 +71,12 @@ def tile_grid(
 ) -> Grid:
     """The bank of each element or vector. The default window has `size` and holds the request."""
     placed, layout = report.placement, report.layout
-    plain = plain_part(layout)
-    height = plain[0].size if plain.rank > 1 else 1
+    plain = layout.plain
+    height, width = rows_and_columns(layout)
     steps = [1, 1]  # elements in a cell, down and across
     if placed.vector > 1 and contiguous_leaf(plain) in ((0, 1), (1, 1)):
         steps[1 if plain.rank == 1 else contiguous_leaf(plain)[0]] = placed.vector
-    down, across = range(0, height, steps[0]), range(0, plain.size // height, steps[1])
+    down, across = range(0, height, steps[0]), range(0, width, steps[1])
 
     lanes_at = defaultdict(list)
     for lane, index in enumerate(placed.indices[request].tolist()):

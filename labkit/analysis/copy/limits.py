@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from labkit.analysis.copy.modes import Pairing
 from labkit.analysis.copy.vectors import group_elements
 from labkit.arithmetic import round_up
-from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
+from labkit.layout import AnyLayout, Layout, SwizzledLayout
 from labkit.phrases import counted
 
 WIDEST_BITS = 128
@@ -141,7 +141,7 @@ def pointer_limits(align_bits: tuple[int, int]) -> Iterator[Limit]:
 
 def run_time_limits(layout: AnyLayout, side: str, run: int, element_bits: int) -> Iterator[Limit]:
     """A compiler must pick a width that suits every value that it cannot see."""
-    pasted, leaves = layout.pasted, plain_part(layout).leaves
+    pasted, leaves = layout.pasted, layout.plain.leaves
     wanted = group_elements(WIDEST_BITS, element_bits)
     room = widest_within(run * element_bits)
     for leaf, divisor in zip(pasted.runtime_strides, pasted.stride_divisors, strict=True):

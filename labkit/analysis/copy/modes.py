@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, Layout, SwizzledLayout, plain_part
+from labkit.layout import AnyLayout, Layout, SwizzledLayout
 from labkit.layout.algebra.coalesce import Leaf, flat_layout, merge_leaves
 from labkit.layout.swizzle import NO_SWIZZLE
 
@@ -87,7 +87,7 @@ def as_swizzled(layout: AnyLayout) -> SwizzledLayout:
     """Any layout as a swizzle, an offset and a plain part."""
     if isinstance(layout, SwizzledLayout):
         return layout
-    return SwizzledLayout(NO_SWIZZLE, plain_part(layout))
+    return SwizzledLayout(NO_SWIZZLE, layout.plain)
 
 
 def swizzle_block(layout: AnyLayout) -> int:

@@ -16,7 +16,6 @@ from labkit.layout import (
     make_layout,
     make_layout_tv,
     partition,
-    plain_part,
     right_inverse,
 )
 from labkit.layout.thread_value import check_thread_value
@@ -39,8 +38,8 @@ def thread_value_of(threads: Any, src: AnyLayout, group: int) -> tuple[tuple[int
     grid = make_layout(*grid, *[Layout(1)] * (len(sizes) - grid.rank))
     _check_divides([mode.size for mode in grid], src, f"The thread layout {grid}")
     values = [1] * len(sizes)
-    if group > 1 and any(leaf[0] > 1 and leaf[1] == 1 for leaf in plain_part(src).leaves):
-        along, _ = contiguous_leaf(plain_part(src))
+    if group > 1 and any(leaf[0] > 1 and leaf[1] == 1 for leaf in src.plain.leaves):
+        along, _ = contiguous_leaf(src.plain)
         values[along] = math.gcd(group, sizes[along] // grid[along].size)
     return make_layout_tv(grid, Layout(values))
 
@@ -62,8 +61,7 @@ def share_out(src: AnyLayout, dst: AnyLayout, thread_value: Layout, tile: Any) -
     threads, *values = partition(indices, thread_value, tile)
 
     def modes(shares: Layout) -> list[Mode]:
-        sides = (plain_part(composition(plain_part(side), shares)) for side in (src, dst))
-        return common_modes(*sides)
+        return common_modes(composition(src.plain, shares), composition(dst.plain, shares))
 
     run, others = take_run(modes(make_layout(*values)))
     lanes = tuple(modes(threads)) or (Mode.of(1, 0, 0),)

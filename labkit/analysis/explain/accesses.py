@@ -20,7 +20,6 @@ from labkit.layout import (
     coalesce,
     make_layout,
     partition,
-    plain_part,
 )
 from labkit.layout.text.tilings import moves_rows
 from labkit.layout.tiling import TiledCopy
@@ -129,7 +128,7 @@ def _has_no_rows(layout: AnyLayout, element_bits: int) -> bool:
     """Whether its second mode counts a few long buffers, which no warp reads across."""
     if layout.rank < 2:
         return False
-    length, count = (plain_part(layout)[mode].size for mode in modes_by_stride(layout)[:2])
+    length, count = (layout.plain[mode].size for mode in modes_by_stride(layout)[:2])
     is_long = length * element_bits > _LONGEST_ROW_BITS
     return length >= WARP_LANES and (count < MATRIX_ROWS or is_long)
 
@@ -138,7 +137,7 @@ def _is_a_window(layout: AnyLayout) -> bool:
     """Whether it is a few columns of a wider tile, which is filled as a whole."""
     if layout.rank < 2:
         return False
-    along, across = (plain_part(layout)[mode] for mode in modes_by_stride(layout)[:2])
+    along, across = (layout.plain[mode] for mode in modes_by_stride(layout)[:2])
     pitch = smallest_step(across)
     is_pad = pitch < 2 * along.cosize or (pitch == 2 * along.cosize and isinstance(layout, Layout))
     return smallest_step(along) == 1 and math.isfinite(pitch) and not is_pad
@@ -146,13 +145,12 @@ def _is_a_window(layout: AnyLayout) -> bool:
 
 def _first_runs(layout: AnyLayout, element_bits: int) -> AnyLayout:
     """A tile that is built of atoms side by side is filled one column of atoms at a time."""
-    modes, fastest = list(plain_part(layout)), modes_by_stride(layout)[0]
-    run, step = plain_part(coalesce(modes[fastest])).leaves[0]
+    modes, fastest = list(layout.plain), modes_by_stride(layout)[0]
+    run, step = coalesce(modes[fastest]).leaves[0]
     if step != 1 or run == modes[fastest].size or run * element_bits < WIDEST_BITS:
         return layout
     modes[fastest] = Layout(run, 1)
-    runs = make_layout(*modes)
-    return layout.with_layout(runs)
+    return layout.with_layout(make_layout(*modes))
 
 
 def _moves_matrices(pattern: Pattern) -> bool:

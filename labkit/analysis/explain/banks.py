@@ -10,7 +10,7 @@ from labkit.analysis.explain.tiles import Tile, find_tile, modes_by_stride, smal
 from labkit.analysis.swizzle.solver import SwizzleSolution, find_swizzle
 from labkit.errors import LabkitError
 from labkit.hardware import MAX_SHARED_BYTES
-from labkit.layout import AnyLayout, Layout, SwizzledLayout, make_ordered_layout, plain_part
+from labkit.layout import AnyLayout, Layout, SwizzledLayout, make_ordered_layout
 
 ASSUMED_ELEMENT_BITS = 32
 
@@ -89,7 +89,7 @@ def _accesses(tile: Tile, bits: int, wishes: Wishes) -> list[Access]:
             )
         if tile.doubt:
             raise LabkitError(tile.doubt)
-        if plain_part(layout).cosize * bits > 8 * MAX_SHARED_BYTES:
+        if layout.plain.cosize * bits > 8 * MAX_SHARED_BYTES:
             raise LabkitError("The layout is larger than shared memory. Paste one tile of it.")
     return choose_accesses(layout, bits, *wishes)
 
@@ -113,7 +113,7 @@ def _what_the_pad_is_for(tile: Tile, solution: SwizzleSolution) -> list[str]:
     layout, bits = tile.layout, solution.element_bits
     if layout.rank < 2 or all(report.conflict_free for report in solution.before):
         return []
-    along, across = (plain_part(layout)[mode] for mode in modes_by_stride(layout)[:2])
+    along, across = (layout.plain[mode] for mode in modes_by_stride(layout)[:2])
     pad = smallest_step(across) - along.size
     if not 1 < pad <= WIDEST_BITS // bits:
         return []
@@ -127,7 +127,7 @@ def _without_padding(
     layout: AnyLayout, accesses: list[Access], solution: SwizzleSolution, notes: list[str]
 ) -> SwizzleSolution:
     """Padding can stand in a swizzle's way. Gives the dense tile's solution, if that is a cure."""
-    plain = plain_part(layout)
+    plain = layout.plain
     if plain.cosize <= plain.size or any(stride < 1 < extent for extent, stride in plain.leaves):
         return solution
     dense = make_ordered_layout(plain.shape, order=plain.stride)

@@ -3,7 +3,7 @@
 from labkit.analysis.copy.plan import CopyPlan, plan_copy
 from labkit.analysis.explain.tiles import Tile, modes_by_stride
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, make_ordered_layout, plain_part
+from labkit.layout import AnyLayout, make_ordered_layout
 
 
 def matching_side(layout: AnyLayout, tile: Tile, other: AnyLayout) -> AnyLayout:
@@ -22,7 +22,7 @@ def copy_with_dense(
     dense = make_ordered_layout(_sizes(layout), order)
 
     # A shared tile is filled; anything else is read, which also suits a layout that repeats.
-    is_filled = layout.pasted.memory == "smem" and layout.size <= plain_part(layout).cosize
+    is_filled = layout.pasted.memory == "smem" and layout.size <= layout.plain.cosize
     src, dst = (dense, layout) if is_filled else (layout, dense)
     try:
         plan = plan_copy(src, dst, bits, align_bytes)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from labkit.analysis.explain.accesses import AUTO, NONE, PATTERNS, Pattern, Wish, is_bulk, matrix_op
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, ParseError, plain_part
+from labkit.layout import AnyLayout, ParseError
 from labkit.layout.text.parse import read_layout
 from labkit.layout.text.tilings import find_prints, without
 from labkit.layout.tiling import TiledCopy
@@ -87,7 +87,7 @@ class Reader:
                 f"{role} is {reprlib.repr(text)}. Choose from {', '.join(PATTERNS)}, or paste a "
                 "thread-value layout."
             )
-        return plain_part(self.layout(text, f"The {role}'s thread-value layout"))
+        return self.layout(text, f"The {role}'s thread-value layout").plain
 
     def _shape(self, text: str) -> tuple[int, ...]:
         """A tile as people write one: 16,64 or 16x64 or (_16,_64)."""

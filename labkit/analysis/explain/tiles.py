@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from labkit.layout import AnyLayout, Layout, coalesce, make_layout, plain_part
+from labkit.layout import AnyLayout, Layout, coalesce, make_layout
 from labkit.phrases import counted
 
 # A mode, as the numbers of its leaves in the pasted layout.
@@ -56,7 +56,7 @@ def find_tile(pasted: AnyLayout) -> Tile:
         modes = joined
         notes += ("The first mode is one step of an MMA or a copy, and the next count the steps.",)
     elif _wraps_a_tile(layout):
-        modes = [*_leaves_by_mode(plain_part(layout)[0][0]), *modes[1:]]
+        modes = [*_leaves_by_mode(layout.plain[0][0]), *modes[1:]]
     elif layout.rank > 2:
         nearest = sorted(modes_by_stride(layout)[:2])
         if nearest != [0, 1]:
@@ -73,7 +73,7 @@ def find_tile(pasted: AnyLayout) -> Tile:
 
 def modes_by_stride(layout: AnyLayout) -> list[int]:
     """The numbers of the top-level modes, from that with the smallest step in memory."""
-    modes = list(plain_part(layout))
+    modes = list(layout.plain)
     return sorted(range(len(modes)), key=lambda number: smallest_step(modes[number]))
 
 
@@ -92,7 +92,7 @@ def _without_pad(layout: AnyLayout) -> tuple[AnyLayout, tuple[str, ...]]:
     if not pad:
         return layout, ()
     *outer, length = layout.shape
-    unpadded = Layout((*outer, length - pad), plain_part(layout).stride)
+    unpadded = Layout((*outer, length - pad), layout.plain.stride)
     note = (
         f"A row of {length} is read as {length - pad} columns and a pad of {pad}. If all are "
         f"used, paste the layout {layout}."
@@ -101,7 +101,7 @@ def _without_pad(layout: AnyLayout) -> tuple[AnyLayout, tuple[str, ...]]:
 
 
 def _doubt(layout: AnyLayout) -> str:
-    plain, pasted = plain_part(layout), layout.pasted
+    plain, pasted = layout.plain, layout.pasted
     if _NAMES_THREADS.search(pasted.label) and pasted.memory is None:
         return f"By its name, {pasted.label} arranges threads and not memory. {_GIVE_THE_TILE}"
     if pasted.array_padding is not None and plain.rank == 1:
@@ -133,7 +133,7 @@ def _repeats_within_a_mode(plain: Layout) -> bool:
 
 def _is_one_threads_share(layout: AnyLayout) -> bool:
     """A partition has a few values first, then the steps to those of the same thread."""
-    plain = plain_part(layout)
+    plain = layout.plain
     values = plain[0]
     is_nested = len(values.leaves) > 1
     is_few = values.size <= _MOST_FRAGMENT_VALUES or (is_nested and values.leaves[0][0] == 2)
@@ -147,7 +147,7 @@ def _is_one_threads_share(layout: AnyLayout) -> bool:
 
 def _joined_steps(layout: AnyLayout) -> list[Leaves] | None:
     """((M, K), steps in M, steps in K, stages) as (all M, all K, stages), if it is that."""
-    plain = plain_part(layout)
+    plain = layout.plain
     if plain.rank < 2 or plain[0].rank != 2:
         return None
     step, modes = plain[0], _leaves_by_mode(plain)
@@ -170,13 +170,13 @@ def _joined_steps(layout: AnyLayout) -> list[Leaves] | None:
 
 def _wraps_a_tile(layout: AnyLayout) -> bool:
     """Whether it is (((rows, columns), 1), stages), as TMA's partition gives it."""
-    first = plain_part(layout)[0]
+    first = layout.plain[0]
     return layout.rank <= 2 and first.rank == 2 and first[0].rank == 2 and first[1].size == 1
 
 
 def _leaves_by_mode(layout: AnyLayout, first: int = 0) -> list[Leaves]:
     modes = []
-    for mode in plain_part(layout):
+    for mode in layout.plain:
         modes.append(list(range(first, first + len(mode.leaves))))
         first += len(mode.leaves)
     return modes
@@ -184,11 +184,11 @@ def _leaves_by_mode(layout: AnyLayout, first: int = 0) -> list[Leaves]:
 
 def _regrouped(layout: AnyLayout, modes: Sequence[Leaves]) -> AnyLayout:
     """The layout with those leaves in those modes, and with what the text said of each leaf."""
-    leaves, pasted = plain_part(layout).leaves, layout.pasted
+    leaves, pasted = layout.plain.leaves, layout.pasted
     order = [leaf for mode in modes for leaf in mode]
     parts = [make_layout(*(Layout(*leaves[leaf]) for leaf in mode)) for mode in modes]
     if not pasted.runtime_extents and not pasted.runtime_strides:
-        parts = [plain_part(coalesce(part)) for part in parts]
+        parts = [coalesce(part) for part in parts]
     parts = [part[0] if part.rank == 1 else part for part in parts]
 
     def moved(numbers: tuple[int, ...], divisors: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
@@ -199,6 +199,4 @@ def _regrouped(layout: AnyLayout, modes: Sequence[Leaves]) -> AnyLayout:
     strides, stride_divisors = moved(pasted.runtime_strides, pasted.stride_divisors)
     pasted = replace(pasted, runtime_extents=extents, extent_divisors=extent_divisors)
     pasted = replace(pasted, runtime_strides=strides, stride_divisors=stride_divisors)
-    plain = make_layout(*parts)
-    regrouped = layout.with_layout(plain)
-    return regrouped.with_pasted(pasted)
+    return layout.with_layout(make_layout(*parts)).with_pasted(pasted)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from labkit.analysis.explain.tiles import find_tile, modes_by_stride, smallest_step
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, Swizzle, SwizzledLayout, plain_part
+from labkit.layout import AnyLayout, Swizzle, SwizzledLayout
 from labkit.layout.text.pointers import swizzle_in_elements
 from labkit.layout.text.values import Reading
 
@@ -25,7 +25,7 @@ def bits_of_hardware_atom(layout: AnyLayout) -> int | None:
     """
     if not isinstance(layout, SwizzledLayout) or layout.pasted.open_swizzle != "S":
         return None
-    tile = plain_part(find_tile(layout).layout)
+    tile = find_tile(layout).layout.plain
     if tile.rank < 2 or not isinstance(layout.swizzle, Swizzle):
         return None
     pitch = smallest_step(tile[modes_by_stride(tile)[1]])

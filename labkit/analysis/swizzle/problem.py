@@ -18,7 +18,7 @@ from labkit.analysis.banks.conflicts import WORD_BYTES
 from labkit.analysis.banks.lane_table import Integers, LaneTable, offsets_at
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
-from labkit.layout import AnyLayout, AnySwizzle, Layout, SwizzledLayout, plain_part
+from labkit.layout import AnyLayout, AnySwizzle, Layout, SwizzledLayout
 from labkit.layout.gf2 import bit_mask
 from labkit.layout.swizzle import NO_SWIZZLE
 
@@ -33,7 +33,7 @@ class Demand:
                 "together, so no layout serves it in one wavefront. Use more banks."
             )
         self.placement = placement
-        self._extents = [extent for extent, _ in plain_part(layout).leaves if extent > 1]
+        self._extents = [extent for extent, _ in layout.plain.leaves if extent > 1]
         lane_bytes = max(placement.width, WORD_BYTES)
         # A wide lane covers neighbouring banks, so fewer bits are left to choose among them.
         self.bank_bits = range(
@@ -86,7 +86,7 @@ class SwizzleProblem:
     def __init__(
         self, layout: AnyLayout, accesses: Sequence[Access], element_bits: int, banks: int
     ) -> None:
-        self.plain = plain_part(layout)
+        self.plain = layout.plain
         self.offset = layout.offset if isinstance(layout, SwizzledLayout) else 0
         self.element_bits = element_bits
         self.unswizzled = self.with_strides(self.plain)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from labkit.errors import LabkitError
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.swizzled import keeps_swizzle, plain_part
+from labkit.layout.swizzled import keeps_swizzle
 
 Leaf: TypeAlias = tuple[int, int]  # (extent, stride)
 
@@ -42,7 +42,7 @@ def coalesce(layout: AnyLayout, profile: Any = None) -> Any:
     >>> print(coalesce(Layout((2, (1, 6)), (1, (6, 2))), (1, 1)))
     (2,6):(1,2)
     """
-    plain = plain_part(layout)
+    plain = layout.plain
     if not isinstance(profile, tuple | list):
         return flat_layout(merge_leaves(plain.leaves))
     if len(profile) > plain.rank:
@@ -58,7 +58,7 @@ def filter(layout: AnyLayout) -> Any:
     >>> print(filter(Layout((4, 3, 2), (1, 0, 4))))
     8:1
     """
-    return flat_layout(merge_leaves(leaf for leaf in plain_part(layout).leaves if leaf[1] != 0))
+    return flat_layout(merge_leaves(leaf for leaf in layout.plain.leaves if leaf[1] != 0))
 
 
 @keeps_swizzle
@@ -68,4 +68,4 @@ def flatten(layout: AnyLayout) -> Any:
     >>> print(flatten(Layout((4, (2, 3)), (2, (1, 8)))))
     (4,2,3):(2,1,8)
     """
-    return flat_layout(plain_part(layout).leaves)
+    return flat_layout(layout.plain.leaves)

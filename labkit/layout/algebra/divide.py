@@ -8,7 +8,7 @@ from labkit.layout.algebra.refusal import NoLayoutError
 from labkit.layout.algebra.tiler import by_mode, unzip
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.swizzled import keeps_swizzle, plain_part
+from labkit.layout.swizzled import keeps_swizzle
 
 
 @keeps_swizzle
@@ -20,7 +20,7 @@ def logical_divide(layout: AnyLayout, tiler: Any) -> Any:
     >>> print(logical_divide(Layout((8, 6), (6, 1)), (4, 2)))
     ((4,2),(2,3)):((6,24),(1,2))
     """
-    return by_mode(_divide, plain_part(layout), tiler)
+    return by_mode(_divide, layout.plain, tiler)
 
 
 @keeps_swizzle

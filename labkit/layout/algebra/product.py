@@ -10,7 +10,7 @@ from labkit.layout.algebra.refusal import NoLayoutError
 from labkit.layout.algebra.tiler import as_tile, by_mode, unzip
 from labkit.layout.kinds import AnyLayout
 from labkit.layout.layout import Layout, make_layout
-from labkit.layout.swizzled import keeps_swizzle, plain_part
+from labkit.layout.swizzled import keeps_swizzle
 
 
 @keeps_swizzle
@@ -22,7 +22,7 @@ def logical_product(layout: AnyLayout, tiler: Any) -> Any:
     >>> print(logical_product(Layout((2, 5), (5, 1)), 4))
     ((2,5),4):((5,1),10)
     """
-    return by_mode(_product, plain_part(layout), tiler)
+    return by_mode(_product, layout.plain, tiler)
 
 
 @keeps_swizzle
@@ -52,7 +52,7 @@ def blocked_product(layout: AnyLayout, tiler: Any) -> Any:
     >>> print(blocked_product(Layout((2, 5), (5, 1)), Layout((3, 4))))
     ((2,3),(5,4)):((5,10),(1,30))
     """
-    block, copies = _product_of_equal_rank(plain_part(layout), as_tile(tiler))
+    block, copies = _product_of_equal_rank(layout.plain, as_tile(tiler))
     return make_layout(*map(make_layout, block, copies))
 
 
@@ -63,7 +63,7 @@ def raked_product(layout: AnyLayout, tiler: Any) -> Any:
     >>> print(raked_product(Layout((2, 5), (5, 1)), Layout((3, 4))))
     ((3,2),(4,5)):((10,5),(30,1))
     """
-    block, copies = _product_of_equal_rank(plain_part(layout), as_tile(tiler))
+    block, copies = _product_of_equal_rank(layout.plain, as_tile(tiler))
     return make_layout(*map(make_layout, copies, block))
 
 
@@ -81,9 +81,7 @@ def tile_to_shape(layout: AnyLayout, shape: Any, order: Any = None) -> Any:
             f"{tuples.spell(target.shape)}. Give the shape at least as many."
         )
     counts = []
-    for block_mode, target_mode in zip(
-        _padded(plain_part(layout), target.rank), target, strict=True
-    ):
+    for block_mode, target_mode in zip(_padded(layout.plain, target.rank), target, strict=True):
         if target_mode.size % block_mode.size:
             raise LabkitError(
                 f"Copies of {layout} cannot fill {tuples.spell(target.shape)}: {block_mode.size} "

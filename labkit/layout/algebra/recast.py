@@ -26,7 +26,7 @@ def upcast(layout: AnyLayout, factor: int) -> AnyLayout:
                 f"{layout} starts at offset {layout.offset}, inside a group of {factor}. "
                 "Use a factor that divides the offset."
             )
-        plain = plain_part(upcast(layout.layout, factor))
+        plain = upcast(layout.layout, factor).plain
         return SwizzledLayout(
             upcast_swizzle(layout.swizzle, factor), plain, layout.offset // factor
         )
@@ -69,7 +69,7 @@ def downcast(layout: AnyLayout, factor: int) -> AnyLayout:
     """
     factor = _checked_factor(factor)
     if isinstance(layout, SwizzledLayout):
-        plain = plain_part(downcast(layout.layout, factor))
+        plain = downcast(layout.layout, factor).plain
         return SwizzledLayout(
             downcast_swizzle(layout.swizzle, factor), plain, layout.offset * factor
         )
