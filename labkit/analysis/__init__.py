@@ -1,8 +1,7 @@
 """Predictions: pure functions from layouts and addresses to reports."""
 
-from labkit.analysis.banks.access import Access
+from labkit.analysis.banks.access import Access, AccessReport
 from labkit.analysis.banks.conflicts import BankReport, bank_conflicts
-from labkit.analysis.banks.report import AccessReport
 from labkit.analysis.copy.plan import CopyPlan, plan_copy
 from labkit.analysis.swizzle.solver import SwizzleSolution, find_swizzle
 

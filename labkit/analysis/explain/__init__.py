@@ -2,7 +2,7 @@
 
 The Workbench draws the answer, and `labkit explain` prints it. `texts` reads what was pasted,
 `tiles` finds the tile in the layout, `accesses` says how lanes walk it, and `answer` joins the
-answers of `banks` and `copies` in a `report`.
+answer of `banks` with a copy's plan in a `report`.
 """
 
 from labkit.analysis.explain.accesses import AUTO, PATTERNS

@@ -1,19 +1,29 @@
-"""From the texts that `explain` is given to its answers."""
+"""From the texts that `explain` is given to its answers, with the choices made on the way."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from labkit.analysis.copy.plan import plan_copy
-from labkit.analysis.explain import copies, units
+from labkit.analysis.copy.plan import CopyPlan, plan_copy
 from labkit.analysis.explain.accesses import AUTO
 from labkit.analysis.explain.banks import Wishes, assumed_bits, solve_banks, walked, ways
 from labkit.analysis.explain.report import Explanation
 from labkit.analysis.explain.texts import Reader
-from labkit.analysis.explain.tiles import find_tile
+from labkit.analysis.explain.tiles import Tile, find_tile, modes_by_stride, smallest_step
 from labkit.errors import LabkitError
-from labkit.layout import AnyLayout, SwizzledLayout
+from labkit.layout import AnyLayout, Swizzle, SwizzledLayout, make_ordered_layout
 from labkit.layout.text.element_types import element_bits_of, mentioned_type
+from labkit.layout.text.pointers import swizzle_in_elements
+from labkit.layout.text.values import Reading
 from labkit.layout.tiling import TiledCopy
+
+# The byte swizzles of TMA and the tensor cores, each with the bytes in a row of its atom.
+_ROW_BYTES = {
+    Swizzle(0, 4, 3): 16,
+    Swizzle(1, 4, 3): 32,
+    Swizzle(2, 4, 3): 64,
+    Swizzle(3, 4, 3): 128,
+    Swizzle(2, 5, 2): 128,
+}
 
 
 def explain(
@@ -82,17 +92,17 @@ def explain(
     banks = solve_banks(found, bits, wishes, notes)
     if other is None:
         side = found.layout
-        copy = copies.copy_with_dense(side, bits, align_bytes, notes)
+        copy = _copy_with_dense(side, bits, align_bytes, notes)
     else:
         other, _ = _with_units_settled(other, bits, None, notes)
-        side = copies.matching_side(layout, found, other)
+        side = _matching_side(layout, found, other)
         src, dst = (other, side) if copy_from.strip() else (side, other)
         copy = plan_copy(src, dst, bits, align_bytes)
     explanation = Explanation(
         layout, bits, banks, copy, (), walked(found, wishes), other_widths or other_reading
     )
     if banks and copy and explanation.needs_a_fix:
-        notes += copies.cost_of_the_fix(side, banks.layout, copy, align_bytes)
+        notes += _cost_of_the_fix(side, banks.layout, copy, align_bytes)
     return replace(explanation, notes=tuple(notes))
 
 
@@ -104,7 +114,7 @@ def _stated_bits(
     stated = [each.element_bits for each in (layout, other, *tiled) if each and each.element_bits]
     if stated:
         return stated[0]
-    if bits := units.bits_of_hardware_atom(layout):
+    if bits := _bits_of_hardware_atom(layout):
         notes.append(
             f"The text gives no element width, so {bits} bits are assumed: a row of the tile is "
             "then as long as its swizzle's."
@@ -121,11 +131,11 @@ def _with_units_settled(
     layout: AnyLayout, bits: int, wishes: Wishes | None, notes: list[str]
 ) -> tuple[AnyLayout, str]:
     """The likelier reading of a swizzle, and the other's verdict on the banks if that differs."""
-    on_bytes = units.in_bytes(layout, bits)
+    on_bytes = _in_bytes(layout, bits)
     if on_bytes is None:
         return layout, ""
     assert isinstance(layout, SwizzledLayout) and isinstance(on_bytes, SwizzledLayout)
-    if units.bits_of_hardware_atom(layout) == bits:
+    if _bits_of_hardware_atom(layout) == bits:
         taken, passed_over = on_bytes, layout
         notes.append(
             f"{layout.swizzle} is read on byte addresses, as the CuTe DSL means it in the tiles "
@@ -146,3 +156,78 @@ def _with_units_settled(
         notes.append(f"On elements, it would be {verdict}.")
         return taken, ""
     return taken, f"but {verdict} if the swizzle acts on bytes"
+
+
+def _bits_of_hardware_atom(layout: AnyLayout) -> int | None:
+    """The element width at which the DSL's print is one of the hardware's swizzled tiles.
+
+    The DSL's helpers make such tiles with the swizzle in bytes, and print them like any other.
+    """
+    if not isinstance(layout, SwizzledLayout) or layout.pasted.open_swizzle != "S":
+        return None
+    tile = find_tile(layout).layout.plain
+    if tile.rank < 2 or not isinstance(layout.swizzle, Swizzle):
+        return None
+    pitch = smallest_step(tile[modes_by_stride(tile)[1]])
+    bits = 8 * _ROW_BYTES.get(layout.swizzle, 0) / pitch
+    return int(bits) if bits in (4, 8, 16, 32, 64) else None
+
+
+def _in_bytes(layout: AnyLayout, element_bits: int) -> AnyLayout | None:
+    """`layout` with its open swizzle taken to act on bytes; None if that cannot be, or is moot."""
+    if not isinstance(layout, SwizzledLayout) or not layout.pasted.open_swizzle:
+        return None
+    try:
+        swizzle = swizzle_in_elements(Reading({}), layout.swizzle, element_bits)
+    except LabkitError:
+        return None
+    return None if swizzle == layout.swizzle else replace(layout, swizzle=swizzle)
+
+
+def _matching_side(layout: AnyLayout, tile: Tile, other: AnyLayout) -> AnyLayout:
+    """What `other` is copied to or from: the layout as pasted, its tile, or one stage of that."""
+    views = (layout, tile.unpadded, tile.layout, tile.one_stage)
+    alike = (view for view in views if _sizes(view) == _sizes(other))
+    as_large = (view for view in views[:2] if view.size == other.size)
+    return next(alike, None) or next(as_large, layout)
+
+
+def _copy_with_dense(
+    layout: AnyLayout, bits: int, align_bytes: int | None, notes: list[str]
+) -> CopyPlan | None:
+    """None, with a note, if there is no such copy and the user has not asked about it."""
+    order = [modes_by_stride(layout).index(mode) for mode in range(layout.rank)]
+    dense = make_ordered_layout(_sizes(layout), order)
+
+    # A shared tile is filled; anything else is read, which also suits a layout that repeats.
+    is_filled = layout.pasted.memory == "smem" and layout.size <= layout.plain.cosize
+    src, dst = (dense, layout) if is_filled else (layout, dense)
+    try:
+        plan = plan_copy(src, dst, bits, align_bytes)
+    except LabkitError as error:
+        if align_bytes is not None:
+            raise
+        notes.append(f"The copy is left out. {error}")
+        return None
+    notes.append(f"The copy's other side is taken to be the dense {dense}.")
+    return plan
+
+
+def _cost_of_the_fix(
+    side: AnyLayout, fixed: AnyLayout, copy: CopyPlan, align_bytes: int | None
+) -> list[str]:
+    """The solver keeps the vectors of the write and the read whole; the copy's may be wider."""
+    if _sizes(side) != _sizes(fixed):
+        return []
+    src, dst = (fixed, copy.dst) if copy.src is side else (copy.src, fixed)
+    bits = plan_copy(src, dst, copy.element_bits, align_bytes).vector_bits
+    if bits >= copy.vector_bits:
+        return []
+    return [
+        f"The fix would narrow the copy from {copy.vector_bits} to {bits} bits. To keep its width, "
+        f"give a write vector of {copy.vector_bits // copy.element_bits}."
+    ]
+
+
+def _sizes(layout: AnyLayout) -> list[int]:
+    return [mode.size for mode in layout]

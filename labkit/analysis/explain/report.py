@@ -3,8 +3,8 @@
 import textwrap
 from dataclasses import dataclass
 
+from labkit.analysis.banks.access import AccessReport
 from labkit.analysis.banks.conflicts import BankReport
-from labkit.analysis.banks.report import AccessReport
 from labkit.analysis.copy.plan import CopyPlan
 from labkit.analysis.swizzle.solver import SwizzleSolution
 from labkit.layout import AnyLayout, SwizzledLayout

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal, TypeAlias
 
-from labkit.analysis.banks.access import Access
+from labkit.analysis.banks.access import Access, AccessReport, report_on
 from labkit.analysis.banks.conflicts import MAX_BANKS
 from labkit.analysis.banks.lane_table import element_bits_of
-from labkit.analysis.banks.report import AccessReport, report_on
 from labkit.analysis.swizzle import code as swizzle_code
 from labkit.analysis.swizzle import search as swizzle_search
 from labkit.analysis.swizzle.derivation import Derivation, derive
