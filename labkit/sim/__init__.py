@@ -7,9 +7,8 @@ instructions/, memory/ checks and traces each access, and ordering/ and costs/ j
 from labkit.sim.costs.sites import Site
 from labkit.sim.launch import LaunchShape, Pointer
 from labkit.sim.problems import KernelFault, Problem, UnsupportedError
-from labkit.sim.ptx.loading import load
 from labkit.sim.report import LineCost, Simulation
-from labkit.sim.run import SIMULATED_SM, Simulator
+from labkit.sim.run import SIMULATED_SM, Simulator, load
 from labkit.sim.unset import MarkedBuild
 
 __all__ = [

@@ -3,19 +3,34 @@
 A branch splits the threads into groups, each a mask waiting at a position. The group that is
 furthest behind always runs next, and groups at one position merge. See flow.py for why that
 brings a warp back together.
+
+At a shuffle, a vote or the like, a thread waits until each lane of its mask has exited, or waits
+with the same mask at an instruction with the same modifiers. That need not be the same line: the
+two arms of an `if` can meet.
 """
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy import ndarray
 
-from labkit.sim.meeting import all_present, can_meet, run_together, vote_together
-from labkit.sim.ptx.program import Instruction, Label
+from labkit.hardware import WARP_LANES
+from labkit.sim.instructions.table import Run
+from labkit.sim.instructions.warp import members
+from labkit.sim.lanes import lane_bits
+from labkit.sim.ptx.program import STORAGE, Instruction, Label, Register, as_tuple
 from labkit.sim.threads import Threads
 
 Groups = dict[int, np.ndarray]  # a position -> the mask of the threads that stand there
 
 _TURNS_BEFORE_YIELDING = 4
+
+Party = tuple[Instruction, ndarray]  # an instruction, and which threads stand at it
+
+_SOURCES = tuple(Register(f"source {n}", STORAGE["b64"]) for n in range(4))
+_RESULTS = (Register("result", STORAGE["b32"]), Register("flag", STORAGE["pred"]))
 
 
 class Executor:
@@ -135,13 +150,13 @@ class Executor:
     def _release_warps(self, instruction: Instruction) -> None:
         """Run a warp-wide instruction for the threads whose partners have all arrived or exited."""
         code, waiting = self._code, self._awaiting_warp
-        positions = [at for at in waiting if can_meet(instruction, code[at][0])]
+        positions = [at for at in waiting if _can_meet(instruction, code[at][0])]
         if not positions:
             return
-        complete = all_present(self._threads, [(code[at][0], waiting[at]) for at in positions])
+        complete = _all_present(self._threads, [(code[at][0], waiting[at]) for at in positions])
         going = [(code[at][0], self._let_go(waiting, at, complete)) for at in positions]
         if parties := [party for party in going if party[1].any()]:
-            run_together(self._threads, parties, code[positions[0]][1].run)
+            _run_together(self._threads, parties, code[positions[0]][1].run)
 
     def _release_blocks(self) -> None:
         """Open the barrier of each block in which all the threads that are left have reached it."""
@@ -175,7 +190,7 @@ class Executor:
             going = self._let_go(self._at_barrier, position, complete)
             if "red" in instruction.words and going.any():
                 parties.append((instruction, going, definition.run))
-        vote_together(threads, parties)
+        _vote_together(threads, parties)
 
     def _let_go(self, groups: Groups, position: int, free: np.ndarray) -> np.ndarray:
         """Move on those who wait at `position` and are `free` to go, and say which they are."""
@@ -188,3 +203,64 @@ class Executor:
 def _join(groups: Groups, position: int, mask: np.ndarray) -> None:
     if mask.any():
         groups[position] = groups[position] | mask if position in groups else mask
+
+
+def _can_meet(one: Instruction, other: Instruction) -> bool:
+    if "aligned" in one.words:  # a matrix instruction meets only itself
+        return one is other
+    return one.name == other.name and set(one.words) == set(other.words)
+
+
+def _all_present(threads: Threads, parties: Sequence[Party]) -> ndarray:
+    """Which threads of parties that can meet have nobody left to wait for."""
+    masks = np.zeros(threads.count, np.uint32)  # 0 for a thread that is not here
+    for instruction, waiting in parties:
+        threads.select(waiting)
+        masks[threads.active] = members(threads, instruction)
+    by_warp = masks.reshape(-1, WARP_LANES)
+    if ((masks == 0) | (masks == masks.max())).all():  # the usual case, and much quicker
+        agreeing = lane_bits(masks != 0)[:, None]
+    else:
+        agreeing = lane_bits(by_warp[:, :, None] == by_warp[:, None, :]).reshape(by_warp.shape)
+    absent = by_warp & lane_bits(threads.alive)[:, None] & ~agreeing
+    return (masks != 0) & (absent.ravel() == 0)
+
+
+def _run_together(threads: Threads, parties: Sequence[Party], run: Run) -> None:
+    """Run the parties' instructions as one, though each names its own registers."""
+    first, everyone = parties[0][0], np.logical_or.reduce([going for _, going in parties])
+    if len(parties) == 1:
+        threads.select(everyone)
+        threads.unset.run(run, first)
+        return
+
+    results = 0 if first.name == "bar" else 1  # __syncwarp() has only a mask
+    sources = _SOURCES[: len(first.operands) - results]
+    for instruction, going in parties:
+        threads.select(going)
+        for register, operand in zip(sources, instruction.operands[results:], strict=True):
+            threads.write(register, threads.read(operand, first.choice("b64") or "b32"))
+            threads.unset.copy(register, operand)
+
+    threads.select(everyone)
+    result = _RESULTS if first.name in ("shfl", "match") else _RESULTS[0]
+    threads.unset.run(run, replace(first, operands=(result,) * results + sources))
+
+    for instruction, going in parties if results else ():
+        threads.select(going)
+        for operand, register in zip(as_tuple(instruction.operands[0]), _RESULTS, strict=False):
+            threads.write(operand, threads.read(register, "b32"))
+            threads.unset.copy(operand, register)
+
+
+def _vote_together(threads: Threads, parties: Sequence[tuple[Instruction, ndarray, Run]]) -> None:
+    """Run barriers that count votes. A block may have reached one by several lines."""
+    for instruction, going, _ in parties:
+        threads.select(going)
+        threads.unset.check(instruction, *instruction.sources)
+        threads.write(_RESULTS[1], threads.read(instruction.operands[-1], "pred"))
+    for instruction, going, run in parties:
+        threads.select(np.logical_or.reduce([each for _, each, _ in parties]))
+        run(threads, replace(instruction, operands=(_RESULTS[0], 0, _RESULTS[1]), guard=None))
+        threads.select(going)
+        threads.write(instruction.operands[0], threads.read(_RESULTS[0], "b32"))

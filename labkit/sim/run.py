@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from itertools import pairwise, starmap
 
 import numpy as np
@@ -14,6 +14,7 @@ from labkit.phrases import numbered
 from labkit.sim.costs.assembled import MachineCode, as_assembled
 from labkit.sim.costs.sites import Site, gather_sites
 from labkit.sim.executor import Executor
+from labkit.sim.instructions import Definition, look_up
 from labkit.sim.launch import LaunchShape
 from labkit.sim.memory.contents import Argument, Memory
 from labkit.sim.memory.trace import Recorder
@@ -21,8 +22,10 @@ from labkit.sim.ordering.clocks import Order
 from labkit.sim.ordering.hoisted import RacyLoads
 from labkit.sim.ordering.races import find_races
 from labkit.sim.problems import KernelFault, Problem
-from labkit.sim.ptx.loading import Loaded, load
-from labkit.sim.ptx.program import Instruction, Program
+from labkit.sim.ptx.dataflow import Roles, find_roles, read_before_set
+from labkit.sim.ptx.flow import in_meeting_order
+from labkit.sim.ptx.parser import parse
+from labkit.sim.ptx.program import Instruction, Program, Register
 from labkit.sim.report import Costs, Simulation
 from labkit.sim.threads import Threads
 from labkit.sim.unset import MarkedBuild
@@ -47,6 +50,25 @@ _NO_MARKS = (
     "The simulator could not read this source's declarations, so it may miss a variable that is "
     "read before it is set."
 )
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A kernel that is ready to run, with all that can be known of it beforehand."""
+
+    program: Program
+    code: list[tuple[Instruction, Definition]]
+    roles: Roles
+    unset_registers: frozenset[Register]
+    marked_variables: tuple[str, ...] = ()  # see `MarkedBuild`
+
+
+@lru_cache(maxsize=64)
+def load(ptx: str, symbol: str, source: str) -> Loaded:
+    """Raises UnsupportedError for what the table of instructions lacks."""
+    program = parse(ptx, symbol, source)
+    ordered = in_meeting_order(program.instructions, source)
+    return Loaded(program, look_up(ordered), find_roles(ordered), read_before_set(ordered))
 
 
 class Simulator:

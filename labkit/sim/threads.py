@@ -24,7 +24,7 @@ from labkit.sim.ptx.program import (
 from labkit.sim.unset import UnsetValues
 
 if TYPE_CHECKING:
-    from labkit.sim.ptx.loading import Loaded
+    from labkit.sim.run import Loaded
 
 MISSED_UNCOMMITTED, MISSED_AS_RECENT = 1, 2
 

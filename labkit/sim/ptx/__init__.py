@@ -1,1 +1,1 @@
-"""From PTX text to a program that is ready to run. Start at loading.py."""
+"""From PTX text to a program that is ready to run. Start at parser.py."""
