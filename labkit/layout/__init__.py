@@ -21,8 +21,7 @@ from labkit.layout.algebra.steps import Steps, steps
 from labkit.layout.atoms import ATOMS, CopyAtom, MmaAtom, atom
 from labkit.layout.fragments import Fragments
 from labkit.layout.kinds import AnyLayout, AnySwizzle
-from labkit.layout.layout import Layout, make_layout
-from labkit.layout.measures import cosize, size
+from labkit.layout.layout import Layout, cosize, make_layout, size
 from labkit.layout.pasted import Pasted
 from labkit.layout.swizzle import Swizzle, XorMap
 from labkit.layout.swizzled import SwizzledLayout, plain_part

@@ -252,3 +252,25 @@ def make_layout(*modes: Layout) -> Layout:
                 "For a shape and a stride, call Layout(shape, stride)."
             )
     return _join([(mode.shape, mode.stride) for mode in modes])
+
+
+def size(layout: Any) -> int:
+    """How many coordinates a layout or a shape has.
+
+    >>> size(Layout((4, (2, 3)))), size((4, 8))
+    (24, 32)
+    """
+    return _as_layout(layout).size
+
+
+def cosize(layout: Any) -> int:
+    """How many elements of memory a layout spans, gaps included.
+
+    >>> cosize(Layout((4, 4), (1, 5)))
+    19
+    """
+    return _as_layout(layout).cosize
+
+
+def _as_layout(layout: Any) -> AnyLayout:
+    return layout if isinstance(layout, AnyLayout) else Layout(layout)

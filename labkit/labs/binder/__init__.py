@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from labkit.labs.binder import messages
+from labkit.labs.binder import views
 from labkit.labs.binder.interrupts import interruptible, on_main_thread
 from labkit.labs.binder.views import ProgressView, SectionsView
 from labkit.labs.controls import make_control
@@ -96,10 +96,10 @@ class Lab:
             self._show_prediction()
 
     def _show_prediction(self) -> None:
-        view = ProgressView(self.prediction_status, messages.working_overlay, _QUIET_SECONDS)
+        view = ProgressView(self.prediction_status, views.working_overlay, _QUIET_SECONDS)
         self.prediction, picture = self._attempt(self._predict, view)
         if isinstance(self.error, KeyboardInterrupt):
-            picture = messages.interrupted(view.latest, "Move a control to predict again.")
+            picture = views.interrupted(view.latest, "Move a control to predict again.")
         self.prediction_view.value, self.prediction_status.value = picture, ""
         self.button.disabled = self.prediction is None
         # A refusal may be about any control, so then all can be moved.
@@ -115,12 +115,12 @@ class Lab:
         if self._run is None or self.button.disabled:
             return
         self.button.disabled = True
-        view = ProgressView(self.status, messages.working)
+        view = ProgressView(self.status, views.working)
         result, picture = self._attempt(self._run, view)
         if isinstance(self.error, KeyboardInterrupt):
             earlier = " Below is the run before." if self.result_view.value else ""
             way_on = f"Press the button to start again.{earlier}"
-            self.status.value = messages.interrupted(view.latest, way_on)
+            self.status.value = views.interrupted(view.latest, way_on)
         else:
             self.result, self.result_view.value = result, picture
             self._params_of_result = self.params
@@ -128,7 +128,7 @@ class Lab:
         self.button.disabled = False
 
     def _mark_staleness(self) -> None:
-        self.status.value = messages.STALE if self.is_stale else ""
+        self.status.value = views.STALE if self.is_stale else ""
 
     def _attempt(self, step: Step, view: ProgressView) -> tuple[Any, str]:
         """The step's report and its picture, or None and the failure."""
@@ -141,4 +141,4 @@ class Lab:
         except (Exception, KeyboardInterrupt) as error:
             traceback.clear_frames(error.__traceback__)  # they may hold gigabytes of GPU memory
             self.error = error
-            return None, messages.failure(error)
+            return None, views.failure(error)

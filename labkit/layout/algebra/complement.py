@@ -7,8 +7,7 @@ from labkit.arithmetic import ceil_div
 from labkit.errors import LabkitError
 from labkit.layout.algebra.coalesce import Leaf, flat_layout, merge_leaves
 from labkit.layout.algebra.refusal import NoLayoutError
-from labkit.layout.layout import Layout
-from labkit.layout.measures import size
+from labkit.layout.layout import Layout, size
 from labkit.layout.swizzled import SwizzledLayout, plain_part
 
 

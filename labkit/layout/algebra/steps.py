@@ -14,8 +14,7 @@ from labkit.layout.algebra.composition import composition, split_leaf
 from labkit.layout.algebra.refusal import NoLayoutError
 from labkit.layout.algebra.tiler import as_tile
 from labkit.layout.kinds import AnyLayout
-from labkit.layout.layout import Layout, make_layout
-from labkit.layout.measures import size
+from labkit.layout.layout import Layout, make_layout, size
 from labkit.layout.swizzled import SwizzledLayout, plain_part
 
 _DIVIDES = (divide.logical_divide, divide.zipped_divide, divide.tiled_divide, divide.flat_divide)
