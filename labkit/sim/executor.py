@@ -20,15 +20,13 @@ from labkit.hardware import WARP_LANES
 from labkit.sim.instructions.table import Run
 from labkit.sim.instructions.warp import members
 from labkit.sim.lanes import lane_bits
-from labkit.sim.ptx.program import STORAGE, Instruction, Label, Register, as_tuple
+from labkit.sim.ptx.program import STORAGE, Instruction, Register, as_tuple
 from labkit.sim.threads import Threads
 
-Groups = dict[int, np.ndarray]  # a position -> the mask of the threads that stand there
-
-_TURNS_BEFORE_YIELDING = 4
-
+Groups = dict[int, ndarray]  # a position -> the mask of the threads that stand there
 Party = tuple[Instruction, ndarray]  # an instruction, and which threads stand at it
 
+_TURNS_BEFORE_YIELDING = 4
 _SOURCES = tuple(Register(f"source {n}", STORAGE["b64"]) for n in range(4))
 _RESULTS = (Register("result", STORAGE["b32"]), Register("flag", STORAGE["pred"]))
 
@@ -52,7 +50,7 @@ class Executor:
             position = min(self._ready)
             self._advance(position, self._ready.pop(position))
 
-    def _advance(self, start: int, mask: np.ndarray) -> None:
+    def _advance(self, start: int, mask: ndarray) -> None:
         """Run one group until it branches, waits, or catches up with another."""
         threads = self._threads
         threads.select(mask)
@@ -80,7 +78,7 @@ class Executor:
             _join(self._awaiting_warp, position, taking)
             self._release_warps(instruction)
 
-    def _execute(self, position: int, mask: np.ndarray) -> None:
+    def _execute(self, position: int, mask: ndarray) -> None:
         instruction, definition = self._code[position]
         self._polled |= instruction.may_poll
         if instruction.guard is None:
@@ -90,7 +88,7 @@ class Executor:
             self._threads.unset.run(definition.run, instruction)
             self._threads.select(mask)
 
-    def _guarded(self, instruction: Instruction, mask: np.ndarray) -> np.ndarray:
+    def _guarded(self, instruction: Instruction, mask: ndarray) -> ndarray:
         """Those of the active threads whose `@p` holds."""
         if instruction.guard is None:
             return mask
@@ -118,18 +116,17 @@ class Executor:
         ]
         return max(turning, default=position)
 
-    def _branch(self, position: int, mask: np.ndarray) -> None:
-        (target,) = self._code[position][0].operands
-        assert isinstance(target, Label)
+    def _branch(self, position: int, mask: ndarray) -> None:
+        (target,) = self._code[position][0].targets
         groups = self._ready
-        if target.position <= position:
-            self._last_turns[target.position, position] = self._spent
+        if target <= position:
+            self._last_turns[target, position] = self._spent
             # A loop that polls memory may be waiting for the very threads that it holds up.
             self._turns[position] += self._polled
             self._polled = False
             if self._turns[position] == _TURNS_BEFORE_YIELDING:
                 self._turns[position], groups = 0, self._yielded
-        _join(groups, target.position, mask)
+        _join(groups, target, mask)
 
     def _wake(self) -> None:
         """Nothing can run: let go of whoever has waited for long enough."""
@@ -165,7 +162,7 @@ class Executor:
         threads, waiting = self._threads, dict(self._at_barrier)
         lanes = threads.launch.block_lanes
 
-        def in_a_block_with(mask: np.ndarray) -> np.ndarray:
+        def in_a_block_with(mask: ndarray) -> ndarray:
             return np.repeat(mask.reshape(-1, lanes).any(axis=1), lanes)
 
         absent = threads.alive & ~np.logical_or.reduce(list(waiting.values()))
@@ -192,7 +189,7 @@ class Executor:
                 parties.append((instruction, going, definition.run))
         _vote_together(threads, parties)
 
-    def _let_go(self, groups: Groups, position: int, free: np.ndarray) -> np.ndarray:
+    def _let_go(self, groups: Groups, position: int, free: ndarray) -> ndarray:
         """Move on those who wait at `position` and are `free` to go, and say which they are."""
         waiting = groups.pop(position)
         _join(groups, position, waiting & ~free)
@@ -200,7 +197,7 @@ class Executor:
         return waiting & free
 
 
-def _join(groups: Groups, position: int, mask: np.ndarray) -> None:
+def _join(groups: Groups, position: int, mask: ndarray) -> None:
     if mask.any():
         groups[position] = groups[position] | mask if position in groups else mask
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from labkit.sim.ptx.program import Instruction, Label, Register, as_tuple
+from labkit.sim.ptx.program import Instruction, Register, as_tuple
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _reachable(
 def _idle_loops(instructions: Sequence[Instruction]) -> Iterable[Sequence[Instruction]]:
     """The loops that change no memory and meet no other thread."""
     for position, op in enumerate(instructions):
-        if op.name == "bra" and (top := _followers(op, position)[0]) <= position:
+        if op.name == "bra" and (top := op.targets[0]) <= position:
             loop = instructions[top:position]
             if not any(each.name in ("st", "red", "bar", "barrier") for each in loop):
                 yield loop
@@ -94,17 +94,11 @@ def read_before_set(instructions: Sequence[Instruction]) -> frozenset[Register]:
     changed = True
     while changed:
         changed = False
-        for position in reversed(range(len(instructions))):
-            after = 0
-            for follower in _followers(instructions[position], position):
-                after |= needed[follower]
+        for position, op in reversed(list(enumerate(instructions))):
+            after = needed[position + 1] if op.falls_through else 0
+            for target in op.targets:
+                after |= needed[target]
             before = reads[position] | after & ~sets[position]
             changed |= before != needed[position]
             needed[position] = before
     return frozenset(register for register, bit in bits.items() if needed[0] & bit)
-
-
-def _followers(op: Instruction, position: int) -> list[int]:
-    targets = [operand.position for operand in op.operands if isinstance(operand, Label)]
-    goes_on = op.guard is not None or op.name not in ("bra", "exit", "trap")
-    return targets + [position + 1] * goes_on

@@ -22,17 +22,10 @@ def in_meeting_order(instructions: Sequence[Instruction], source: str) -> list[I
     starts = {0, len(instructions)}
     for position, instruction in enumerate(instructions):
         if instruction.name in ("bra", "exit", "trap"):
-            starts |= {position + 1, *_targets(instruction)}
+            starts |= {position + 1, *instruction.targets}
     ends = dict(pairwise(sorted(starts)))
-
-    def falls_through(block: int) -> bool:
-        last = instructions[ends[block] - 1]
-        return last.guard is not None or last.name not in ("bra", "exit", "trap")
-
-    graph = {
-        block: _targets(instructions[end - 1]) + [end] * falls_through(block)
-        for block, end in ends.items()
-    }
+    lasts = {block: instructions[end - 1] for block, end in ends.items()}
+    graph = {block: op.targets + [ends[block]] * op.falls_through for block, op in lasts.items()}
     ordered: list[Instruction] = []
     bottoms: set[Instruction] = set()
     labels = {block: Label() for block in graph}
@@ -50,7 +43,7 @@ def in_meeting_order(instructions: Sequence[Instruction], source: str) -> list[I
                 lay_out(graph[head], members - {head})
                 bottom.position = len(ordered)
                 deciding = [each for each in members if set(graph[each]) - (members - {head})]
-                tests = [instructions[ends[block] - 1].place for block in deciding]
+                tests = [lasts[block].place for block in deciding]
                 body = ordered[top.position :]
                 inner = {op.place.line for op in body if op in bottoms}
                 ordered.append(Instruction("bra", (top,), _loop_head(tests, body, inner, source)))
@@ -58,9 +51,9 @@ def in_meeting_order(instructions: Sequence[Instruction], source: str) -> list[I
 
     def copy_block(block: int) -> None:
         for instruction in instructions[block : ends[block]]:
-            targets = tuple(labels[target] for target in _targets(instruction))
+            targets = tuple(labels[target] for target in instruction.targets)
             ordered.append(replace(instruction, operands=targets) if targets else instruction)
-        if falls_through(block):
+        if lasts[block].falls_through:
             ordered.append(Instruction("bra", (labels[ends[block]],), ordered[-1].place))
 
     lay_out([0], set(graph))
@@ -79,10 +72,6 @@ def _loop_head(
         if line not in inner_heads and _LOOP_WORD.search(text.split("//")[0]):
             return Place(tests[0].file, line, text)
     return tests[0]
-
-
-def _targets(instruction: Instruction) -> list[int]:
-    return [operand.position for operand in instruction.operands if isinstance(operand, Label)]
 
 
 def _components(

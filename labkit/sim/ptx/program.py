@@ -169,6 +169,16 @@ class Instruction:
         """Whether it reads memory afresh each time, so that a loop can wait on it."""
         return bool(self.results) and (self.is_atomic or "volatile" in self.words)
 
+    @property
+    def targets(self) -> list[int]:
+        """The positions that it may branch to."""
+        return [operand.position for operand in self.operands if isinstance(operand, Label)]
+
+    @property
+    def falls_through(self) -> bool:
+        """Whether a thread may go on to the next instruction."""
+        return self.guard is not None or self.name not in ("bra", "exit", "trap")
+
     def choice(self, *options: str) -> str:
         """Which of these modifiers it has, or "" for none."""
         return next((word for word in self.words if word in options), "")
