@@ -119,16 +119,9 @@ class Attempt:
         return run
 
     def expect(
-        self,
-        got: Any,
-        wanted: Any,
-        what: str = "",
-        *,
-        in_hex: bool = False,
-        tolerance: float = 0,
-        drawn: object = None,
+        self, got: Any, wanted: Any, what: str = "", *, in_hex: bool = False, drawn: object = None
     ) -> None:
-        """Fail unless the numbers or arrays agree, within an absolute tolerance. NaN equals NaN.
+        """Fail unless the numbers or arrays are equal. NaN equals NaN.
 
         A failure shows two arrays side by side, and then `drawn`, if that explains it further.
         """
@@ -137,8 +130,8 @@ class Attempt:
         if numbers is None or numbers.shape != wanted.shape:
             kind = f"numbers in the shape {wanted.shape}" if wanted.ndim else "one number"
             self.fail(f"gives {_brief(got)}, but should give {kind}.")
-        if tolerance or wanted.dtype.kind == "f":
-            wrong = ~np.isclose(numbers, wanted, rtol=0, atol=tolerance, equal_nan=True)
+        if wanted.dtype.kind == "f":
+            wrong = ~np.isclose(numbers, wanted, rtol=0, atol=0, equal_nan=True)
         else:
             wrong = np.asarray(numbers != wanted)
         if not wrong.any():

@@ -133,11 +133,9 @@ class Threads:
         spread[self.active] = values
         return spread.reshape(-1, WARP_LANES)
 
-    def describe(self, index: int) -> str:
-        return self.launch.describe(self.first + index)
-
     def problem(self, kind: str, instruction: Instruction, index: int, what: str) -> Problem:
-        return Problem(kind, instruction.place, f"{self.describe(index)} {what}")
+        thread = self.launch.describe(self.first + index)
+        return Problem(kind, instruction.place, f"{thread} {what}")
 
     def fault(self, kind: str, instruction: Instruction, index: int, what: str) -> KernelFault:
         """The error to raise when the thread at `index` does `what`."""

@@ -130,7 +130,7 @@ class Access:
     @cached_property
     def requests(self) -> Requests:
         """Each request's coordinates, by lane."""
-        return self._given.listed() if isinstance(self._given, PairTable) else self._given
+        return tuple(self._given)
 
     @classmethod
     def rows(

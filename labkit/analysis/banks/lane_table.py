@@ -98,8 +98,7 @@ class LaneTable:
             if wrong.any():
                 first = int(wrong.argmax())
                 request, lane = np.argwhere(active)[first].tolist()
-                given = self._requests
-                listed = given.listed() if isinstance(given, PairTable) else given
+                listed = tuple(self._requests)
                 raise LabkitError(
                     f"Request {request}, lane {lane} asks for {listed[request][lane]}, at "
                     f"offset {offsets[first]} of {layout}. {problem}"
@@ -207,7 +206,6 @@ def _index_table(requests: Requests | PairTable, layout: Layout, op: str, banks:
         if fills_warps and row.max() < rows and column.max() < columns:
             idle_lanes = np.full(-len(row) % requests.lanes, INACTIVE)
             return np.append(row + rows * column, idle_lanes).reshape(-1, requests.lanes)
-        requests = requests.listed()
 
     def index_of(coordinate: Any) -> int | None:
         # Calling the layout takes ten times as long, so the usual spellings go round it.

@@ -30,11 +30,8 @@ class PairTable:
     pairs: np.ndarray
     lanes: int
 
-    def listed(self) -> Requests:
-        return in_requests(list(map(tuple, self.pairs.tolist())), self.lanes)
-
     def __iter__(self) -> Iterator[tuple[IntTuple | None, ...]]:
-        return iter(self.listed())
+        return iter(in_requests(list(map(tuple, self.pairs.tolist())), self.lanes))
 
 
 def sweep(tile: Any, fastest_mode: int, vector: int, lanes: int) -> Requests | PairTable:

@@ -40,8 +40,8 @@ def swizzles_of(problem: SwizzleProblem, bits: int) -> Iterator[Swizzle]:
             yield Swizzle(bits, base, -shift)
 
 
-def all_swizzles(problem: SwizzleProblem, least_bits: int = 1) -> Iterator[Swizzle]:
-    for bits in range(least_bits, problem.bank_bits.stop + 1):
+def all_swizzles(problem: SwizzleProblem) -> Iterator[Swizzle]:
+    for bits in range(1, problem.bank_bits.stop + 1):
         yield from swizzles_of(problem, bits)
 
 

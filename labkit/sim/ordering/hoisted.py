@@ -5,8 +5,7 @@ load by every thread, and a choice. If such loads race, the kernel runs again wi
 of the bytes that they raced for, and unset.py tells whether any of it is used.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ class RacedFor(NamedTuple):
 
 
 # By a load and the number of its event in the trace.
-RacyLoads = Mapping[tuple[Instruction, int], list[RacedFor]]
+RacyLoads = dict[tuple[Instruction, int], list[RacedFor]]
 # Runs the kernel again, and gives the lines of those loads whose garbage was used.
 Rerun = Callable[[RacyLoads], set[int]]
 
@@ -35,23 +34,14 @@ def may_be_hoisted(op: Instruction) -> bool:
     return isinstance(address, Address) and isinstance(address.base, Variable)
 
 
-class HoistedLoads:
-    """Gathers the racy loads that may be hoisted."""
-
-    def __init__(self) -> None:
-        self._loads: dict[tuple[Instruction, int], list[RacedFor]] = defaultdict(list)
-
-    def add(self, op: Instruction, event: int, raced_for: RacedFor) -> None:
-        self._loads[op, event].append(raced_for)
-
-    def lines_that_matter(self, rerun: Rerun) -> set[int]:
-        """A value that mixes the garbage of two loads blames one, so it may take several runs."""
-        lines: set[int] = set()
-        while loads := {key: v for key, v in self._loads.items() if key[0].place.line not in lines}:
-            if not (found := rerun(loads)):
-                break
-            lines |= found
-        return lines
+def lines_that_matter(racy_loads: RacyLoads, rerun: Rerun) -> set[int]:
+    """A value that mixes the garbage of two loads blames one, so it may take several runs."""
+    lines: set[int] = set()
+    while loads := {key: v for key, v in racy_loads.items() if key[0].place.line not in lines}:
+        if not (found := rerun(loads)):
+            break
+        lines |= found
+    return lines
 
 
 def garbage_bits(raced_for: Iterable[RacedFor], threads: ndarray, width: int) -> ndarray:

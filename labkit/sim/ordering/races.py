@@ -16,7 +16,13 @@ from labkit.hardware import WARP_LANES
 from labkit.sim.launch import LaunchShape
 from labkit.sim.memory.contents import Memory
 from labkit.sim.memory.trace import Event, Recorder, verb
-from labkit.sim.ordering.hoisted import HoistedLoads, RacedFor, Rerun, may_be_hoisted
+from labkit.sim.ordering.hoisted import (
+    RacedFor,
+    RacyLoads,
+    Rerun,
+    lines_that_matter,
+    may_be_hoisted,
+)
 from labkit.sim.ordering.touches import Sieve, Touches, is_write
 from labkit.sim.problems import Problem
 from labkit.sim.ptx.dataflow import Roles
@@ -33,7 +39,8 @@ def find_races(
     for number, event in enumerate(recorder.events):
         stretches[event.space, event.phase if event.space == "shared" else 0].append(number)
 
-    facts, hoisted = _Facts(recorder, roles), HoistedLoads()
+    facts = _Facts(recorder, roles)
+    hoisted: RacyLoads = defaultdict(list)
     examples: dict[tuple[str, frozenset[int], int], Problem] = {}
     for (name, _), numbers in stretches.items():
         space = memory.spaces[name]
@@ -46,7 +53,7 @@ def find_races(
                     where = space.describe_offset(sieve.offset_of(int(touches.cell[later])))
                     examples[name, lines, load_line] = judge.describe(earlier, later, where)
 
-    counted = {_NOT_HOISTED, *hoisted.lines_that_matter(rerun)}
+    counted = {_NOT_HOISTED, *lines_that_matter(hoisted, rerun)}
     races: dict[tuple[str, frozenset[int]], Problem] = {}
     for (name, lines, load_line), example in examples.items():
         if load_line in counted:
@@ -100,7 +107,7 @@ class _Judge:
         may_be_volatile = facts.is_global[event] | self._is_flag
         self._is_strong = facts.is_atomic[event] | facts.is_volatile[event] & may_be_volatile
 
-    def races(self, hoisted: HoistedLoads, sieve: Sieve) -> Iterator[tuple[int, int, int]]:
+    def races(self, hoisted: RacyLoads, sieve: Sieve) -> Iterator[tuple[int, int, int]]:
         """The first pair for each pair of lines, and perhaps some more.
 
         Each comes with the line of its load if that may be hoisted. All those go into `hoisted`.
@@ -121,7 +128,7 @@ class _Judge:
                 for first in rows[np.unique(both_lines[rows], return_index=True)[1]]:
                     yield int(earlier[first]), int(later[first]), load_line
 
-    def _add_loads(self, rows: ndarray, hoisted: HoistedLoads, sieve: Sieve) -> None:
+    def _add_loads(self, rows: ndarray, hoisted: RacyLoads, sieve: Sieve) -> None:
         """`rows` is ascending, so the threads of one event at one cell are side by side."""
         touches = self._touches
         keys = touches.cell[rows].astype(np.int64) << 32 | touches.event[rows]
@@ -130,7 +137,7 @@ class _Judge:
             event = self._events[number]
             start = sieve.offset_of(int(touches.cell[group[0]])) - int(event.offsets[0])
             part = slice(max(start, 0), start + sieve.cell_bytes)
-            hoisted.add(event.instruction, number, RacedFor(touches.thread[group], part))
+            hoisted[event.instruction, number].append(RacedFor(touches.thread[group], part))
 
     def _suspects(self) -> Iterator[tuple[ndarray, ndarray]]:
         """Each touch with the writes nearest to it. If those are in order, so are the rest.
