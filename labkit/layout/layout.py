@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from labkit.errors import LabkitError
 from labkit.layout import tuples
 from labkit.layout.kinds import AnyLayout
-from labkit.layout.limits import check_listable
+from labkit.layout.limits import check_fits_int64, check_listable
 from labkit.layout.pasted import NOTHING_PASTED, Pasted
 from labkit.layout.tuples import IntTuple, spell
 
@@ -218,11 +218,7 @@ class Layout(AnyLayout):
         return index
 
     def _check_fits_int64(self) -> None:
-        if max(self.cosize, self.size) >= 2**63:
-            raise LabkitError(
-                f"{self} reaches past the 64-bit integers of a NumPy array. "
-                "Evaluate it at Python integers, one at a time."
-            )
+        check_fits_int64(max(self.cosize, self.size), self)
 
 
 def _offset_of_index(index: Any, shape: IntTuple, stride: IntTuple) -> Any:

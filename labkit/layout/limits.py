@@ -26,3 +26,11 @@ def check_listable(count: int, what: object) -> None:
             f"{what} has {count:,} elements, but at most {MAX_LISTED_ELEMENTS:,} can be listed. "
             "Take a slice or a tile of it, or evaluate it at the indices that you need."
         )
+
+
+def check_fits_int64(reach: int, layout: object) -> None:
+    if reach >= 2**63:
+        raise LabkitError(
+            f"{layout} reaches past the 64-bit integers of a NumPy array. "
+            "Evaluate it at Python integers, one at a time."
+        )

@@ -13,7 +13,7 @@ from labkit.arithmetic import as_integer
 from labkit.errors import LabkitError
 from labkit.layout.kinds import AnyLayout, AnySwizzle
 from labkit.layout.layout import Layout
-from labkit.layout.limits import check_listable
+from labkit.layout.limits import check_fits_int64, check_listable
 from labkit.layout.pasted import NOTHING_PASTED, Pasted
 
 
@@ -120,11 +120,7 @@ class SwizzledLayout(AnyLayout):
         return distances
 
     def _check_fits_int64(self) -> None:
-        if abs(self.offset) + self.layout.cosize >= 2**63:
-            raise LabkitError(
-                f"{self} reaches past the 64-bit integers of a NumPy array. "
-                "Evaluate it at Python integers, one at a time."
-            )
+        check_fits_int64(abs(self.offset) + self.layout.cosize, self)
 
 
 def plain_part(layout: AnyLayout) -> Layout:

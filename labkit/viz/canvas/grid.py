@@ -69,20 +69,20 @@ def grid_svg(*grids: Grid, side_by_side: bool = False) -> str:
         width, height = max(width, x + panel_width), max(height, y + panel_height)
         x, y = (width + 2 * _MARGIN, y) if side_by_side else (x, height + _MARGIN)
     width, height = width + _MARGIN, height + _MARGIN
-    description = _escape("; ".join(grid.title for grid in grids if grid.title) or "grid")
+    description = "; ".join(grid.title for grid in grids if grid.title) or "grid"
+    font = f'font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="{_FONT}"'
+    return svg_card(panels, width, height, description, font)
+
+
+def svg_card(parts: Sequence[str], width: int, height: int, description: str, font: str) -> str:
+    """The parts as one SVG document. It shrinks, so as not to lose its edge beside a sidebar."""
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img" aria-label="{description}" fill="{INK}" '
-        f'font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="{_FONT}" '
-        f'style="{fit_to_page(width)}">'
-        f'<rect width="{width}" height="{height}" rx="6" fill="{PAPER}"/>'
-        f"{''.join(panels)}</svg>"
+        f'viewBox="0 0 {width} {height}" role="img" aria-label="{_escape(description)}" '
+        f'fill="{INK}" {font} '
+        f'style="max-width:100%;min-width:{_LEAST_SCALE * width:.0f}px;height:auto">'
+        f'<rect width="{width}" height="{height}" rx="6" fill="{PAPER}"/>{"".join(parts)}</svg>'
     )
-
-
-def fit_to_page(width_pixels: int) -> str:
-    """The style of an SVG that should not lose its right edge beside a sidebar."""
-    return f"max-width:100%;min-width:{_LEAST_SCALE * width_pixels:.0f}px;height:auto"
 
 
 def _panel(grid: Grid, text_columns: range) -> tuple[str, int, int]:

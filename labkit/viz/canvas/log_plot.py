@@ -12,8 +12,8 @@ from html import escape
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labkit.viz.canvas.colours import INK, MUTED_INK, PAPER
-from labkit.viz.canvas.grid import fit_to_page
+from labkit.viz.canvas.colours import INK, MUTED_INK
+from labkit.viz.canvas.grid import svg_card
 
 _WIDTH, _LINE = 820, 17
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 620, 36, 300  # of the plot's frame
@@ -100,12 +100,8 @@ def log_plot_svg(title: str, x: Axis, y: Axis, series: Sequence[Series], note: s
     for line in note.splitlines():
         parts.append(_text(line, _LEFT, height, f'fill="{MUTED_INK}" font-size="12"'))
         height += _LINE
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
-        f'viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{escape(title)}" fill="{INK}" '
-        f'font-family="DejaVu Sans,sans-serif" font-size="13" style="{fit_to_page(_WIDTH)}">'
-        f'<rect width="{_WIDTH}" height="{height}" rx="6" fill="{PAPER}"/>{"".join(parts)}</svg>'
-    )
+    font = 'font-family="DejaVu Sans,sans-serif" font-size="13"'
+    return svg_card(parts, _WIDTH, height, title, font)
 
 
 def _text(text: str, x: float, y: float, attributes: str = "") -> str:
