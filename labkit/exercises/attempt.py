@@ -16,7 +16,7 @@ from labkit.cuda.gpu.loaded_kernel import Dimensions
 from labkit.errors import CompileError, LabkitError
 from labkit.exercises.pictures import draw_difference, spell
 from labkit.exercises.verdict import Status, Verdict
-from labkit.layout import AnyLayout, Layout, size
+from labkit.layout import AnyLayout
 from labkit.magic import in_cell_terms
 from labkit.sim import SIMULATED_SM, Simulation
 from labkit.viz import show
@@ -149,9 +149,8 @@ class Attempt:
     def expect_layout(self, got: AnyLayout, wanted: Any) -> None:
         """Fail unless `got` has these offsets: an array with an axis for each of its modes."""
         wanted = np.asarray(wanted)
-        modes = got.shape if isinstance(got.shape, tuple) else (got.shape,)
-        extents = tuple(size(Layout(mode)) for mode in modes)
-        if extents != wanted.shape and (wanted.ndim > 1 or size(got) != wanted.size):
+        extents = tuple(mode.size for mode in got)
+        if extents != wanted.shape and (wanted.ndim > 1 or got.size != wanted.size):
             self.fail(f"gives {got}, whose modes have the sizes {extents}, not {wanted.shape}.")
         try:
             offsets = got.offsets()

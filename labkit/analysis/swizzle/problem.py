@@ -89,7 +89,7 @@ class SwizzleProblem:
         self.plain = layout.plain
         self.offset = layout.offset if isinstance(layout, SwizzledLayout) else 0
         self.element_bits = element_bits
-        self.unswizzled = self.with_strides(self.plain)
+        self.unswizzled: AnyLayout = self.with_swizzle(NO_SWIZZLE) if self.offset else self.plain
         self.demands = [
             Demand(access.place(self.unswizzled, element_bits, banks), self.unswizzled)
             for access in accesses
@@ -102,10 +102,6 @@ class SwizzleProblem:
             max(self.vector_bits, self.word_bits), self.demands[0].bank_bits.stop
         )
         self.offset_bits = (self.offset + self.plain.cosize - 1).bit_length()
-
-    def with_strides(self, plain: Layout) -> AnyLayout:
-        """`plain`, from the tile's own starting offset."""
-        return SwizzledLayout(NO_SWIZZLE, plain, self.offset) if self.offset else plain
 
     def with_swizzle(self, swizzle: AnySwizzle) -> SwizzledLayout:
         return SwizzledLayout(swizzle, self.plain, self.offset)

@@ -186,7 +186,7 @@ def _choose(problem: SwizzleProblem) -> _Choice:
 
     padded: list[tuple[int, _Choice]] = []
     for padding in swizzle_search.paddings(problem):
-        choice = _Choice("padding", problem.with_strides(padding.layout))
+        choice = _Choice("padding", problem.unswizzled.with_layout(padding.layout))
         padded.append((problem.wavefronts_with_strides(padding.layout), choice))
         if padded[-1][0] == problem.ideal:
             unused = counted(padding.elements, "unused element")
