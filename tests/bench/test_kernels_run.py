@@ -57,7 +57,7 @@ def test_the_page_says_run_only_on_evidence(log, no_card_needed, monkeypatch):
         NARROW.kernel().launch(1, 1, ())
     monkeypatch.setattr(kernels_run, "has_run", partial(has_run, log=log))
     page = runpy.run_path(str(DOCS_DIR / "build.py"))["kernels_page"]()
-    (row,) = [line for line in page.splitlines() if "| run |" in line]
+    (row,) = [line for line in page.splitlines() if "| run |" in line and line.startswith("| [")]
     assert row.startswith("| [narrow]")
     assert row.endswith("` | compiled | run | compiled | compiled | compiled | compiled |")
 

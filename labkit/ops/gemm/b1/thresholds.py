@@ -45,11 +45,13 @@ def read_thresholds(backend: Backend | None, given: Any, n: int, k: int) -> Any:
         return max(-k, min(given, k + 1))
     values = read_array(backend, "threshold", given)
     fits = values.shape in ((), (1,), (n,), (1, n)) and source_type(values.dtype) is not None
-    if not fits or (not is_cupy(values) and np.isnan(values).any()):
+    if not fits:
         raise LabkitError(
-            f"threshold must be one number, or {n}, one for each row of b, and no NaN. "
+            f"threshold must be one number, or {n}, one for each row of b. "
             f"It is {values.dtype} of shape {values.shape}."
         )
+    if not is_cupy(values) and np.isnan(values).any():
+        raise LabkitError("threshold must be one number, or one for each row of b, but holds NaN.")
     if backend is not None and is_cupy(values):
         return round_on(backend, values, n, k)
     if values.size == 1:
