@@ -51,7 +51,9 @@ def read_thresholds(backend: Backend | None, given: Any, n: int, k: int) -> Any:
             f"It is {values.dtype} of shape {values.shape}."
         )
     if not is_cupy(values) and np.isnan(values).any():
-        raise LabkitError("threshold must be one number, or one for each row of b, but holds NaN.")
+        raise LabkitError(
+            f"threshold must be one number, or {n}, one for each row of b, but it holds NaN."
+        )
     if backend is not None and is_cupy(values):
         return round_on(backend, values, n, k)
     if values.size == 1:
