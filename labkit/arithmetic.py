@@ -48,3 +48,12 @@ def round_up(value: int, multiple: int) -> int:
     (48, 32, -32)
     """
     return ceil_div(value, multiple) * multiple
+
+
+def power_of_two_from(least: int) -> int:
+    """The least power of two that is not below `least`, which is at least 1.
+
+    >>> power_of_two_from(1), power_of_two_from(32), power_of_two_from(33)
+    (1, 32, 64)
+    """
+    return 1 << (least - 1).bit_length()

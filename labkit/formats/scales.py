@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from labkit.arithmetic import ceil_div
+from labkit.arithmetic import ceil_div, power_of_two_from
 from labkit.errors import LabkitError
 from labkit.formats.minifloats import E8M0, FloatType
 from labkit.formats.shapes import as_shape
 
 SCALINGS = ("tensor", "row", "block", "mx")
-_DEFAULT_BLOCK = {"block": 128, "mx": 32}
+MX_WIDTH = 32
+_DEFAULT_BLOCK = {"block": 128, "mx": MX_WIDTH}
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def _customary_side(length: int, count: int) -> int | None:
     if not 1 < count <= length:
         return None
     shortest = ceil_div(length, count)
-    power_of_two = 1 << (shortest - 1).bit_length()
+    power_of_two = power_of_two_from(shortest)
     if ceil_div(length, power_of_two) == count:
         return power_of_two
     return shortest if length % count == 0 else None

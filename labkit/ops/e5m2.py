@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from labkit.arithmetic import ceil_div
 from labkit.cuda import (
     Address,
     Backend,
     KernelRecord,
-    Launch,
     Plan,
     choose_rung,
     find_rung,
@@ -86,9 +84,10 @@ def arithmetic_on(
     rung, count = choose_rung(KERNELS, kernel, backend.gpu), words[0].size
     runs = dict(zip("abc", map(module_of(words[0]).ascontiguousarray, words), strict=False))
     out = backend.empty(words[0].shape, np.uint32)
-    function = rung.kernel(OPERATION=operation, TOWARD_ZERO=int(rounding == "toward_zero"))
     args = (*(Address(name) if name in runs else None for name in "abc"), count, Address("out"))
-    launch = Launch(function, ceil_div(count, rung.threads), rung.threads, args)
+    launch = rung.launch(
+        count, args, OPERATION=operation, TOWARD_ZERO=int(rounding == "toward_zero")
+    )
     backend.run(Plan.of(launch), out=out, **runs)
     return as_result(out.astype(np.uint8)) if operation == "sum_lanes" else out
 

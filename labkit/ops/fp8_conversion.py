@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.arithmetic import ceil_div
-from labkit.cuda import Address, Backend, KernelRecord, Launch, Plan, choose_rung, gpu_backend
+from labkit.cuda import Address, Backend, KernelRecord, Plan, choose_rung, gpu_backend
 from labkit.cuda.border.arrays import module_of, to_float32
 from labkit.errors import LabkitError
 from labkit.formats import float_type
@@ -36,7 +35,6 @@ def encode_on(backend: Backend, values: Any, format: str) -> Any:
     floats = to_float32(backend.take(values))
     codes = backend.empty(floats.shape, np.uint8)
     args = (Address("floats"), codes.size, Address("codes"))
-    blocks = ceil_div(codes.size, record.threads)
-    plan = Plan.of(Launch(record.kernel(FORMAT=format), blocks, record.threads, args))
+    plan = Plan.of(record.launch(codes.size, args, FORMAT=format))
     backend.run(plan, floats=module_of(floats).ascontiguousarray(floats), codes=codes)
     return codes

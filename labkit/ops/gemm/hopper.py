@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from labkit.arithmetic import ceil_div
-from labkit.cuda import Gpu, Launch
+from labkit.cuda import Gpu, KernelRecord, Launch
 from labkit.cuda.plan import Struct, TensorMap
 from labkit.hardware import MAX_SHARED_BYTES
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
@@ -59,6 +59,22 @@ class Pipeline:
         clusters_down = ceil_div(m, HOPPER_TILE_M * self.cluster_size)
         return clusters_down * self.cluster_size * ceil_div(n, self.tile_n)
 
+    def operand_maps(self, rows: AlignedRows, m: int, n: int) -> dict[str, TensorMap]:
+        """The first two fields of a kernel's arguments. A cluster's blocks share the loads of B."""
+        return {
+            "a_map": TensorMap(rows.a, m, rows.row_bytes, 1, HOPPER_TILE_M),
+            "b_map": TensorMap(rows.b, n, rows.row_bytes, 1, self.tile_n // self.cluster_size),
+        }
+
+    def launch(
+        self, record: KernelRecord, defines: Defines, arguments: Struct, m: int, n: int, gpu: Gpu
+    ) -> Launch:
+        """One block for each multiprocessor, in whole clusters, unless there are fewer tiles."""
+        cluster = self.cluster_size
+        blocks = min(max(gpu.multiprocessors // cluster, 1) * cluster, self.tiles(m, n))
+        kernel = record.kernel(**defines, **self.defines)
+        return Launch(kernel, blocks, record.threads, (arguments,), self.shared_bytes, cluster)
+
 
 PLAIN_PIPELINE = Pipeline()
 TUNED_PIPELINE = Pipeline(cluster_size=2, strip_buffers=2, edge_bytes=2 * 1024)
@@ -95,19 +111,18 @@ def pipeline_launch(
     result_bytes: int | None,
     **fields: Any,
 ) -> Launch:
-    """One block for each multiprocessor. `fields` are the family's part of its `Arguments`.
+    """A GEMM on the pipeline. `fields` are the family's part of its `Arguments`.
 
     `result_bytes` is the size of one result, or None where they leave as packed bits.
     """
     m, n, k = problem.sizes
-    cluster, c_map = pipeline.cluster_size, TensorMap()
+    c_map = TensorMap()
     if pipeline.strip_buffers:
         if result_bytes and problem.result_is_aligned and n * result_bytes % CHUNK_BYTES == 0:
             c_map = TensorMap(RESULT, m, n, result_bytes, _STRIP_ROWS)
         defines = {**defines, "STORE_BY_TMA": c_map.start is not None}
     arguments = Struct(
-        a_map=TensorMap(rows.a, m, rows.row_bytes, 1, HOPPER_TILE_M),
-        b_map=TensorMap(rows.b, n, rows.row_bytes, 1, pipeline.tile_n // cluster),
+        **pipeline.operand_maps(rows, m, n),
         c_map=c_map,
         c=RESULT,
         m=np.int32(m),
@@ -115,6 +130,4 @@ def pipeline_launch(
         k=np.int32(k),
         **fields,
     )
-    blocks = min(max(gpu.multiprocessors // cluster, 1) * cluster, pipeline.tiles(m, n))
-    kernel = rung.kernel(**defines, **pipeline.defines)
-    return Launch(kernel, blocks, rung.threads, (arguments,), pipeline.shared_bytes, cluster)
+    return pipeline.launch(rung, defines, arguments, m, n, gpu)

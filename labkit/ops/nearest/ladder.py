@@ -4,8 +4,9 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div
 from labkit.cuda import Address, Gpu, KernelRecord, Launch
-from labkit.cuda.plan import Draft, Struct, TensorMap
+from labkit.cuda.plan import Draft, Struct
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
+from labkit.ops.gemm.b1.ladder import WIDENED
 from labkit.ops.gemm.hopper import HOPPER_TILE_M, ON_HOPPER, Pipeline
 from labkit.ops.gemm.rung import STEP_BYTES
 from labkit.ops.nearest.rung import SCORE_BYTES, Batch, SearchRung
@@ -35,27 +36,21 @@ class _Wgmma(SearchRung):
     def first_pass(self, batch: Batch, gpu: Gpu) -> Launch:
         rows, m, n = batch.rows, batch.m, batch.n
         pipeline = _IN_PAIRS if m > HOPPER_TILE_M else _ALONE
-        cluster = pipeline.cluster_size
         arguments = Struct(
-            a_map=TensorMap(rows.a, m, rows.row_bytes, 1, HOPPER_TILE_M),
-            b_map=TensorMap(rows.b, n, rows.row_bytes, 1, pipeline.tile_n // cluster),
+            **pipeline.operand_maps(rows, m, n),
             b_ones=_B_ONES,
             minima=batch.minima,
             m=np.int32(m),
             n=np.int32(n),
             steps=np.int32(ceil_div(rows.row_bytes, STEP_BYTES)),
         )
-        blocks = min(max(gpu.multiprocessors // cluster, 1) * cluster, pipeline.tiles(m, n))
-        kernel = self.kernel(GROUP_ROWS=batch.group_rows, **pipeline.defines)
-        return Launch(kernel, blocks, self.threads, (arguments,), pipeline.shared_bytes, cluster)
+        return pipeline.launch(self, {"GROUP_ROWS": batch.group_rows}, arguments, m, n, gpu)
 
 
 def count_ones(bits: Address, ones: Address, n: int, row_bytes: int) -> Launch:
     return COUNT_ONES.launch(n, (bits, ones, n, row_bytes // CHUNK_BYTES))
 
 
-# Blackwell has no 1-bit tensor cores: its assembler widens the bits for the 8-bit integer ones.
-_WIDENED = {100: ("IMMA",), 120: ("IMMA",)}
 _MMA_DEFINES = {"GROUP_ROWS": 128, "QUERY_MMAS": 4}
 
 MMA_XOR = _Mma(
@@ -64,7 +59,7 @@ MMA_XOR = _Mma(
     entry="nearest_mma_xor",
     idea="only the least distance in each group of rows is stored",
     instructions=("BMMA.168256.XOR",),
-    instructions_on={75: ("BMMA.88128",), 90: ("BMMA.168256.AND",), **_WIDENED},
+    instructions_on={75: ("BMMA.88128",), 90: ("BMMA.168256.AND",), **WIDENED},
     threads=128,
     defines=_MMA_DEFINES,
 )
@@ -74,7 +69,7 @@ MMA_AND = _Mma(
     entry="nearest_mma_and",
     idea="AND products, of which one more counts the rows' ones",
     instructions=("BMMA.168256.AND",),
-    instructions_on=_WIDENED,
+    instructions_on=WIDENED,
     min_sm=80,
     threads=128,
     defines=_MMA_DEFINES,

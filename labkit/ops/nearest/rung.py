@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from labkit.arithmetic import ceil_div
+from labkit.arithmetic import ceil_div, power_of_two_from
 from labkit.cuda import Address, Backend, Gpu, KernelRecord, Launch, Plan
 from labkit.cuda.plan import Draft
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows, Rows, align_rows, describe_rows
@@ -108,7 +108,7 @@ def queries_per_batch(query_bytes: int) -> int:
 
 def _second_pass(batch: Batch, first_query: int, k: int) -> Launch:
     # With room for k more keys than one round can add, the list is seldom sorted.
-    capacity = 1 << (2 * k + SELECT.threads - 1).bit_length()
+    capacity = power_of_two_from(2 * k + SELECT.threads)
     indices = Address("indices", first_query * k * _INDEX_BYTES)
     distances = Address("distances", first_query * k * SCORE_BYTES)
     args = (batch.rows.a, batch.rows.b, batch.minima, indices, distances, *batch.sizes, k)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.arithmetic import ceil_div, round_up
+from labkit.arithmetic import ceil_div, power_of_two_from, round_up
 from labkit.cuda import Address, KernelRecord, Launch, Plan
 from labkit.formats import FloatType, Rounding
 from labkit.formats.scales import ScaleBlocks
@@ -102,7 +102,7 @@ def team_threads(block_groups: int, group_bytes: int) -> int:
     """
 
     def enough_for(thread_bytes: int) -> int:
-        return _power_of_two_from(ceil_div(block_groups, thread_bytes // group_bytes))
+        return power_of_two_from(ceil_div(block_groups, thread_bytes // group_bytes))
 
     # A lone thread would fill each 32-byte sector of the output in two stores.
     usual = max(enough_for(_USUAL_THREAD_BYTES), min(block_groups, 2))
@@ -110,14 +110,10 @@ def team_threads(block_groups: int, group_bytes: int) -> int:
     return usual if usual <= _THREADS else enough_for(_MAX_THREAD_BYTES)
 
 
-def _power_of_two_from(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
 def _trimmed(blocks: ScaleBlocks) -> ScaleBlocks:
     """The same cuts, with no block far larger than the matrix: most of its team would be idle."""
-    height = min(blocks.height, _power_of_two_from(blocks.rows))
-    return ScaleBlocks(blocks.shape, height, min(blocks.width, _power_of_two_from(blocks.columns)))
+    height = min(blocks.height, power_of_two_from(blocks.rows))
+    return ScaleBlocks(blocks.shape, height, min(blocks.width, power_of_two_from(blocks.columns)))
 
 
 def _has_whole_groups(blocks: ScaleBlocks) -> bool:

@@ -105,7 +105,7 @@ def _rung(
 
 
 # Blackwell has no 1-bit tensor cores: its assembler widens the bits for the 8-bit integer ones.
-_WIDENED = {100: ("IMMA",), 120: ("IMMA",)}
+WIDENED = {100: ("IMMA",), 120: ("IMMA",)}
 _FROM_AND = ("xor", "dot")
 
 NAIVE = _rung(
@@ -125,7 +125,7 @@ MMA_XOR = _rung(
     tile=(128, 128),
     needs_ones_for=("and",),
     instructions=("BMMA.168256.XOR",),
-    instructions_on={75: ("BMMA.88128",), 90: ("BMMA.168256.AND",), **_WIDENED},
+    instructions_on={75: ("BMMA.88128",), 90: ("BMMA.168256.AND",), **WIDENED},
 )
 MMA_AND = _rung(
     4,
@@ -135,7 +135,7 @@ MMA_AND = _rung(
     min_sm=80,
     needs_ones_for=_FROM_AND,
     instructions=("BMMA.168256.AND",),
-    instructions_on=_WIDENED,
+    instructions_on=WIDENED,
 )
 PIPELINED = _rung(
     5,
@@ -146,7 +146,7 @@ PIPELINED = _rung(
     needs_ones_for=_FROM_AND,
     shared_bytes=SWIZZLED_RING_BYTES,
     instructions=("LDGSTS", "LDSM", "BMMA.168256.AND"),
-    instructions_on=dict.fromkeys(_WIDENED, ("LDGSTS", "LDSM", "IMMA")),
+    instructions_on=dict.fromkeys(WIDENED, ("LDGSTS", "LDSM", "IMMA")),
 )
 WGMMA = _rung(
     6,

@@ -9,13 +9,11 @@ from labkit.arithmetic import ceil_div
 from labkit.cuda import Backend
 from labkit.cuda.border.arrays import is_cupy
 from labkit.errors import LabkitError
-from labkit.formats.scales import ScaleBlocks
+from labkit.formats.scales import MX_WIDTH, ScaleBlocks
 from labkit.ops.gemm.fp8_ladder import STEP, ScaleArray
 from labkit.ops.gemm.operands import read_array, source_type
 from labkit.packed import Quantized
 from labkit.packed.scaling import blocks_from_quantize
-
-_MX_WIDTH = 32
 
 
 class Operand(NamedTuple):
@@ -108,8 +106,8 @@ def _blocks_of(name: str, operand: Operand, values: Any) -> ScaleBlocks:
         return ScaleBlocks(shape, STEP, STEP)
     if values.shape in ((rows,), (rows, 1), (1, rows)):
         return ScaleBlocks(shape, 1, 0)
-    if values.shape == (rows, ceil_div(k, _MX_WIDTH)) and "e8m0" in str(given.dtype):
-        return ScaleBlocks(shape, 1, _MX_WIDTH)
+    if values.shape == (rows, ceil_div(k, MX_WIDTH)) and "e8m0" in str(given.dtype):
+        return ScaleBlocks(shape, 1, MX_WIDTH)
     raise LabkitError(
         f"{name} has shape {values.shape}, but its operand is {shape}. Give one number for the "
         f"tensor, shape ({rows},) for each row, ({rows}, {steps}) for each {STEP} values along "
