@@ -35,6 +35,7 @@ dependencies:
   - pytest-xdist
   - pip
   - pip:
+      - gguf>=0.19
       - pcpp>=1.30  # conda-forge has none
       - tree-sitter>=0.25
       - tree-sitter-cuda>=0.21
