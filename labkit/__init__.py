@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from labkit.ops.gemm.fp8 import gemm_fp8
     from labkit.ops.nearest import nearest
     from labkit.ops.transpose import transpose
-    from labkit.packed import PackedTensor, decode, encode, pack, quantize
+    from labkit.packed import PackedTensor, Quantized, decode, encode, pack, quantize
     from labkit.sim import KernelFault
     from labkit.viz import show
 
@@ -36,6 +36,7 @@ __all__ = [
     "NoLayoutError",
     "PackedTensor",
     "ParseError",
+    "Quantized",
     "Swizzle",
     "SwizzledLayout",
     "TensorMap",
@@ -102,6 +103,7 @@ _HOMES = {
     "Kernel": "labkit.cuda",
     "KernelFault": "labkit.sim",
     "LabkitError": "labkit.errors",
+    "Quantized": "labkit.packed",
     "TensorMap": "labkit.cuda",
     "check_atom": "labkit.ops.atoms",
     "descriptor": "labkit.analysis.hopper.wgmma",

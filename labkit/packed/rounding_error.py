@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.cuda import to_cpu
 from labkit.errors import LabkitError
-from labkit.packed.scaling import Quantized
+from labkit.packed.quantized import Quantized
 from labkit.packed.tensor import PackedTensor, numbers_in
 
 _SAMPLE_SIZE = 4000

@@ -6,7 +6,7 @@ import pytest
 from labkit.errors import LabkitError
 from labkit.formats import float_type
 from labkit.packed import decode, encode, pack, quantize
-from labkit.packed.scaling import block_marks, marked_blocks
+from labkit.packed.scale_marks import block_marks, marked_blocks
 
 FORMATS = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"]
 # The keywords, and for a 130 x 301 matrix the block's sides and the scales' shape.

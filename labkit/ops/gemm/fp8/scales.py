@@ -15,7 +15,7 @@ from labkit.formats.scales import MX_WIDTH, ScaleBlocks
 from labkit.ops.gemm.fp8_ladder import STEP, ScaleArray
 from labkit.ops.gemm.operands import read_array
 from labkit.packed import Quantized
-from labkit.packed.scaling import BlockMarks, block_marks, marked_blocks
+from labkit.packed.scale_marks import BlockMarks, block_marks, marked_blocks
 
 # All that is read from scales besides their numbers: their geometry, the type in which they were
 # given, and their marks. It is () for one number. Plain tuples are the quickest to make.
@@ -56,6 +56,12 @@ def with_scale(name: str, operand: Any, scale: Any) -> Operand:
             f"{name} brings its own scales, so leave {name}_scale out. To use others in their "
             f"place, pass {name}.values."
         )
+    for part in ("zero_points", "tensor_scale", "column_order"):
+        if getattr(operand, part) is not None:
+            raise LabkitError(
+                f"{name} holds {operand.values.dtype} values with {part}, which gemm_fp8 cannot "
+                f'apply. Use lk.gemm, or lk.quantize({name}.dequantize(), "e4m3").'
+            )
     return operand
 
 

@@ -1,0 +1,148 @@
+"""Quantized: packed values, with all that it takes to turn them back into numbers."""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from labkit.cuda.border.arrays import module_of, to_float32
+from labkit.cuda.border.owners import as_result
+from labkit.errors import LabkitError
+from labkit.formats.scales import ScaleBlocks
+from labkit.packed import parts
+from labkit.packed.arrays import to_device
+from labkit.packed.routines import routines_for
+from labkit.packed.scale_marks import mark
+from labkit.packed.tensor import PackedTensor, numbers_in
+
+_PARTS = ("values", "scales", "zero_points", "tensor_scale", "column_order")
+
+
+@dataclass(frozen=True, eq=False)
+class Quantized:
+    """A tensor as packed `values`, and a scale for each block of them.
+
+    An element stands for `(value - zero_point) * (tensor_scale * scale)`, worked out in float32.
+    `quantize` makes one from numbers, and `from_parts` from codes and scales that you have.
+    """
+
+    values: PackedTensor
+    scales: Any  # a float32, float16 or bfloat16 array, or a PackedTensor of e4m3 or e8m0
+    scale: str  # "tensor", "row", "block", "mx" or "nvfp4"
+    blocks: ScaleBlocks = field(repr=False)
+    zero_points: PackedTensor | None = None  # integers, in the shape of the scales
+    tensor_scale: Any = None  # a float32 array of shape ()
+    # GPTQ's act-order, as int32: column j of `values` is column `column_order[j]` of the tensor.
+    column_order: Any = None
+
+    def __post_init__(self) -> None:
+        wanted = (self.blocks.shape, self.blocks.scale_shape)
+        if (self.values.shape, self.scales.shape) != wanted:
+            raise LabkitError(
+                f'These "{self.scale}" scales go with values of shape {wanted[0]} and have shape '
+                f"{wanted[1]}, but got {self.values.shape} and {self.scales.shape}."
+            )
+        mark(self.values, self.scales, self.blocks)
+
+    @classmethod
+    def from_parts(
+        cls,
+        values: PackedTensor,
+        scales: Any,
+        block: int | tuple[int, int] | None = None,
+        *,
+        zero_points: Any = None,
+        tensor_scale: Any = None,
+        column_order: Any = None,
+    ) -> "Quantized":
+        """Packed values and their scales as one tensor, on the device of the values.
+
+        `block` is what a scale covers: a length along the last axis, or (rows, columns). Leave it
+        out for one scale in all, or one for each row. Scales keep their type and their sign.
+
+        >>> from labkit import pack
+        >>> codes, scales = pack([[0, 15, 7, 9]], "uint4"), np.float16([[0.5, -2]])
+        >>> weights = Quantized.from_parts(codes, scales, block=2, zero_points=[[1, 8]])
+        >>> weights.dequantize().tolist(), weights.nbytes
+        ([[-0.5, 7.0, 2.0, -2.0]], 7)
+        """
+        parts.check_values(values)
+        with routines_for(values, scales, zero_points, tensor_scale, column_order):
+            scales = parts.read_scales(scales)
+            blocks = parts.blocks_of(values.shape, scales.shape, block)
+            made = cls(
+                values[...] if values.ndim else values.copy(),  # the marks go on a view
+                parts.one_for_each_block(scales, blocks, "scales"),
+                parts.name_scaling(scales, blocks, tensor_scale is not None),
+                blocks,
+                parts.read_zero_points(zero_points, values, blocks),
+                parts.read_tensor_scale(tensor_scale),
+                parts.read_column_order(column_order, blocks.columns),
+            )
+            return made.to(values.device)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis, in elements."""
+        return self.values.shape
+
+    @property
+    def device(self) -> str:
+        """Where the values are: "cpu" or "gpu"."""
+        return self.values.device
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The arrays and packed tensors that this holds, by the names of their fields."""
+        return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all the parts together."""
+        return sum(part.nbytes for part in self.parts.values())
+
+    def float_scales(self) -> Any:
+        """Each block's scale as float32, times the tensor's scale if there is one."""
+        with routines_for(*self.parts.values()) as routines:
+            scales = to_device(to_float32(numbers_in(self.scales, "scales")), self.device)
+            if self.tensor_scale is not None:
+                scales = scales.copy()
+                whole = ScaleBlocks(scales.shape, 0, 0)
+                routines.apply_scales(scales, whole, self.tensor_scale.reshape(1, 1))
+            return as_result(scales)
+
+    def dequantize(self) -> Any:
+        """A new float32 array of the numbers that the values stand for, on the same device."""
+        blocks = self.blocks
+        with routines_for(*self.parts.values()) as routines:
+            values = self.values.unpack().astype(np.float32, copy=False)
+            if self.zero_points is not None:
+                zeros = self.zero_points.unpack().reshape(blocks.grid)
+                zeros = zeros[blocks.block_rows(range(blocks.rows))]
+                zeros = zeros[:, blocks.block_columns(range(blocks.columns))]
+                values -= zeros.reshape(self.shape)
+            routines.apply_scales(values, blocks, self.float_scales().reshape(blocks.grid))
+            if self.column_order is not None:
+                stored, values = values, module_of(values).empty_like(values)
+                values[..., self.column_order] = stored
+        return as_result(values)
+
+    def to(self, device: str) -> "Quantized":
+        """This tensor if all its parts are on `device`, "cpu" or "gpu"; else a copy there."""
+        device = "gpu" if str(device) == "cuda" else str(device)  # as torch calls it
+        moved = {
+            name: part.to(device) if isinstance(part, PackedTensor) else to_device(part, device)
+            for name, part in self.parts.items()
+        }
+        is_there = all(part is getattr(self, name) for name, part in moved.items())
+        return self if is_there else replace(self, **moved)
+
+    @cached_property
+    def _derived(self) -> dict[Any, Any]:
+        """What operations work out once from this tensor, such as the GEMM's reordered copy."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was derived, which can be made again."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
