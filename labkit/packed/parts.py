@@ -14,6 +14,7 @@ from labkit.formats.minifloats import E4M3, E8M0
 from labkit.formats.scales import ScaleBlocks
 from labkit.packed.arrays import as_array, has_type
 from labkit.packed.packing import pack
+from labkit.packed.routines.kernels import contiguous
 from labkit.packed.tensor import PackedTensor, numbers_in
 
 _PACKED_SCALE_TYPES = (E4M3, E8M0)
@@ -64,7 +65,7 @@ def blocks_of(shape: tuple[int, ...], scales_shape: tuple[int, ...], block: Any)
 
 
 def one_for_each_block(part: Any, blocks: ScaleBlocks, name: str) -> Any:
-    """The part in the shape of the scales, from which it may differ by axes of length 1."""
+    """The part, dense and in the shape of the scales, from which it may differ by axes of length 1."""
     wanted = blocks.scale_shape
     if [size for size in part.shape if size != 1] != [size for size in wanted if size != 1]:
         hint = f" Pass {name}.T." if part.shape[::-1] == wanted else ""
@@ -73,7 +74,9 @@ def one_for_each_block(part: Any, blocks: ScaleBlocks, name: str) -> Any:
             f"{blocks.shape}, but have shape {part.shape}.{hint}"
         )
     shaped = part.reshape(wanted)
-    return shaped if isinstance(shaped, PackedTensor) else as_result(shaped)
+    if isinstance(shaped, PackedTensor):
+        return shaped.contiguous()
+    return as_result(contiguous(shaped))
 
 
 def name_scaling(scales: Any, blocks: ScaleBlocks, has_tensor_scale: bool) -> str:

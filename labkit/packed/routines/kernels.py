@@ -76,7 +76,7 @@ class KernelRoutines:
     def quantize(
         self, values: Any, kind: FloatType, blocks: ScaleBlocks, is_mx: bool, conversion: Conversion
     ) -> tuple[Any, Any]:
-        backend, run = self.backend, _contiguous(values)
+        backend, run = self.backend, contiguous(values)
         storage = self._new_storage(values.size, kind.bits)
         if is_mx:
             scales = backend.empty((blocks.count,), np.uint8)
@@ -90,7 +90,7 @@ class KernelRoutines:
         return storage, scales
 
     def apply_scales(self, values: Any, blocks: ScaleBlocks, scales: Any) -> None:
-        self.backend.run(apply_scales_plan(blocks), values=values, scales=_contiguous(scales))
+        self.backend.run(apply_scales_plan(blocks), values=values, scales=contiguous(scales))
 
     def _new_storage(self, count: int, element_bits: int) -> Any:
         return self.backend.empty((bytes_needed(count, element_bits),), np.uint8)
@@ -104,7 +104,7 @@ class KernelRoutines:
         **others: Any,
     ) -> Any:
         """`rule` is what the plan checks the values against, if it does."""
-        run, storage = _contiguous(values), self._new_storage(values.size, element_bits)
+        run, storage = contiguous(values), self._new_storage(values.size, element_bits)
         if rule is None:
             self.backend.run(plan, values=run, storage=storage, **others)
         elif self.backend.raises_flag(plan, values=run, storage=storage, **others):
@@ -124,7 +124,7 @@ def _could_misfit(source: np.dtype, dtype: IntegerType, overflow: Overflow) -> b
     return source.kind != "b" or dtype.max < 1
 
 
-def _contiguous(array: Any) -> Any:
+def contiguous(array: Any) -> Any:
     if array.flags.c_contiguous:
         return array
     bits = array.view(f"u{array.itemsize}")  # so that CuPy need not compile for bfloat16
