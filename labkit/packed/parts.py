@@ -65,7 +65,7 @@ def blocks_of(shape: tuple[int, ...], scales_shape: tuple[int, ...], block: Any)
 
 
 def one_for_each_block(part: Any, blocks: ScaleBlocks, name: str) -> Any:
-    """The part, dense and in the shape of the scales, from which it may differ by axes of length 1."""
+    """The part, dense and shaped as the scales. It may come with other axes of length 1."""
     wanted = blocks.scale_shape
     if [size for size in part.shape if size != 1] != [size for size in wanted if size != 1]:
         hint = f" Pass {name}.T." if part.shape[::-1] == wanted else ""
