@@ -4,8 +4,11 @@
 // 128 threads as wgmma wants its operand A, which is also how four warps want it for mma.sync.
 // Register r of a thread's slice s (16 columns) holds pair number 4 * s + r:
 //
-//   row     16 * warp + lane / 4 + 8 * (r % 2)
-//   columns 16 * s + 8 * (r / 2) + 2 * (lane % 4), and the next
+//   row     2 * (thread / 4) + r % 2
+//   columns 16 * s + 8 * (r / 2) + 2 * (thread % 4), and the next
+//
+// To the MMA, a thread's two rows are eight apart. They are really neighbours, so that their
+// results can be stored together.
 //
 //   codes    ChunkCodes [panel][chunk]
 //   scales   SpanScales [panel][span]     a span is a chunk, or a group if that is longer
@@ -50,7 +53,7 @@ struct ChunkCodes {
 };
 
 // Four neighbouring lanes have the same two rows, and so the same scales. For each group they have
-// a pair of scales, the upper row's first, and then any pair of zero points.
+// a pair of scales, the even row's first, and then any pair of zero points.
 constexpr int SCALE_WORDS = BYTE_SCALES ? SPAN_GROUPS / 2 : SPAN_GROUPS * (1 + ZERO_POINTS);
 
 struct SpanScales {
