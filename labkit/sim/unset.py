@@ -208,7 +208,7 @@ class UnsetValues:
         for stand_in, item in zip(stand_ins, items, strict=True):
             self._threads.write(stand_in, self._of(item).bits)
         self.is_storing_shadows = True
-        run(self._threads, replace(op, operands=(op.operands[0], stand_ins)))
+        run(self._threads, replace(op, operands=(op.operands[0], stand_ins, *op.operands[2:])))
         self.is_storing_shadows = False
         self._threads.discard(stand_ins)
 

@@ -10,7 +10,7 @@ from labkit.sim.instructions.mbarriers import barrier_places
 from labkit.sim.instructions.table import defines
 from labkit.sim.lanes import grouped
 from labkit.sim.memory.access import generic_addresses
-from labkit.sim.memory.contents import WRITTEN
+from labkit.sim.memory.contents import SPOILT, WRITTEN
 from labkit.sim.memory.ranges import locate_shared
 from labkit.sim.memory.reductions import REDUCTIONS, reduced
 from labkit.sim.memory.spaces import NO_SUCH_RANK, RANK_BITS
@@ -62,6 +62,10 @@ def store_and_signal(threads: Threads, op: Instruction) -> None:
     width, machinery, shared = data.shape[1], threads.machinery, threads.memory.spaces["shared"]
     addresses = generic_addresses(threads, target, is_shared=bool(op.space))
     owners, offsets = locate_shared(threads, op, threads.ids, addresses, width, width, True)
+    if threads.unset.is_storing_shadows:
+        places = (owners * shared.size_bytes + offsets)[:, None] + np.arange(width)
+        threads.memory.shared_states[places[data != 0]] = SPOILT
+        return
     barrier_owners, barrier_offsets = barrier_places(threads, op, barrier)
     if (apart := owners != barrier_owners).any():
         what = "signals an mbarrier in one block, but writes to another. They must be the same."
