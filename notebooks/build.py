@@ -10,6 +10,8 @@ import jupytext
 import nbformat
 from nbclient import NotebookClient
 
+from labkit.viz.still import standing_alone
+
 FOLDER = Path(__file__).resolve().parent
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -23,9 +25,12 @@ def build(source: Path) -> None:
     for index, cell in enumerate(notebook.cells):
         cell.id = f"cell-{index}"  # random ones would change on every build
         cell.metadata.pop("lines_to_next_cell", None)
+        if "outputs" in cell:  # a live lab means nothing without its kernel, and its still follows
+            cell.outputs = [out for out in cell.outputs if WIDGET_VIEW not in out.get("data", {})]
         for output in cell.get("outputs", []):
             data = output.get("data", {})
-            data.pop(WIDGET_VIEW, None)  # it means nothing without its kernel
+            if "text/html" in data:
+                data["text/html"] = standing_alone(data["text/html"])
             if "image/svg+xml" in data:
                 data.pop("text/html", None)  # the same drawing, in a form that code hosts strip
     nbformat.write(notebook, FOLDER / f"{source.stem}.ipynb")

@@ -12,6 +12,7 @@ from typing import Any
 
 from labkit.course import course_files
 from labkit.course.user_folder import update_folder
+from labkit.viz import still
 
 _PAGE = """\
 <!doctype html>
@@ -34,7 +35,6 @@ How bits are laid out and moved on a GPU. The lessons are shown as they were las
 lab's controls or do the exercises, [install labkit](docs/install.md).
 """
 
-_SAVED_LAB = "An interactive lab"  # what a notebook keeps of one
 _LAB_NOTE = (
     '<aside>This lab is live in JupyterLab. <a href="../docs/install.md">Install labkit</a> to '
     "move its controls.</aside>"
@@ -93,8 +93,8 @@ def _lesson(text: str) -> str:
 def _still(data: dict[str, Any]) -> dict[str, Any]:
     """An output in the form that needs no Python behind it."""
     description = data.get("text/plain", "")
-    if _SAVED_LAB in description:
-        return {"text/html": _LAB_NOTE}
+    if description == still.AS_TEXT:
+        return {"text/html": data.get("text/html", still.NOTE).replace(still.NOTE, _LAB_NOTE)}
     if "image/svg+xml" in data:
         return {"text/html": data["image/svg+xml"]}  # inline, where its hover text works
     if "image/png" in data:

@@ -45,7 +45,9 @@ def predict(params: Params) -> Outcome:
 def draw(outcome: Outcome) -> Picture:
     shown = {"A": outcome.a, "result": outcome.steps.result}
     grids = [
-        layout_grid(layout, title=f"{name}: {layout}", rows=16, columns=24)
+        layout_grid(
+            layout, title=f"{name}: {layout}", rows=16, columns=24, element=f"{name} element"
+        )
         for name, layout in shown.items()
         if layout is not None
     ]
@@ -54,4 +56,5 @@ def draw(outcome: Outcome) -> Picture:
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, draw=draw)
+    hint = "Click a cell to light the same offset in the other layout."
+    return Lab(Params(**params), predict, draw=draw, click_hint=hint)

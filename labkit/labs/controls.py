@@ -1,7 +1,7 @@
 """Fields of a lab's parameters that say which control sets them."""
 
-from collections.abc import Sequence
-from dataclasses import Field, field
+from collections.abc import Iterable, Sequence
+from dataclasses import Field, field, fields
 from typing import Any, TypeVar
 
 import ipywidgets as widgets
@@ -12,6 +12,7 @@ from labkit.errors import LabkitError
 T = TypeVar("T")
 
 _NARROW_MENU_CHARACTERS = 22
+_LONGEST_DESCRIBED = 80
 
 
 def choice(default: T, options: Sequence[T], label: str) -> T:
@@ -48,12 +49,31 @@ def make_control(parameter: Field[Any], value: object) -> Any:
     longest_entry = max((len(label) for label, _ in options.get("options", ())), default=0)
     is_wide = kind in (widgets.Text, widgets.Textarea) or longest_entry > _NARROW_MENU_CHARACTERS
     width, style = "660px" if is_wide else "328px", {"description_width": "125px"}
+    layout = {"width": width, "max_width": "98%"}
     try:
-        return kind(value=value, style=style, layout={"width": width}, **options)
+        return kind(value=value, style=style, layout=layout, **options)
     except (TraitError, TypeError, ValueError):
         raise LabkitError(
             f"{parameter.name} is {value!r:.60}, but takes a value like {parameter.default!r}."
         ) from None
+
+
+def set_control(control: Any, value: Any) -> None:
+    """A slider is made longer if need be."""
+    if isinstance(control, widgets.IntSlider):
+        control.min, control.max = min(control.min, value), max(control.max, value)
+    control.value = value
+
+
+def describe(params: Any, names: Iterable[str]) -> str:
+    """The named parameters, as their controls have them: "rows = 32; lanes walk = columns"."""
+    labels = {each.name: each.metadata["options"]["description"] for each in fields(params)}
+    values = {name: " ".join(str(getattr(params, name)).split()) for name in names}
+    return "; ".join(
+        f"{labels[name]} = {value[:_LONGEST_DESCRIBED]}{'…' * (len(value) > _LONGEST_DESCRIBED)}"
+        for name, value in values.items()
+        if value
+    )
 
 
 def _control(default: T, widget: type, label: str, **options: Any) -> T:

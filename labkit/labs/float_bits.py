@@ -1,12 +1,13 @@
 """Flip the bits of a minifloat, and watch its value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from labkit.formats import FLOAT_TYPES, float_type
 from labkit.formats.fields import BitFields, bit_fields
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, toggle
+from labkit.viz.canvas.links import Places
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,15 @@ def predict(params: Params) -> BitFields:
     return bit_fields(sum(getattr(params, f"bit{n}") << n for n in range(kind.bits)), kind)
 
 
+def click(params: Params, places: Places) -> Params:
+    (position,) = places["bit"]
+    flipped: dict[str, Any] = {f"bit{position}": not getattr(params, f"bit{position}")}
+    return replace(params, **flipped)
+
+
 def lab(**params: Any) -> Lab:
-    made = Lab(Params(**params), predict, unused=_unused)
+    hint = "Click a bit to flip it."
+    made = Lab(Params(**params), predict, unused=_unused, click=click, click_hint=hint)
     for position in range(8):
         box = made.controls[f"bit{position}"]
         box.indent, box.layout.width = False, "44px"

@@ -1,6 +1,6 @@
 """See who holds what in an atom, try a layout of your own, and ask the instruction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from labkit.ops.atoms import INPUTS, AtomCheck, check_atom
 from labkit.ops.simulated.checks import check_instruction
 from labkit.viz import Picture, show
 from labkit.viz.canvas.grid import grid_svg
+from labkit.viz.canvas.links import Places
 from labkit.viz.canvas.window import block_around
 from labkit.viz.fragments import check_grid, fragments_grid
 from labkit.viz.stand_in import StandIn
@@ -60,6 +61,7 @@ class Trial:
     fragments: Fragments
     thread: int
     check: AtomCheck
+    operand: str
 
 
 def predict(params: Params) -> Trial:
@@ -79,8 +81,15 @@ def draw(trial: Trial | StandIn) -> Picture:
     grids = [check_grid(trial.check, *_around_first_wrong(trial.check))]
     if trial.check.origin == "predicted":
         rows = _rows_of_thread(trial.fragments, trial.thread)
-        grids.insert(0, fragments_grid(trial.fragments, thread=trial.thread, rows=rows))
+        held = fragments_grid(
+            trial.fragments, thread=trial.thread, rows=rows, operand=trial.operand
+        )
+        grids.insert(0, held)
     return Picture.from_svg(grid_svg(*grids, side_by_side=True), repr(trial.check))
+
+
+def click(params: Params, places: Places) -> Params:
+    return replace(params, thread=places["thread"][0]) if "thread" in places else params
 
 
 def lab(**params: Any) -> Lab:
@@ -91,6 +100,8 @@ def lab(**params: Any) -> Lab:
         draw=draw,
         button=button_text("Run the instruction"),
         unused=_unused,
+        click=click,
+        click_hint="Click a cell to choose its thread, and to light its part of the result.",
     )
 
 
@@ -103,7 +114,7 @@ def _trial(params: Params, on_gpu: bool) -> Trial:
     operand = params.operand if isinstance(chosen, MmaAtom) else chosen.in_registers
     own: dict[str, Any] = {operand: parse_layout(params.layout)} if params.layout.strip() else {}
     check = check_atom(chosen, on_gpu=on_gpu, inputs=params.inputs, **own)
-    return Trial(chosen.fragments(operand, own.get(operand)), params.thread, check)
+    return Trial(chosen.fragments(operand, own.get(operand)), params.thread, check, operand)
 
 
 def _around_first_wrong(check: AtomCheck) -> tuple[range, range] | tuple[None, None]:

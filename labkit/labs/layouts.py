@@ -11,6 +11,7 @@ from labkit.layout.text.parse import parse_tiler
 from labkit.layout.tuples import leaves, spell
 from labkit.viz import Picture
 from labkit.viz.canvas.grid import grid_svg
+from labkit.viz.canvas.links import Places
 from labkit.viz.canvas.window import block_around
 from labkit.viz.layouts import layout_grid
 
@@ -78,5 +79,11 @@ def draw(lookup: Lookup) -> Picture:
     return Picture.from_svg(grid_svg(grid), str(lookup))
 
 
+def click(params: Params, places: Places) -> Params:
+    row, column = places["element"]
+    return replace(params, index=row + column * rows_and_columns(predict(params).layout)[0])
+
+
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, draw=draw)
+    hint = "Click a cell to follow its index."
+    return Lab(Params(**params), predict, draw=draw, click=click, click_hint=hint)

@@ -1,12 +1,14 @@
 """Edit values, type and order, and watch the bits."""
 
-from dataclasses import dataclass
+import math
+import re
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.formats import ELEMENT_TYPES, FloatType, Overflow, element_type
+from labkit.formats import ELEMENT_TYPES, ElementType, FloatType, Overflow, element_type
 from labkit.formats.element_type import OVERFLOW_RULES
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, text, toggle
@@ -14,8 +16,11 @@ from labkit.labs.typed_numbers import read_numbers
 from labkit.packed import PackedTensor, pack
 from labkit.packed.bit_map import BitMap, map_bits
 from labkit.packed.orders import ORDERS
+from labkit.viz.canvas.links import Places
 
 _WORDS_SHOWN = 16
+# A type may have several NaNs, and a flipped bit must give the very one: nan#0x7d.
+_NAN = re.compile(r"(?i)\bnan\b(?:#(0x[\da-f]{1,2})\b)?")
 
 
 @dataclass(frozen=True)
@@ -28,17 +33,64 @@ class Params:
 
 
 def predict(params: Params) -> BitMap:
-    values = read_numbers(params.values)
-    dtype, overflow = element_type(params.dtype), cast(Overflow, params.overflow)
-    if isinstance(dtype, FloatType) and not params.by_sign:
-        tensor = _pack_floats(values, dtype, overflow)
+    return map_bits(_packed(params), params.order, words=_WORDS_SHOWN)
+
+
+def click(params: Params, places: Places) -> Params:
+    """Flip a stored bit, by retyping the value of the element that owns it."""
+    if "bit" not in places:
+        return params
+    (position,), tensor = places["bit"], _packed(params)
+    words = {word.first_byte: word for word in predict(params).words}
+    if (owner := words[position // 32 * 4].owners[position % 32]) is None:
+        return params
+
+    codes = _codes_of(tensor)
+    codes[owner.index] ^= 1 << owner.bit
+    typed = np.array(read_numbers(_NAN.sub("nan", params.values)), object)
+    texts = [
+        _as_typed(int(code), tensor.dtype) if math.isnan(value) else str(value)
+        for value, code in zip(typed.flat, codes, strict=True)
+    ]
+    if params.by_sign:
+        texts[owner.index] = "1" if codes[owner.index] else "-1"
     else:
-        tensor = pack(values, dtype, overflow=overflow, by_sign=params.by_sign)
-    return map_bits(tensor, params.order, words=_WORDS_SHOWN)
+        texts[owner.index] = _as_typed(int(codes[owner.index]), tensor.dtype)
+    rows = np.reshape(texts, (-1, typed.shape[-1]))
+    return replace(params, values="\n".join(", ".join(row) for row in rows))
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict)
+    return Lab(Params(**params), predict, click=click, click_hint="Click a bit to flip it.")
+
+
+def _as_typed(code: int, dtype: ElementType) -> str:
+    value = dtype.decode(np.array([code], np.uint8)).item()
+    return f"nan#{code:#04x}" if math.isnan(value) else str(value)
+
+
+def _codes_of(tensor: PackedTensor) -> np.ndarray:
+    unsigned = f"uint{tensor.dtype.bits}"
+    return PackedTensor.frombuffer(tensor.tobytes(), unsigned, tensor.size).unpack().copy()
+
+
+def _packed(params: Params) -> PackedTensor:
+    values = read_numbers(_NAN.sub("nan", params.values))
+    dtype, overflow = element_type(params.dtype), cast(Overflow, params.overflow)
+    if isinstance(dtype, FloatType) and not params.by_sign:
+        return _with_named_nans(_pack_floats(values, dtype, overflow), values, params.values)
+    return pack(values, dtype, overflow=overflow, by_sign=params.by_sign)
+
+
+def _with_named_nans(tensor: PackedTensor, values: Any, typed: str) -> PackedTensor:
+    codes = _codes_of(tensor)
+    indices = np.flatnonzero(np.isnan(np.asarray(values, np.float64)))
+    for index, name in zip(indices, _NAN.findall(typed), strict=False):
+        if name and _as_typed(int(name, 16), tensor.dtype)[:3] != "nan":
+            raise LabkitError(f"{name} is no NaN of {tensor.dtype}. Type plain nan, or a number.")
+        codes[index] = int(name, 16) if name else codes[index]
+    storage = pack(codes, f"uint{tensor.dtype.bits}").storage
+    return PackedTensor.frombuffer(storage, tensor.dtype, tensor.shape)
 
 
 def _pack_floats(values: Any, dtype: FloatType, overflow: Overflow) -> PackedTensor:

@@ -1,6 +1,6 @@
 """Lab: pad or swizzle a tile by hand, and step through the requests of an access."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from labkit.analysis import Access, AccessReport
@@ -12,6 +12,7 @@ from labkit.labs.no_gpu import button_text, probe
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.viz import Picture, show
+from labkit.viz.canvas.links import Places
 from labkit.viz.stand_in import StandIn
 
 PATTERNS = ("rows", "columns", "matrices")
@@ -71,6 +72,12 @@ def draw(thing: Step | BankMeasurement | StandIn) -> Picture:
     return show(thing.report, request=thing.request) if isinstance(thing, Step) else show(thing)
 
 
+def click(params: Params, places: Places) -> Params:
+    if "request and lane" not in places:
+        return params
+    return replace(params, request=places["request and lane"][0])
+
+
 def lab(**params: Any) -> Lab:
     return Lab(
         Params(**params),
@@ -79,6 +86,8 @@ def lab(**params: Any) -> Lab:
         draw=draw,
         button=button_text("Measure on the GPU"),
         unused=_unused,
+        click=click,
+        click_hint="Click a cell to show its request, and to light its lane and its bank.",
     )
 
 

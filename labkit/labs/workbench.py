@@ -89,7 +89,8 @@ def run(params: Params) -> Confirmation | StandIn:
 
 
 def lab(**params: Any) -> Lab:
-    return Lab(Params(**params), predict, run, button=button_text("Confirm: SASS and GPU"))
+    button = button_text("Confirm: SASS and GPU")
+    return Lab(Params(**params), predict, run, button=button, subject="text")
 
 
 def _unless_auto(value: Any) -> Any:

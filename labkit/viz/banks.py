@@ -12,12 +12,13 @@ from labkit.analysis import AccessReport, BankReport
 from labkit.analysis.banks.conflicts import WORD_BYTES, LaneGroup, instruction_name, words_of
 from labkit.analysis.banks.lane_table import INACTIVE
 from labkit.analysis.banks.patterns import contiguous_leaf
-from labkit.arithmetic import whole_number
+from labkit.arithmetic import ceil_div, whole_number
 from labkit.layout.table import rows_and_columns
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.phrases import numbered
 from labkit.viz.canvas.colours import ALARM, BLUE, GREY, WANTED, category_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.links import link
 from labkit.viz.canvas.window import block_around, window
 from labkit.viz.charts import add_provenance, new_figure
 from labkit.viz.picture import Picture, draw
@@ -67,9 +68,17 @@ def wavefront_grid(
 
 
 def tile_grid(
-    report: AccessReport, request: int, rows: Any, columns: Any, size: tuple[int, int] = (16, 32)
+    report: AccessReport,
+    request: int,
+    rows: Any,
+    columns: Any,
+    size: tuple[int, int] = (16, 32),
+    memory: str = "",
 ) -> Grid:
-    """The bank of each element or vector. The default window has `size` and holds the request."""
+    """The bank of each element or vector. The default window has `size` and holds the request.
+
+    `memory` goes before the names of its bytes and banks, to tell them from another tile's.
+    """
     placed, layout = report.placement, report.layout
     plain = layout.plain
     height, width = rows_and_columns(layout)
@@ -94,12 +103,25 @@ def tile_grid(
     )
     banks_in_cell = max(1, placed.width // WORD_BYTES)
 
+    takers = _takers(report, request, indices)
+
     def cell(row: int, column: int, offset: int) -> Cell:
         bank = offset * placed.element_bits // (8 * WORD_BYTES) % placed.banks
+        taken = bytes_of(offset - offset % max(steps), max(steps), placed.element_bits)
         lanes = lanes_at.get((row, column))
         hover = f"({down[row]},{across[column]}): offset {offset}"
         hover += f", {numbered('lane', lanes)}" if lanes else ""
-        return Cell(str(bank), category_fill(bank // banks_in_cell), hover, outlined=bool(lanes))
+        element = (
+            range(at, at + step)
+            for at, step in zip((down[row], across[column]), steps, strict=True)
+        )
+        shows = [link("element", *element), link(f"{memory}byte", taken)]
+        groups = [link(f"{memory}bank", _banks_of(taken, placed.banks))]
+        if taker := takers.get(down[row] + height * across[column]):
+            shows.append(link(f"{memory}request and lane", *taker))
+            groups.append(link(f"{memory}lane", taker[1]))
+        fill = category_fill(bank // banks_in_cell)
+        return Cell(str(bank), fill, hover, bool(lanes), shows=tuple(shows), groups=tuple(groups))
 
     cells = [
         [cell(row, column, offset) for column, offset in zip(shown.columns, offsets, strict=True)]
@@ -112,6 +134,24 @@ def tile_grid(
         column_labels=[across[column] for column in shown.columns],
         notes=[f"A cell shows {unit}. Request {request} is outlined.", *shown.notes],
     )
+
+
+def _takers(report: AccessReport, request: int, indices: Any) -> dict[int, tuple[int, int]]:
+    """For those of `indices` that a lane points at, the request and the lane. `request` wins."""
+    table = report.placement.indices
+    found = np.argwhere(np.isin(table, indices)).tolist()
+    found.sort(key=lambda taker: (taker[0] != request, taker), reverse=True)
+    return {int(table[number, lane]): (number, lane) for number, lane in found}
+
+
+def _banks_of(taken: range, banks: int) -> range:
+    first = taken.start // WORD_BYTES % banks
+    return range(first, first + ceil_div(len(taken), WORD_BYTES))
+
+
+def bytes_of(offset: int, elements: int, element_bits: int) -> range:
+    """The bytes that hold so many elements from `offset` on."""
+    return range(offset * element_bits // 8, ceil_div((offset + elements) * element_bits, 8))
 
 
 def lanes_label(lanes: Sequence[int]) -> str:
@@ -154,7 +194,10 @@ def _wavefront_cells(wavefront: _Wavefront, banks: range) -> list[Cell]:
         address = WORD_BYTES * wavefront.served[run[0]][0]
         hover = f"{numbered('bank', run)}, from byte {address}: {numbered('lane', lanes)}"
         fill = ALARM if wavefront.is_extra else WANTED
-        cells.append(Cell(lanes_label(lanes), fill, hover, span=len(run)))
+        shows = (link("byte", range(address, address + WORD_BYTES * len(run))),)
+        groups = (link("bank", range(run[0], run[-1] + 1)), *(link("lane", n) for n in lanes))
+        label = lanes_label(lanes)
+        cells.append(Cell(label, fill, hover, span=len(run), shows=shows, groups=groups))
     return cells
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from labkit.analysis import CopyPlan
 from labkit.analysis.copy.limits import SIDES, WIDEST_BITS
-from labkit.analysis.copy.vectors import Traffic, group_elements
+from labkit.analysis.copy.vectors import MAX_COUNTED_VECTORS, Traffic, group_elements
 from labkit.layout import AnyLayout
 from labkit.layout.table import offset_grid, rows_and_columns
 from labkit.viz.canvas.colours import ALARM, EMPTY, HUES, category_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.links import link
 from labkit.viz.canvas.window import window
 from labkit.viz.picture import Picture, draw
 
@@ -74,13 +75,17 @@ def _tile(plan: CopyPlan, side: str, layout: AnyLayout, rows: Any, columns: Any)
     colours += colours // HUES  # or rows of 8 or 16 vectors would draw columns of one hue
     offsets = offset_grid(layout, shown.rows, shown.columns)
 
-    def cell(offset: int, colour: int, index: int) -> Cell:
-        fill = category_fill(colour) if group > 1 else EMPTY
-        return Cell(str(offset), fill, f"index {index}: offset {offset}")
+    movers, source_height = _movers(plan, group, vectors), rows_and_columns(plan.src)[0]
 
+    def cell(offset: int, colour: int, index: int, vector: int) -> Cell:
+        fill = category_fill(colour) if group > 1 else EMPTY
+        shows = (link("element", index % source_height, index // source_height),)
+        hover = f"index {index}: {side} offset {offset}"
+        return Cell(str(offset), fill, hover, shows=shows, groups=movers.get(vector, ()))
+
+    tables = (table.tolist() for table in (offsets, colours, indices, vectors))
     cells = [
-        [cell(*element) for element in zip(*row, strict=True)]
-        for row in zip(offsets.tolist(), colours.tolist(), indices.tolist(), strict=True)
+        [cell(*element) for element in zip(*row, strict=True)] for row in zip(*tables, strict=True)
     ]
     moves = "Neighbours of one colour move together." if group > 1 else "Each element moves alone."
     notes = [f"A cell shows its offset. {moves}", *shown.notes]
@@ -91,6 +96,17 @@ def _tile(plan: CopyPlan, side: str, layout: AnyLayout, rows: Any, columns: Any)
         column_labels=shown.columns,
         notes=notes if side == SIDES[0] else (),
     )
+
+
+def _movers(plan: CopyPlan, group: int, wanted: Any) -> dict[int, tuple[str, ...]]:
+    """The thread that moves each of the `wanted` vectors, which are numbered by their place."""
+    vectors = plan.vectors
+    places = vectors.dst(np.arange(min(vectors.dst.size, MAX_COUNTED_VECTORS))) // group
+    threads = vectors.threads or len(places)
+    return {
+        int(places[turn]): (link("copying thread", turn % threads),)
+        for turn in np.flatnonzero(np.isin(places, wanted)).tolist()
+    }
 
 
 def _one_run(plan: CopyPlan) -> Grid:

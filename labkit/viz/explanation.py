@@ -7,6 +7,8 @@ from typing import Any
 from labkit.analysis.explain import Explanation, TilingReport
 from labkit.bench.confirm import Confirmation
 from labkit.layout import Tiling
+from labkit.layout.table import rows_and_columns
+from labkit.viz.canvas.links import qualified
 from labkit.viz.picture import SECTION_BREAK, Picture, draw, text_html
 
 # The page is several screens long, and a browser need not lay out those that are out of view.
@@ -20,7 +22,8 @@ def draw_explanation(explanation: Explanation, *, rows: Any = 8, columns: Any = 
     `rows` and `columns` are the window of the layout's offsets.
     """
     texts, banks = explanation.sections, explanation.banks
-    sections = {"Offsets": draw(explanation.tile, rows=rows, columns=columns).html}
+    tile, bits = explanation.tile, explanation.element_bits if banks else None
+    sections = {"Offsets": draw(tile, element_bits=bits, rows=rows, columns=columns).html}
     if explanation.tilings:
         sections["Threads"] = _tilings_html(explanation.tilings, rows, columns)
     if banks:
@@ -28,8 +31,11 @@ def draw_explanation(explanation: Explanation, *, rows: Any = 8, columns: Any = 
         sections["Banks"] = text_html(texts["Banks"]) + draw(worst).html
     if "Fix" in texts:
         sections["Fix"] = draw(banks, steps=False).html + text_html(texts["Fix"])
-    if explanation.copy:
-        sections["Copy"] = draw(explanation.copy, reasons=False).html + text_html(texts["Copy"])
+    if copy := explanation.copy:
+        sides = draw(copy, reasons=False).html
+        if tile not in (copy.src, copy.dst) or rows_and_columns(tile) != rows_and_columns(copy.src):
+            sides = qualified(sides, "element", "copied")  # its coordinates are not the tile's
+        sections["Copy"] = sides + text_html(texts["Copy"])
     return _page(explanation.headlines, explanation.notes, sections)
 
 
@@ -40,10 +46,17 @@ def draw_tiling_report(report: TilingReport, *, rows: Any = 16, columns: Any = 3
 
 
 def _tilings_html(tilings: Mapping[str, Tiling], rows: Any, columns: Any) -> str:
-    return "".join(
-        text_html(name) + draw(tiling, rows=rows, columns=columns).html
-        for name, tiling in tilings.items()
-    )
+    parts = []
+    for name, tiling in tilings.items():
+        holders, role = draw(tiling, rows=rows, columns=columns).html, name.partition(" ")[0]
+        is_an_access = role in ("write", "read")
+        if is_an_access:
+            holders = qualified(holders, "thread", role)
+        # An MMA's operands are different matrices, and a stack is drawn with other coordinates.
+        if len(tiling.shape) > 2 or (len(tilings) > 2 and not is_an_access):
+            holders = qualified(holders, "element", html.escape(name))
+        parts += [text_html(name), holders]
+    return "".join(parts)
 
 
 def _page(verdicts: list[str], notes: tuple[str, ...], sections: dict[str, str]) -> Picture:

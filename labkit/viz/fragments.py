@@ -1,8 +1,11 @@
 """Pictures of who holds what: thread-value layouts, atoms, and checks of them."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from labkit.errors import LabkitError
 from labkit.layout import CopyAtom, Fragments, MmaAtom, Tiling
@@ -11,12 +14,14 @@ from labkit.layout.tuples import spell
 from labkit.ops.atoms import AtomCheck
 from labkit.viz.canvas.colours import ALARM, EMPTY, category_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.links import Links, link
 from labkit.viz.canvas.window import window
 from labkit.viz.picture import Picture, draw
 
 _REGISTER_PIXELS = 64  # the width of one register's worth of narrow elements
 _NARROW_BITS = 8
 _NARROW_COLUMNS = 32
+_MOST_HOLDERS_LINKED = 8
 _RIGHT = "#cfe3f4"
 _NOT_CHOSEN = "#e3e8ee"
 
@@ -37,10 +42,16 @@ class _Run:
 
 
 def fragments_grid(
-    fragments: Fragments, *, thread: int | None = None, rows: Any = None, columns: Any = None
+    fragments: Fragments,
+    *,
+    thread: int | None = None,
+    rows: Any = None,
+    columns: Any = None,
+    operand: str = "",
 ) -> Grid:
     """The tile, each element labelled with its thread and value. `thread` picks one out.
 
+    An `operand` of an MMA is linked to the rows or columns of the result that it goes into.
     Elements of 8 bits or fewer are drawn a register's worth to a box, except in a narrow window.
     """
     if thread is not None and thread not in range(fragments.threads):
@@ -57,8 +68,11 @@ def fragments_grid(
     is_clash = fragments.repeated > 0 and bool(fragments.holders.min() != fragments.holders.max())
     chosen = set() if thread is None else set(fragments.held_by(thread))
 
+    threads_at = _thread_links(fragments, shown.rows, shown.columns)
+
     def cell(row: int, run: _Run) -> Cell:
-        plain = _cell(fragments, row, run)
+        shows, lines = _element_links(operand, row, range(run.column, run.column + run.length))
+        plain = _cell(fragments, row, run, shows, (*threads_at[row, run.column], *lines))
         if run.holders > 1 and is_clash:
             plain = replace(plain, fill=ALARM)
         elif run.holders and chosen and (row, run.column) not in chosen:
@@ -121,7 +135,9 @@ def draw_atom(
     """Each operand of the atom, side by side: T is the thread and V its value."""
     operands = ("a", "b", "c") if isinstance(atom, MmaAtom) else ("src", "dst")
     grids = [
-        fragments_grid(atom.fragments(operand), thread=thread, rows=rows, columns=columns)
+        fragments_grid(
+            atom.fragments(operand), thread=thread, rows=rows, columns=columns, operand=operand
+        )
         for operand in operands
     ]
     return Picture.from_svg(grid_svg(*grids, side_by_side=True), atom.name)
@@ -129,17 +145,19 @@ def draw_atom(
 
 def check_grid(check: AtomCheck, rows: Any = None, columns: Any = None) -> Grid:
     """The instruction's output, with the right value under each wrong one."""
+    height, width = check.got.shape
+    shown = window(height, width, rows, columns)
+    threads_at = _thread_links(check.fragments[-1], shown.rows, shown.columns)
+    operand = "c" if isinstance(check.atom, MmaAtom) else ""
 
     def cell(row: int, column: int) -> Cell:
         got, expected = check.got[row, column], check.expected[row, column]
         label = "-" if math.isnan(got) else f"{got:g}"
         hover = f"({row},{column}): got {label}, expected {expected:g}"
-        if got == expected:
-            return Cell(label, _RIGHT, hover)
-        return Cell(f"{label}\n({expected:g})", ALARM, hover)
+        label, fill = (label, _RIGHT) if got == expected else (f"{label}\n({expected:g})", ALARM)
+        shows, lines = _element_links(operand, row, column)
+        return Cell(label, fill, hover, shows=shows, groups=(*threads_at[row, column], *lines))
 
-    height, width = check.got.shape
-    shown = window(height, width, rows, columns)
     return Grid(
         [[cell(row, column) for column in shown.columns] for row in shown.rows],
         title=f"{check.wrong} of {check.got.size} results wrong",
@@ -155,6 +173,29 @@ def draw_check(check: AtomCheck, *, rows: Any = None, columns: Any = None) -> Pi
     return Picture.from_svg(grid_svg(check_grid(check, rows, columns)), repr(check))
 
 
+def _thread_links(fragments: Fragments, rows: range, columns: range) -> dict[Any, list[str]]:
+    """For each (row, column), the first few threads that hold it."""
+    height = fragments.shape[0]
+    drawn = np.add.outer(np.array(rows), height * np.array(columns))
+    threads, values = np.nonzero(np.isin(fragments.indices, drawn))
+    links: dict[tuple[int, int], list[str]] = defaultdict(list)
+    indices = fragments.indices[threads, values].tolist()
+    for index, thread in dict.fromkeys(zip(indices, threads.tolist(), strict=True)):
+        holders = links[index % height, index // height]
+        if len(holders) < _MOST_HOLDERS_LINKED:
+            holders.append(link("thread", thread))
+    return links
+
+
+def _element_links(operand: str, row: int, columns: int | range) -> tuple[Links, Links]:
+    """What a cell shows, and the lines of an MMA's result that it belongs to. B is (N, K)."""
+    if operand in ("a", "b"):
+        line = link("result row" if operand == "a" else "result column", row)
+        return (link(f"{operand.upper()} element", row, columns),), (line,)
+    lines = (link("result row", row), link("result column", columns)) if operand == "c" else ()
+    return (link("element", row, columns),), lines
+
+
 def _runs(fragments: Fragments, row: int, columns: range, longest: int) -> list[_Run]:
     runs: list[_Run] = []
     for column in columns:
@@ -167,13 +208,13 @@ def _runs(fragments: Fragments, row: int, columns: range, longest: int) -> list[
     return runs
 
 
-def _cell(fragments: Fragments, row: int, run: _Run) -> Cell:
+def _cell(fragments: Fragments, row: int, run: _Run, shows: Links, groups: Links) -> Cell:
     def stretch(first: int) -> str:
         return str(first) if run.length == 1 else f"{first}-{first + run.length - 1}"
 
     place = f"({row},{stretch(run.column)})"
     if not run.holders:
-        return Cell("", EMPTY, f"{place}: held by no thread", span=run.length)
+        return Cell("", EMPTY, f"{place}: held by no thread", span=run.length, shows=shows)
 
     hover = f"{place}: thread {run.thread}, value {stretch(run.value)}"
     if fragments.element_bits:
@@ -184,4 +225,6 @@ def _cell(fragments: Fragments, row: int, run: _Run) -> Cell:
         thread += "+"
         hover += f"; and {run.holders - 1} more"
     label = f"{thread}\nV{stretch(run.value)}"
-    return Cell(label, category_fill(run.thread), hover, span=run.length)
+    return Cell(
+        label, category_fill(run.thread), hover, span=run.length, shows=shows, groups=groups
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from labkit.analysis.banks.conflicts import WORD_BYTES
 from labkit.analysis.hopper.descriptors import CORE_ROWS, DescriptorFields
 from labkit.analysis.hopper.swizzles import CHUNK_BYTES, LINE_BYTES, repeat_bytes
 from labkit.analysis.hopper.tiles import swizzle_phrase
@@ -14,6 +15,7 @@ from labkit.ops.hopper.boxes import BoxLoad, Chunk
 from labkit.ops.hopper.tile_reads import CHUNK_HALVES, ROWS, Piece, TileRead
 from labkit.viz.canvas.colours import ALARM, EMPTY, HUES, WANTED, category_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.links import link
 from labkit.viz.picture import Picture, draw
 
 _CHUNKS_IN_LINE = LINE_BYTES // CHUNK_BYTES
@@ -67,7 +69,9 @@ def draw_descriptor(descriptor: Descriptor, *, rows: int = 16) -> Picture:
 @draw.register
 def draw_tile_read(read: TileRead) -> Picture:
     """What wgmma takes for each row, over the start of the tile's memory."""
-    taken = [_taken_cell(*each) for each in zip(read.found, read.wanted, strict=True)]
+    taken = [
+        _taken_cell(*each) for each in zip(read.found, read.wanted, read.addresses, strict=True)
+    ]
     operand = Grid(
         _in_rows(taken, 2 * CORE_ROWS),
         title=repr(read),
@@ -96,9 +100,14 @@ def _in_rows(cells: Sequence[Cell], across: int) -> list[Sequence[Cell]]:
     return [cells[first : first + across] for first in range(0, len(cells), across)]
 
 
-def _taken_cell(found: Piece | None, wanted: Piece) -> Cell:
+def _taken_cell(found: Piece | None, wanted: Piece, address: int) -> Cell:
     label = "?" if found is None else f"{found.row},{found.k}"
-    return Cell(label, WANTED if found == wanted else ALARM)
+    hover = f"wants {wanted.row},{wanted.k} and finds {label}"
+    return Cell(label, WANTED if found == wanted else ALARM, hover, shows=_chunk_at(address))
+
+
+def _chunk_at(address: int) -> tuple[str]:
+    return (link("byte", range(address, address + CHUNK_BYTES)),)
 
 
 def _load_svg(grids: Sequence[Grid]) -> str:
@@ -138,9 +147,8 @@ def _load_grids(load: BoxLoad) -> list[Grid]:
 
 def _chunk_cell(chunk: Chunk) -> Cell:
     label = ",".join(map(str, chunk.first)) + "*" * (chunk.inside_bytes < CHUNK_BYTES)
-    return Cell(
-        label, category_fill(chunk.column if chunk.inside_bytes else _PALE + chunk.column % HUES)
-    )
+    fill = category_fill(chunk.column if chunk.inside_bytes else _PALE + chunk.column % HUES)
+    return Cell(label, fill, shows=_chunk_at(chunk.address))
 
 
 def _memory_grid(cells: Mapping[int, Cell], title: str, notes: Sequence[str]) -> Grid:
@@ -149,8 +157,16 @@ def _memory_grid(cells: Mapping[int, Cell], title: str, notes: Sequence[str]) ->
     if len(lines) > _MOST_LINES:
         notes = [*notes, f"These are the first {_MOST_LINES} of {len(lines)} lines."]
     offsets = range(0, LINE_BYTES, CHUNK_BYTES)
+
+    def cell(address: int) -> Cell:
+        if address not in cells:
+            return _UNUSED
+        bank = address % LINE_BYTES // WORD_BYTES
+        banks = link("bank", range(bank, bank + CHUNK_BYTES // WORD_BYTES))
+        return replace(cells[address], shows=_chunk_at(address), groups=(banks,))
+
     return Grid(
-        [[cells.get(line + at, _UNUSED) for at in offsets] for line in lines[:_MOST_LINES]],
+        [[cell(line + at) for at in offsets] for line in lines[:_MOST_LINES]],
         title,
         row_labels=[f"{line:,}" for line in lines[:_MOST_LINES]],
         column_labels=[f"+{at}" for at in offsets],

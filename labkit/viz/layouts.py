@@ -23,8 +23,10 @@ from labkit.layout import (
 from labkit.layout.basis import entries_of
 from labkit.layout.table import rows_and_columns, value_grid
 from labkit.layout.tuples import leaves, spell
+from labkit.viz.banks import bytes_of
 from labkit.viz.canvas.colours import EMPTY, category_fill, ramp_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.links import link
 from labkit.viz.canvas.window import Window, window
 from labkit.viz.fragments import fragments_grid
 from labkit.viz.picture import Picture, draw, text_html
@@ -32,8 +34,9 @@ from labkit.viz.picture import Picture, draw, text_html
 COLOURINGS = ("offset", "bank", "thread")
 _COORDINATE_COLUMNS = 16  # a tuple takes the room of several offsets
 
-# From (row, column, value) to a cell's label, its fill, and the end of its hover text.
-Painter = Callable[[int, int, Any], tuple[str, str, str]]
+# A cell's label, its fill, the end of its hover text, and its groups.
+Paint = tuple[str, str, str, tuple[str, ...]]
+Painter = Callable[[int, int, Any], Paint]  # from its row, its column and its value
 
 
 @draw.register(Layout)
@@ -88,11 +91,17 @@ def layout_grid(
     threads: Layout | None = None,
     rows: Any = None,
     columns: Any = None,
+    element: str = "element",
 ) -> Grid:
-    """The grid of `draw_layout`, for pictures that put several side by side."""
+    """The grid of `draw_layout`, for pictures that put several side by side.
+
+    `element` is the kind of its cells' links. Grids with the same coordinates should share it.
+    """
     by = by or ("offset" if threads is None else "thread")
     if by not in COLOURINGS:
         raise LabkitError(f'A layout is coloured by "offset", "bank" or "thread", not by {by!r}.')
+    if element_bits is not None:
+        _check_widths(element_bits, banks)
     if columns is None and isinstance(layout, CoordinateLayout):
         columns = _COORDINATE_COLUMNS
     shown = window(*rows_and_columns(layout), rows, columns)
@@ -115,8 +124,16 @@ def layout_grid(
     for row, row_name, row_values in zip(shown.rows, row_names, values, strict=True):
         line = []
         for column, name, value in zip(shown.columns, column_names, row_values, strict=True):
-            label, fill, detail = paint(row, column, value)
-            line.append(Cell(label, fill, f"({row_name}{name}): {noun} {spell(value)}{detail}"))
+            label, fill, detail, groups = paint(row, column, value)
+            content = f"{noun} {spell(value)}"
+            shows: tuple[str, ...] = (link(element, row, column), content)
+            if element_bits and noun == "offset":
+                taken = bytes_of(value, 1, element_bits)
+                shows += (link("byte", taken),)
+                if by != "bank":
+                    groups += (link("bank", taken.start // WORD_BYTES % banks),)
+            hover = f"({row_name}{name}): {content}{detail}"
+            line.append(Cell(label, fill, hover, shows=shows, groups=groups))
         cells.append(line)
     return Grid(
         cells,
@@ -175,8 +192,8 @@ def draw_coordinate_report(report: CoordinateReport) -> Picture:
 
 
 def _by_offset(lowest: int, highest: int) -> tuple[Painter, list[str]]:
-    def paint(_row: int, _column: int, offset: int) -> tuple[str, str, str]:
-        return str(offset), ramp_fill((offset - lowest) / max(highest - lowest, 1)), ""
+    def paint(_row: int, _column: int, offset: int) -> Paint:
+        return str(offset), ramp_fill((offset - lowest) / max(highest - lowest, 1)), "", ()
 
     return paint, []
 
@@ -188,23 +205,25 @@ def _by_coordinate(values: list[list[Any]]) -> tuple[Painter, list[str]]:
     in_order = sorted({value for row in values for value in row}, key=order)
     shares = {value: rank / max(len(in_order) - 1, 1) for rank, value in enumerate(in_order)}
 
-    def paint(_row: int, _column: int, value: Any) -> tuple[str, str, str]:
-        return spell(value), ramp_fill(shares[value]), ""
+    def paint(_row: int, _column: int, value: Any) -> Paint:
+        return spell(value), ramp_fill(shares[value]), "", ()
 
     return paint, ["Coordinates, shaded in their order with the first entry fastest."]
 
 
-def _by_bank(element_bits: int | None, banks: int) -> tuple[Painter, list[str]]:
-    bits = (
-        ASSUMED_ELEMENT_BITS if element_bits is None else as_integer(element_bits, "element_bits")
-    )
-    if min(bits, as_integer(banks, "banks")) < 1:
+def _check_widths(bits: int, banks: int) -> None:
+    if min(as_integer(bits, "element_bits"), as_integer(banks, "banks")) < 1:
         raise LabkitError(f"element_bits and banks must be at least 1, not {bits} and {banks}.")
 
-    def paint(_row: int, _column: int, offset: int) -> tuple[str, str, str]:
+
+def _by_bank(element_bits: int | None, banks: int) -> tuple[Painter, list[str]]:
+    bits = ASSUMED_ELEMENT_BITS if element_bits is None else element_bits
+    _check_widths(bits, banks)
+
+    def paint(_row: int, _column: int, offset: int) -> Paint:
         bank = offset * bits // (8 * WORD_BYTES) % banks
         detail = f", byte {offset * bits // 8}, bank {bank}"
-        return f"{offset}\nb{bank}", category_fill(bank), detail
+        return f"{offset}\nb{bank}", category_fill(bank), detail, (link("bank", bank),)
 
     note = f"Offset, and the bank of {banks} in which a {bits}-bit element starts."
     if element_bits is None:
@@ -220,16 +239,16 @@ def _by_thread(layout: AnyLayout, threads: Layout | None, noun: str) -> tuple[Pa
         )
     fragments = Fragments(threads, rows_and_columns(layout))
 
-    def paint(row: int, column: int, content: Any) -> tuple[str, str, str]:
+    def paint(row: int, column: int, content: Any) -> Paint:
         holder = fragments.first_holder(row, column)
         if holder is None:
-            return f"{spell(content)}\n-", EMPTY, ", held by no thread"
+            return f"{spell(content)}\n-", EMPTY, ", held by no thread", ()
         thread, value = holder
         others = int(fragments.holders[row, column]) - 1
         label, detail = f"{spell(content)}\nT{thread}", f", thread {thread}, value {value}"
         if others:
             label, detail = f"{label}+", f"{detail}, and {others} more"
-        return label, category_fill(thread), detail
+        return label, category_fill(thread), detail, (link("thread", thread),)
 
     notes = [f"{noun.capitalize()}, and the thread that holds it under {threads}."]
     if fragments.outside:

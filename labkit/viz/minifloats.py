@@ -21,6 +21,7 @@ from labkit.viz.canvas.colours import (
     ramp_fill,
 )
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.links import link
 from labkit.viz.canvas.log_plot import Axis, Series, decades, log_plot_svg
 from labkit.viz.canvas.window import window
 from labkit.viz.charts import new_figure
@@ -40,11 +41,14 @@ def draw_bit_fields(fields: BitFields) -> Picture:
         ("exponent", fields.exponent, kind.exponent_bits, _EXPONENT_FILL),
         ("mantissa", fields.mantissa, kind.mantissa_bits, _MANTISSA_FILL),
     ]
-    names, bits, numbers = [], [], []
+    names, bits, numbers = [], list[Cell](), []
     for name, number, width, fill in parts:
         if width:
             names.append(Cell(name, PAPER, span=width))
-            bits += [Cell(bit, fill) for bit in f"{number:0{width}b}"]
+            for digit in f"{number:0{width}b}":
+                position = kind.bits - 1 - len(bits)
+                hover = f"bit {position}, of the {name}, is {digit}. The value is {fields.value:g}"
+                bits.append(Cell(digit, fill, hover, shows=(link("bit", position),)))
             numbers.append(Cell(str(number), fill, span=width))
     title = f"{kind} code {fields.code:#04x} ({fields.category})"
     grid = Grid(

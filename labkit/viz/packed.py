@@ -1,5 +1,6 @@
 """Pictures of packed tensors: their bits and bytes, and their way into a tensor core."""
 
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -11,6 +12,7 @@ from labkit.packed.bit_map import BitMap, Owner, StoredWord, map_bits
 from labkit.packed.operand_path import REGISTERS, TILE_ROWS, Memory, OperandPath
 from labkit.viz.canvas.colours import ALARM, EMPTY, PAPER, category_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
+from labkit.viz.canvas.links import link
 from labkit.viz.picture import Picture, draw
 
 _BIT_PIXELS = 23  # three digits fit, and 32 of them fit a page
@@ -82,7 +84,8 @@ def _element_cells(word: StoredWord, bit_map: BitMap) -> list[Cell]:
         labels = (f"[{owner.index}]={_number(owner.value)}", f"[{owner.index}]")
         fitting = [text for text in labels if width > 1 and len(text) <= 3 * width]
         label = fitting[0] if fitting else str(owner.index)
-        cells.append(Cell(label, _fill(owner), _describe(owner, bit_map), span=width))
+        hover, shows = _describe(owner, bit_map), (link("element", owner.index),)
+        cells.append(Cell(label, _fill(owner), hover, span=width, shows=shows))
     return cells
 
 
@@ -90,24 +93,28 @@ def _bit_cells(word: StoredWord, bit_map: BitMap) -> list[Cell]:
     bits = int.from_bytes(word.data, "little")
     cells = []
     for position, owner in enumerate(word.owners):
-        hover = f"bit {position % 8} of byte {word.first_byte + position // 8}"
+        byte = word.first_byte + position // 8
+        hover, groups = f"bit {position % 8} of byte {byte}", [link("byte", byte)]
         if owner is not None:
             hover += f" is bit {owner.bit} of {_describe(owner, bit_map)}"
-        cells.append(Cell(str(bits >> position & 1), _fill(owner), hover))
+            groups.append(link("element", owner.index))
+        digit, shows = bits >> position & 1, (link("bit", 8 * word.first_byte + position),)
+        hover += f". It is {digit}"
+        cells.append(Cell(str(digit), _fill(owner), hover, shows=shows, groups=tuple(groups)))
     return cells
 
 
 def _byte_cells(word: StoredWord) -> list[Cell]:
     return [
-        Cell(f"byte {word.first_byte + number} = {byte}", _BYTE_FILL, f"0x{byte:02x}", span=8)
-        for number, byte in enumerate(word.data)
+        Cell(f"byte {at} = {byte}", _BYTE_FILL, f"0x{byte:02x}", span=8, shows=(link("byte", at),))
+        for at, byte in enumerate(word.data, word.first_byte)
     ]
 
 
 def _readings_grid(bit_map: BitMap) -> Grid:
     indices = range(bit_map.first_index, bit_map.first_index + len(bit_map.packed_reading))
     packed = [
-        Cell(_number(value), category_fill(index))
+        Cell(_number(value), category_fill(index), shows=(link("element", index),))
         for index, value in zip(indices, bit_map.packed_reading, strict=True)
     ]
     raw = [
@@ -147,12 +154,14 @@ def draw_operand_path(path: OperandPath) -> Picture:
     """Each cell is 32 bits; a number says how many of the chosen register's elements it holds."""
     rows, ks = path.elements
     wanted = _slice_text(rows, ks)
-    registers = [
-        Cell(str(len(ks)), _WANTED, wanted, outlined=True)
-        if held == path.elements
-        else Cell("", _IN_TILE, _slice_text(*held))
-        for held in path.registers
-    ]
+    registers = []
+    for number, held in enumerate(path.registers):
+        lane, register = divmod(number, REGISTERS)
+        shows = (link("element", *held), link("lane and register", lane, register))
+        cell = Cell("", _IN_TILE, _slice_text(*held), shows=shows, groups=(link("lane", lane),))
+        if held == path.elements:
+            cell = replace(cell, label=str(len(ks)), fill=_WANTED, outlined=True)
+        registers.append(cell)
     register_grid = Grid(
         _in_rows(registers, 2 * REGISTERS),
         title="3. Registers: 4 in each of 32 lanes",
@@ -176,7 +185,8 @@ def _memory_grid(memory: Memory, title: str) -> Grid:
     for (rows, ks), count in zip(memory.contents, memory.wanted, strict=True):
         unwanted = _IN_TILE if rows[0] < TILE_ROWS else EMPTY
         fill = _WANTED if count else unwanted
-        cells.append(Cell(str(count or ""), fill, _slice_text(rows, ks), outlined=count > 0))
+        hover, shows = _slice_text(rows, ks), (link("element", rows, ks),)
+        cells.append(Cell(str(count or ""), fill, hover, outlined=count > 0, shows=shows))
     reads = "One word fills" if memory.words_read == 1 else f"{memory.words_read} words fill"
     return Grid(
         _in_rows(cells, _WORDS_IN_A_ROW),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from labkit.errors import LabkitError
 from labkit.paths import typed_path
+from labkit.viz.canvas.links import without_links
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,8 +75,9 @@ class Picture:
             return {"image/png": base64.b64encode(self.content).decode()}
         if self.format == "svg":
             # Hover text works only in HTML; code hosts show only the image.
-            return {"text/html": self.html, "image/svg+xml": self.content.decode()}
-        return {"text/html": self.html}
+            image = without_links(self.content.decode())
+            return {"text/html": without_links(self.html), "image/svg+xml": image}
+        return {"text/html": without_links(self.html)}
 
 
 @singledispatch

@@ -70,8 +70,11 @@ def _before_and_after(solution: SwizzleSolution, rows: Any, columns: Any) -> Gri
     # Triton may move the cured tile with other instructions, and so in other requests.
     same_request = before.worst_request if after.label == before.label else after.worst_request
     left, right = (
-        tile_grid(report, request, rows, columns, size=(8, _MOST_COLUMNS))
-        for report, request in ((before, before.worst_request), (after, same_request))
+        tile_grid(report, request, rows, columns, (8, _MOST_COLUMNS), memory)
+        for report, request, memory in (
+            (before, before.worst_request, ""),
+            (after, same_request, "new "),
+        )
     )
     return Grid(
         [[*old, None, *new] for old, new in zip(left.cells, right.cells, strict=True)],

@@ -13,7 +13,6 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, slider, text
 from labkit.progress import track
 from labkit.viz import Picture
-from labkit.viz.picture import SECTION_BREAK
 
 
 @dataclass(frozen=True)
@@ -52,17 +51,6 @@ def test_predictions_follow_the_controls_and_runs_wait_for_the_button():
     assert lab.result is None
     lab.button.click()
     assert "drawn 500" in lab.result_view.value
-
-
-def test_only_the_sections_that_change_are_sent():
-    def in_sections(size):
-        return Picture.from_html(SECTION_BREAK.join(["same", *[str(size)] * size]), "")
-
-    lab, sent = Lab(Params(size=2), predict, draw=in_sections), []
-    for view in lab.prediction_view.widget.children:
-        view.observe(lambda change: sent.append(re.sub("<.*?>", "", change.new)), names="value")
-    lab.controls["size"].value = 1
-    assert sent == ["1", ""]
 
 
 def test_a_result_is_stale_while_the_controls_differ():

@@ -11,6 +11,7 @@ import pytest
 from labkit import LabkitError, labs
 from labkit.labs.benchmarks.labs import SUITE
 from labkit.labs.benchmarks.moves import typed_values
+from labkit.labs.binder.picture_view import PictureView
 from labkit.labs.catalog import all_labs
 from labkit.paths import DOCS_DIR
 
@@ -92,9 +93,10 @@ def test_no_lab_is_left_out():
 @every_lab
 def test_no_control_or_button_is_left_out(name):
     lab = MODULES[name].lab()
-    inert = (widgets.Box, widgets.HTML)
+    inert = (widgets.Box, widgets.HTML, PictureView)
     on_show = {widget for widget in widgets_in(lab.widget) if not isinstance(widget, inert)}
     buttons = [lab.button] if hasattr(MODULES[name], "run") else []
+    buttons += [lab.subject.button] if lab.subject else []
     assert on_show == {*lab.controls.values(), *buttons}
 
 

@@ -35,7 +35,7 @@ def test_the_layout_lab_moves_its_window_to_the_index():
     [
         ("stride", "(2,1)", "shape is a tuple"),
         ("index", 24, "out of range"),
-        ("shape", "<b>", "&lt;b&gt;"),
+        ("shape", "<b>", "<mark>&lt;</mark>"),
     ],
 )
 def test_the_layout_lab_shows_errors_in_place(control, value, reason):

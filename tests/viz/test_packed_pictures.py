@@ -28,7 +28,7 @@ def test_awq_nibbles_read_as_the_word_is_written():
 
 def test_hovering_names_byte_bit_and_element():
     hovers = texts(show(pack([[0, -3], [0, 0]], "int6")), "title")
-    assert "bit 0 of byte 1 is bit 2 of [0, 1] = -3" in hovers
+    assert "bit 0 of byte 1 is bit 2 of [0, 1] = -3. It is 1" in hovers
 
 
 @pytest.mark.parametrize("values", [[], True, np.zeros((0, 3)), np.zeros((2000, 2000), bool)])

@@ -6,13 +6,18 @@ from dataclasses import fields, replace
 from typing import Any
 
 import ipywidgets as widgets
+from IPython.display import display
 
 from labkit.labs.binder import views
 from labkit.labs.binder.interrupts import interruptible, on_main_thread
-from labkit.labs.binder.views import ProgressView, SectionsView
-from labkit.labs.controls import make_control
+from labkit.labs.binder.picture_view import PictureView
+from labkit.labs.binder.saving import Still
+from labkit.labs.binder.subject import Subject
+from labkit.labs.binder.views import LabBox, ProgressView
+from labkit.labs.controls import describe, make_control, set_control
 from labkit.progress import stage, watched
 from labkit.viz import Picture, show
+from labkit.viz.canvas.links import Places
 from labkit.viz.picture import text_html
 
 Step = Callable[[Any], Any]
@@ -28,6 +33,9 @@ class Lab:
     place and kept as `error`, since JupyterLab would hide it in its log.
 
     `unused(params)` names the controls that have no effect at present. They are greyed out.
+
+    `click(params, places)` gives the parameters after a click on a cell of the prediction, and
+    `click_hint` says what that does. `subject` names a text box that all other controls are about.
     """
 
     def __init__(
@@ -39,13 +47,20 @@ class Lab:
         draw: Callable[[Any], Picture] = show,
         button: str = "Run",
         unused: Callable[[Any], Collection[str]] = lambda _: (),
+        click: Callable[[Any, Places], Any] = lambda params, _: params,
+        click_hint: str = "",
+        subject: str | None = None,
     ) -> None:
         self.params = params
         self.prediction: Any = None
         self.result: Any = None
         self.error: BaseException | None = None
         self._predict, self._run, self._draw, self._unused = predict, run, draw, unused
+        self._click = click
         self._params_of_result: Any = None
+        self._is_setting_controls = False
+        self._still = Still(self._still_content)
+        self.subject = None if subject is None else Subject(subject)
 
         self.controls = {
             parameter.name: make_control(parameter, getattr(params, parameter.name))
@@ -53,21 +68,27 @@ class Lab:
         }
         self.button = widgets.Button(description=button, button_style="primary", icon="play")
         self.button.layout = {"width": "auto", "flex": "none"}
-        self.prediction_view, self.result_view = SectionsView(), widgets.HTML()
+        self.prediction_view = PictureView(hint=click_hint, replaces=self._still.own_class)
+        self.result_view = PictureView()
         self.status, self._call_view = widgets.HTML(), widgets.HTML()
         # It takes no room, so that the picture under it does not jump.
         self.prediction_status = widgets.HTML(layout={"height": "0", "margin": "0"})
 
         rows = [widgets.HBox([*self.controls.values()], layout={"flex_flow": "row wrap"})]
-        rows += [self.prediction_status, self.prediction_view.widget]
+        if self.subject is not None:
+            rows += [self.subject.widget]
+            self.subject.button.on_click(lambda _: on_main_thread(self._take_the_offer))
+        rows += [self.prediction_status, self.prediction_view]
         if run is not None:
             rows += [widgets.HBox([self.button, self.status]), self.result_view]
-        rows += [widgets.Accordion([self._call_view], titles=["The same as plain Python"])]
-        self.widget = widgets.VBox(rows).add_class("labkit-lab")
+        rows += [widgets.Accordion([self._call_view], selected_index=None)]
+        rows[-1].set_title(0, "The same as plain Python")  # ipywidgets 7 has no `titles`
+        self.widget = LabBox(rows).add_class("labkit-lab")
 
         for control in self.controls.values():
             control.observe(lambda _: on_main_thread(self._follow_controls), names="value")
         self.button.on_click(lambda _: on_main_thread(self._show_result))
+        self.prediction_view.on_press(lambda places: on_main_thread(lambda: self.click(places)))
         self._show_prediction()
         if isinstance(self.error, KeyboardInterrupt):
             raise self.error  # this is still the user's cell, and "Run All" must stop too
@@ -84,16 +105,41 @@ class Lab:
         calls = [f"{step.__name__}(params)" for step in steps]
         return "\n".join([*imports, "", f"params = {self.params!r}", *calls])
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        without_a_kernel = "(An interactive lab: run this cell in JupyterLab to use it.)"
-        return {**self.widget._repr_mimebundle_(**options), "text/plain": without_a_kernel}
+    def click(self, places: Places) -> None:
+        """What a click on a cell with links to these places does."""
+        if self.prediction is not None:
+            self._move_to(self._click(self.params, places))
+
+    def _ipython_display_(self) -> None:
+        display(self.widget)
+        self._still.show()
+
+    def _still_content(self) -> tuple[str, str]:
+        result = self.status.value + self.result_view.value
+        return describe(self.params, self.controls), self.prediction_view.value + result
+
+    def _take_the_offer(self) -> None:
+        assert self.subject is not None
+        self._move_to(replace(self.params, **self.subject.offered))
 
     def _follow_controls(self) -> None:
+        if self._is_setting_controls:
+            return
         values = {name: control.value for name, control in self.controls.items()}
         params = replace(self.params, **values)
-        if params != self.params:  # of several queued moves, the first has dealt with all
-            self.params = params
-            self._show_prediction()
+        self._move_to(params if self.subject is None else self.subject.settle(self.params, params))
+
+    def _move_to(self, params: Any) -> None:
+        if params == self.params:  # of several queued moves, the first has dealt with all
+            return
+        self._is_setting_controls = True
+        try:
+            for name, control in self.controls.items():
+                set_control(control, getattr(params, name))
+        finally:
+            self._is_setting_controls = False
+        self.params = params
+        self._show_prediction()
 
     def _show_prediction(self) -> None:
         view = ProgressView(self.prediction_status, views.working_overlay, _QUIET_SECONDS)
@@ -106,6 +152,8 @@ class Lab:
         unused = () if self.prediction is None else self._unused(self.params)
         for name, control in self.controls.items():
             control.disabled = name in unused
+        if self.subject is not None:
+            self.subject.report(self.params)
         self._call_view.value = text_html(self.call())
         if self.result is None:
             self.result_view.value = ""  # an error from other parameters no longer applies
@@ -129,6 +177,7 @@ class Lab:
 
     def _mark_staleness(self) -> None:
         self.status.value = views.STALE if self.is_stale else ""
+        self._still.update_soon()
 
     def _attempt(self, step: Step, view: ProgressView) -> tuple[Any, str]:
         """The step's report and its picture, or None and the failure."""

@@ -1,6 +1,7 @@
-"""What a lab shows around its pictures: progress, failures, and sections that change in place."""
+"""What a lab shows around its pictures: progress and failures."""
 
 import html
+import re
 import threading
 import traceback
 from collections.abc import Callable
@@ -10,12 +11,16 @@ import ipywidgets as widgets
 
 from labkit.errors import LabkitError
 from labkit.progress import Progress
-from labkit.viz.picture import SECTION_BREAK
 
 STALE = "<b>Stale.</b> A control has moved since this run. Run again to bring it up to date."
 
 _OVERLAY = "position:absolute;z-index:1;padding:2px 12px;background:var(--jp-layout-color2, #eee)"
-_ALERT = "white-space:pre-wrap;line-height:1.4;border-left:4px solid #D55E00;padding:6px 10px"
+_ALERT = (
+    "font-family:monospace;white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;"
+    "line-height:1.4;border-left:4px solid #D55E00;padding:6px 10px"
+)
+_WITH_CARET = re.compile(r"^(.*)\n([ \u3000]*)\^$", re.MULTILINE)
+_CULPRIT = "display:inline-block;vertical-align:top;text-align:center;white-space:pre"
 
 
 class ProgressView:
@@ -57,25 +62,11 @@ class ProgressView:
             self.tell(self.latest)
 
 
-class SectionsView:
-    """`value` is the whole HTML. An unchanged section also stays as the user folded it."""
+class LabBox(widgets.VBox):
+    """Jupyter saves a widget's repr, which would otherwise hold all of its children's."""
 
-    def __init__(self) -> None:
-        self.widget = widgets.VBox()
-        self._value = ""
-
-    @property
-    def value(self) -> str:
-        return self._value
-
-    @value.setter
-    def value(self, markup: str) -> None:
-        self._value = markup
-        sections = markup.split(SECTION_BREAK)
-        missing = len(sections) - len(self.widget.children)
-        self.widget.children += tuple(widgets.HTML(layout={"margin": "0"}) for _ in range(missing))
-        for number, view in enumerate(self.widget.children):
-            view.value = sections[number] if number < len(sections) else ""
+    def __repr__(self) -> str:
+        return ""
 
 
 def working(progress: Progress) -> str:
@@ -101,4 +92,17 @@ def failure(error: BaseException) -> str:
     """A refusal is its message alone. Anything else is a fault, and keeps its traceback."""
     is_refusal = isinstance(error, LabkitError)
     message = str(error) if is_refusal else "".join(traceback.format_exception(error))
-    return f'<pre role="alert" style="{_ALERT}">{html.escape(message)}</pre>'
+    markup, done = "", 0
+    for found in _WITH_CARET.finditer(message):
+        markup += html.escape(message[done : found.start()]) + _pointed(found[1], len(found[2]))
+        done = found.end()
+    markup += html.escape(message[done:])
+    classes = "tex2jax_ignore mathjax_ignore"
+    return f'<pre role="alert" class="{classes}" style="{_ALERT}">{markup}</pre>'
+
+
+def _pointed(line: str, column: int) -> str:
+    """The caret hangs from its character, so it stays there in any font, and if the line wraps."""
+    line = line.ljust(column + 1)
+    before, culprit, after = map(html.escape, (line[:column], line[column], line[column + 1 :]))
+    return f'{before}<span style="{_CULPRIT}"><mark>{culprit}</mark>\n<b>^</b></span>{after}'

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -50,8 +51,14 @@ class ParseError(LabkitError):
         excerpt = "".join(letter if letter.isprintable() else " " for letter in shown).rstrip()
         line_number = text.count("\n", 0, start) + 1
         place = f"line {line_number}, column {column + 1}"
-        message = f"{self} At {place}:\n  {excerpt}\n  {' ' * (column - first)}^"
+        indent = "".join(map(_blank_as_wide_as, line[first:column]))
+        message = f"{self} At {place}:\n  {excerpt}\n  {indent}^"
         return ParseError(message, self.position, self.missing)
+
+
+def _blank_as_wide_as(letter: str) -> str:
+    is_wide = letter.isprintable() and unicodedata.east_asian_width(letter) in "WF"
+    return "\N{IDEOGRAPHIC SPACE}" if is_wide else " "
 
 
 def plain_lines(text: str) -> str:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from labkit.viz.canvas.colours import ALARM, EMPTY, INK, MUTED_INK, PAPER
+from labkit.viz.canvas.links import SEPARATOR
 
 _FONT = 12
 _CHARACTER = 7.3  # the width of one monospace character at that size
@@ -25,13 +26,19 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """One box, `span` columns wide. A newline in `label` starts a second line."""
+    """One box, `span` columns wide. A newline in `label` starts a second line.
+
+    `shows` and `groups` hold links (see links.py). In a lab, a click lights the cell's partners,
+    which show the same thing, and the other members of its groups, such as its thread and its bank.
+    """
 
     label: str = ""
     fill: str = EMPTY
     hover: str = ""
     outlined: bool = False
     span: int = 1
+    shows: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -135,9 +142,8 @@ def _boxes(grid: Grid, cell_width: int, cell_height: int) -> str:
         for cell, x, width in _placed(row, cell_width):
             inside = max(width - 1, 1)
             box = f"M{x} {y}h{inside}v{cell_height - 1}h-{inside}z"
-            if cell.hover:
-                title = f"<title>{_escape(cell.hover)}</title>"
-                hovering.append(f'<path d="{box}" fill="{_escape(cell.fill)}">{title}</path>')
+            if cell.hover or cell.shows or cell.groups:
+                hovering.append(_own_box(cell, box))
             else:
                 silent[cell.fill].append(box)
             if cell.outlined:
@@ -152,6 +158,15 @@ def _boxes(grid: Grid, cell_width: int, cell_height: int) -> str:
         f'<path d="{"".join(outlines)}" fill="none" stroke="{INK}" stroke-width="2"/>',
     ]
     return "".join(parts)
+
+
+def _own_box(cell: Cell, box: str) -> str:
+    attributes = f'd="{box}" fill="{_escape(cell.fill)}"'
+    if cell.shows:
+        attributes += f' data-shows="{_escape(SEPARATOR.join(cell.shows))}"'
+    if cell.groups:
+        attributes += f' data-groups="{_escape(SEPARATOR.join(cell.groups))}"'
+    return f"<path {attributes}><title>{_escape(cell.hover or cell.label)}</title></path>"
 
 
 def _placed(row: Sequence[Cell | None], cell_width: int) -> Iterator[tuple[Cell, int, int]]:
