@@ -176,6 +176,17 @@ if nvrtc_available():
 lk.show(h100.only("8192 x 8192 x 8192"), highlight="tuned")
 
 # %% [markdown]
+# Rungs 4 and 5 use the same instruction on the same tiles, yet rung 5 is much faster. A block walks
+# along K in **steps** of 1,024 bits. Rung 4 loads a step and then multiplies it, so it waits at
+# every step. Rung 5 has the next two steps on their way while it multiplies. Both keep a column of
+# the tile in different banks: rung 4 pads each row, and rung 5 swizzles it.
+
+# %%
+from labkit.labs import gemm_b1
+
+gemm_b1.rungs_4_and_5()
+
+# %% [markdown]
 # ## Which limit?
 #
 # That ceiling is below the wgmma rate in the first chart. A kernel can be no quicker than its
@@ -186,8 +197,6 @@ lk.show(h100.only("8192 x 8192 x 8192"), highlight="tuned")
 # **Guess:** the operands here take 8 MiB each. How large is the result?
 
 # %%
-from labkit.labs import gemm_b1
-
 roofline = gemm_b1.predict(gemm_b1.Params(m=8192, n=8192, k=8192))
 assert roofline.nbytes == (8 + 8 + 256) * 2**20
 assert roofline.limit == "memory" and roofline.ceiling < rate["wgmma AND"]
@@ -229,10 +238,12 @@ lk.show(h100.only(*map(tile_case, TILE_SHAPES)))
 # quicker. And for a few short rows, rung 7 uses [no pipeline](../kernels/gemm_b1/direct.cu) at all.
 # `choose_tiling` estimates each way, and takes the quickest.
 #
-# **Your turn.** The roofline follows the controls. On a GPU, the button makes descriptors of that
-# shape from the photograph, checks every rung on them, and times them all. Without one, it
-# simulates a rung, and shows the nearest recorded shape. Predict first, then try:
+# **Your turn.** The roofline and the tiles follow the controls. On a GPU, the button makes
+# descriptors of that shape from the photograph, checks every rung on them, and times them all.
+# Without one, it simulates the shape's last tile, and shows the nearest recorded shape. Predict
+# first, then try:
 #
+# - The kernel `pipelined`. Click a chunk of the padded tile. Where is it in the swizzled one?
 # - K = 65536. Which limit holds now? Does rung 7 still gain as much on rung 6?
 # - 5001 x 7003 x 12345, where rows start in the middle of a byte.
 # - M = 64, comparing tiles. Which tile does the caption name as you shrink N, and then lengthen K?
