@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from labkit.ops.atoms import check_atom
     from labkit.ops.gemm.b1 import gemm_b1
     from labkit.ops.gemm.fp8 import gemm_fp8
+    from labkit.ops.gemm.weights import gemm
+    from labkit.ops.gemm.weights.reordered import ReorderedWeights
     from labkit.ops.nearest import nearest
     from labkit.ops.transpose import transpose
     from labkit.packed import PackedTensor, Quantized, decode, encode, pack, quantize
@@ -37,6 +39,7 @@ __all__ = [
     "PackedTensor",
     "ParseError",
     "Quantized",
+    "ReorderedWeights",
     "Swizzle",
     "SwizzledLayout",
     "TensorMap",
@@ -60,6 +63,7 @@ __all__ = [
     "flat_divide",
     "flat_product",
     "format_layout",
+    "gemm",
     "gemm_b1",
     "gemm_fp8",
     "kernels_in",
@@ -104,11 +108,13 @@ _HOMES = {
     "KernelFault": "labkit.sim",
     "LabkitError": "labkit.errors",
     "Quantized": "labkit.packed",
+    "ReorderedWeights": "labkit.ops.gemm.weights.reordered",
     "TensorMap": "labkit.cuda",
     "check_atom": "labkit.ops.atoms",
     "descriptor": "labkit.analysis.hopper.wgmma",
     "find_cures": "labkit.cuda.cures",
     "format_layout": "labkit.analysis",
+    "gemm": "labkit.ops.gemm.weights",
     "gemm_b1": "labkit.ops.gemm.b1",
     "gemm_fp8": "labkit.ops.gemm.fp8",
     "kernels_in": "labkit.cuda.kernel",

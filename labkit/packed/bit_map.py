@@ -68,9 +68,9 @@ def map_bits(
     placement = Placement.from_layout(tensor.layout, tensor.dtype.bits, tensor.bit_offset)
     indices = np.arange(first, min(first + _TRACED_ELEMENTS, tensor.size))
     offsets = offsets_along(placement.leaves, indices)
-    values = tensor.dtype.decode(to_cpu(gather(tensor.storage, placement, offsets))).tolist()
+    values = tensor.dtype.decode(to_cpu(gather(tensor._storage, placement, offsets))).tolist()
     if order is None:
-        storage = tensor.storage
+        storage = tensor._storage
         arrangement = f"layout {tensor.layout}, bit offset {tensor.bit_offset}"
         starts = tensor.bit_offset + offsets * tensor.dtype.bits
         positions = np.add.outer(starts, np.arange(tensor.dtype.bits))  # (elements, bits)

@@ -15,6 +15,7 @@ from labkit.packed.arrays import to_device
 from labkit.packed.routines import routines_for
 from labkit.packed.scale_marks import mark
 from labkit.packed.tensor import PackedTensor, numbers_in
+from labkit.packed.watch import HandedOut
 
 _PARTS = ("values", "scales", "zero_points", "tensor_scale", "column_order")
 
@@ -138,6 +139,11 @@ class Quantized:
         is_there = all(part is getattr(self, name) for name, part in moved.items())
         return self if is_there else replace(self, **moved)
 
+    @property
+    def _own_parts(self) -> dict[str, Any]:
+        """As `parts`, for code that only reads them, so that no kept copy is made again."""
+        return {name: part for name in _PARTS if (part := vars(self)[name]) is not None}
+
     @cached_property
     def _derived(self) -> dict[Any, Any]:
         """What operations work out once from this tensor, such as the GEMM's reordered copy."""
@@ -146,3 +152,7 @@ class Quantized:
     def __getstate__(self) -> dict[str, Any]:
         """Without what was derived, which can be made again."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+for _name in ("scales", "tensor_scale", "column_order"):
+    setattr(Quantized, _name, HandedOut(_name))

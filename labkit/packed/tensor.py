@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from labkit.cuda import to_cpu
-from labkit.cuda.border.arrays import is_cupy, module_of, to_float64
+from labkit.cuda.border.arrays import is_cupy, module_of, overlap, to_float64
 from labkit.cuda.border.owners import Stored, as_result, gpu_of, lend_to_cupy
+from labkit.cuda.border.torch_tensors import is_torch
 from labkit.errors import LabkitError
 from labkit.formats import (
     Conversion,
@@ -32,6 +33,7 @@ from labkit.packed.orders import find_order
 from labkit.packed.placement import Placement
 from labkit.packed.routines import Routines, routines_for, write_codes
 from labkit.packed.strided import gather, scatter
+from labkit.packed.watch import expose, note_write
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["PackedTensor", Any], Any]:
@@ -86,6 +88,7 @@ class PackedTensor(Stored):
         """A view of `storage`, with one axis for each top-level mode of `layout`."""
         with routines_for(storage):
             self._storage = as_storage(_words(storage))
+        expose(self._storage)
         self._dtype = element_type(dtype)
         self._placement = place(layout, self._dtype, bit_offset, self._storage.size)
         self._scale_block: tuple[int, int] | None = None
@@ -137,11 +140,14 @@ class PackedTensor(Stored):
             check_length(words, kind, sizes)
             check_word_shape(words, arrangement.word_shape(dense), order)
             storage, placement = arrangement.read(as_storage(words), dense)
+            if is_cupy(storage) and overlap(storage, words):
+                expose(storage)
         return cls._over(storage, kind, placement)
 
     @property
     def storage(self) -> Any:
         """The 1-D uint8 NumPy or CuPy array that holds the bits. A view shares all of it."""
+        expose(self._storage)
         return lend_to_cupy(self._storage)
 
     @property
@@ -297,7 +303,10 @@ class PackedTensor(Stored):
         word_dtype = views.word_type(dtype)
         placement = views.recast(self._placement, 8 * word_dtype.itemsize)
         array = placement and views.word_array(self._storage, placement, word_dtype)
-        return self.copy().words(word_dtype) if array is None else lend_to_cupy(array)
+        if array is None:
+            return self.copy().words(word_dtype)
+        expose(self._storage)
+        return lend_to_cupy(array)
 
     def __getitem__(self, key: Any) -> Any:
         """A Python number for one element; a view where a layout fits; else a packed copy."""
@@ -315,6 +324,7 @@ class PackedTensor(Stored):
         if not is_cupy(self._storage) and not self._storage.flags.writeable:
             raise LabkitError("The storage is read-only, as `bytes` are. Assign to a .copy().")
         chosen = select(self._placement, _plain_key(key))
+        note_write(self._storage)
         with routines_for(self, values) as routines:
             source = _encoded(values, self._dtype).to(self.device)
             codes = routines.unpack_codes(source._storage, source._placement)
@@ -360,6 +370,7 @@ class PackedTensor(Stored):
                 source, options["copy"] = self.copy(), None  # CuPy copies only to the CPU
             elif options.get("copy"):
                 source = self.contiguous()
+            expose(source._storage)
             return views.shared_bytes(source._storage, source._placement).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -387,6 +398,8 @@ def encode_tensor(
         if isinstance(values, PackedTensor) and values.dtype == kind:
             return values.copy()
         if adopted := adopt_codes(routines, values, kind):
+            if is_torch(values):
+                expose(adopted[0])
             return PackedTensor._over(adopted[0], kind, adopted[1])
     numbers = numbers_in(values, "values", for_kernels=True)
     storage = encode_dense(routines, numbers, kind, overflow, by_sign, conversion)

@@ -24,6 +24,7 @@ from labkit.ops.catalog import all_kernels
 from labkit.ops.fp8_conversion import encode_on
 from labkit.ops.gemm.b1.thresholds import round_on
 from labkit.ops.gemm.simulated import (
+    simulate_gemm,
     simulate_gemm_b1,
     simulate_gemm_e5m2,
     simulate_gemm_fp8,
@@ -34,6 +35,7 @@ from labkit.packed.codes import decode, encode
 from labkit.packed.placement import Placement
 from labkit.packed.routines.kernels import KernelRoutines
 from labkit.sim import SIMULATED_SM
+from tests.ops.gemm_weights.cases import activations, assert_product, random_weights
 
 CASES = defaultdict(list)
 RECORDS = {record.file: record for record in all_kernels()}
@@ -93,6 +95,38 @@ def preparing_rows(_):
     packed = lk.pack(bits, "uint1")
     differing = (bits[a][:, None] != bits[b]).sum(axis=2)
     assert_array_equal(simulate_gemm_b1(packed[a], packed[b], "mma_and").result, differing)
+
+
+@covers(*portable_in("gemm_weights/0"))
+def gemm_weights(record):
+    x, w = activations((3, 1611)), random_weights("int4", 21, 1611)
+    assert_product(simulate_gemm(x, w, record.name).result, x, w, exact=record.name != "mma")
+
+
+@covers("gemm_weights/plain_mma.cu", "gemm_weights/gather_rows.cu")
+def gemm_plain_weights(_):
+    x, w = activations((3, 1611)), activations((21, 1611), seed=2)
+    assert_product(simulate_gemm(x, w, "mma").result, x, w, exact=True)
+
+
+@covers("gemm_weights/dequantize.cu")
+def gemm_dequantized_first(_):
+    x, w = activations((3, 75)), random_weights("int4", 5, 75)
+    assert_product(simulate_gemm(x, w, "dequantize_first").result, x, w, exact=True)
+
+
+@covers("gemm_weights/reorder_codes.cu", "gemm_weights/restore_codes.cu")
+def reordering_codes(_):
+    w, backend = random_weights("int4", 67, 139), SimulatorBackend()
+    reordered = lk.ReorderedWeights._made_on(backend, w)
+    assert_array_equal(reordered.codes.storage, lk.ReorderedWeights(w).codes.storage)
+    assert reordered._restore(backend).values.tobytes() == w.values.tobytes()
+
+
+@covers("gemm_weights/reorder_scales.cu")
+def reordering_scales(_):
+    w = lk.ReorderedWeights(random_weights("int4", 3, 139))
+    assert w._scales_for(SimulatorBackend(), "float16").fit
 
 
 def check_nearest(rung, queries, rows, bits):

@@ -28,7 +28,17 @@ def check_operands(a: Any, b: Any, types: tuple[str, ...]) -> bool:
 
 @lru_cache(maxsize=1024)
 def _check_forms(a: Form, b: Form, types: tuple[str, ...]) -> bool:
-    (m, k), (n, b_k) = _matrix_shape("a", a, types), _matrix_shape("b", b, types)
+    check_sizes(_matrix_shape("a", a, types), _matrix_shape("b", b, types))
+    if (a.gpu is None) != (b.gpu is None):  # two GPUs are told apart at the border
+        raise LabkitError(
+            f"a is on {_place(a)} but b is on {_place(b)}. Put them on the same "
+            'device, with .to("gpu") or .to("cpu").'
+        )
+    return a.gpu is not None
+
+
+def check_sizes(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> None:
+    (m, k), (n, b_k) = a_shape, b_shape
     if k != b_k:
         way_out = "Pass b.T: b is (N, K), not (K, N)." if n == k else "Cut or pad one of them."
         raise LabkitError(
@@ -40,12 +50,6 @@ def _check_forms(a: Form, b: Form, types: tuple[str, ...]) -> bool:
             f"M x N x K is {m} x {n} x {k}, but each can be at most {LARGEST_DIMENSION:,}. "
             "Split the operands."
         )
-    if (a.gpu is None) != (b.gpu is None):  # two GPUs are told apart at the border
-        raise LabkitError(
-            f"a is on {_place(a)} but b is on {_place(b)}. Put them on the same "
-            'device, with .to("gpu") or .to("cpu").'
-        )
-    return a.gpu is not None
 
 
 def _not_packed(name: str, operand: Any, types: tuple[str, ...]) -> LabkitError:
@@ -95,7 +99,23 @@ def make_output(
     shape = a._placement.shape[0], b._placement.shape[0]
     if out is None:
         return (backend or np).empty(shape, dtype)
-    if backend is not None and a._form.gpu is not None:
+    return output_of(
+        backend, shape, dtype, out, a._form.gpu is not None, {"a": a, "b": b, **inputs}
+    )
+
+
+def output_of(
+    backend: Backend | None,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    out: Any,
+    is_on_gpu: bool,
+    inputs: dict[str, Any],
+) -> Any:
+    """As `make_output`, for any shape. `inputs` are all the arrays that the call reads."""
+    if out is None:
+        return (backend or np).empty(shape, dtype)
+    if backend is not None and is_on_gpu:
         fits = is_cupy_array(out) or on_gpu(out)
         out = backend.take(out) if fits else out
     else:
@@ -104,9 +124,9 @@ def make_output(
     if not (fits and out.shape == shape and out.dtype == dtype and out.flags.c_contiguous):
         raise LabkitError(
             f"out must be a writable, C-contiguous {dtype} array of shape {shape} on "
-            f"{_place(a._form)}. Leave it out to get a new one."
+            f"{'the GPU' if is_on_gpu else 'the CPU'}. Leave it out to get a new one."
         )
-    if name := first_overlap(out, {"a": a, "b": b, **inputs}):
+    if name := first_overlap(out, inputs):
         raise LabkitError(
             f"out overlaps {name}, which is read while out is written. Give out memory of its own."
         )

@@ -14,11 +14,11 @@ from labkit.cuda.simulator.backend import (
     simulate,
 )
 from labkit.errors import LabkitError
-from labkit.ops.gemm import b1, e5m2, fp8, fp8_ladder
+from labkit.ops.gemm import b1, e5m2, fp8, fp8_ladder, weights
 from labkit.ops.gemm.fp8.scales import with_scale
 from labkit.ops.gemm.operands import check_operands
 from labkit.ops.gemm.rung import Rung
-from labkit.packed import PackedTensor
+from labkit.packed import PackedTensor, Quantized
 from labkit.sim.launch import H100_MULTIPROCESSORS
 
 _ACCUMULATIONS = ("promoted", "fast", "float32")
@@ -68,6 +68,30 @@ def simulate_gemm_e5m2(
     x, y = with_scale("a", a, None), with_scale("b", b, None)
     rungs = _rungs(e5m2.LADDER, kernel, x.values, y.values, ("e5m2",))
     return simulate(fp8.gemm_fp8_on, rungs, x, y, "e5m2", rounding)
+
+
+def simulate_gemm(
+    a: Any,
+    b: Any,
+    kernel: str | None,
+    *,
+    out_dtype: Any = None,
+    bias: Any = None,
+    multiprocessors: int = H100_MULTIPROCESSORS,
+) -> SimulatedRun:
+    """As `lk.gemm`. Reordering the weights takes launches of its own, which come after the first.
+
+    See `simulate_gemm_b1` for `multiprocessors`.
+    """
+    call = weights.read_call(a, b)
+    require_on_cpu(call.a, bias)
+    dense = [np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x for x in (call.a, call.b)]
+    if not isinstance(a, Quantized):
+        call = weights.read_call(*dense)
+    ladder = call.ladder
+    rungs = portable(ladder) if kernel is None else (choose_portable(ladder, kernel),)
+    gpu = card_for(rungs, multiprocessors)
+    return simulate(weights.gemm_on, rungs, call, out_dtype, bias, gpu=gpu)
 
 
 def _rungs(
