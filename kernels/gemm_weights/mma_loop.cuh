@@ -75,12 +75,17 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
 #pragma unroll
   for (int step = 0; step < DEPTH - 1; ++step) start_copies(ring[step], step * SPLITS + split);
 
-  // A lane has two neighbouring rows of each tile. Asking for these at the end would cost a wait.
+  // A lane has two neighbouring rows of each tile. Asking for their endings after the loop costs a
+  // wait, which only a large tile, with no registers to spare, can afford.
+  constexpr bool ENDINGS_FIRST = TOKENS <= 32;
   RowEnding endings[TILES][2];
+  auto load_endings = [&] {
 #pragma unroll
-  for (int i = 0; i < 2 * TILES; ++i) {
-    endings[i / 2][i % 2] = operands.ending(first_row + i / 2 * MMA_M + 2 * lane_group() + i % 2);
-  }
+    for (int i = 0; i < 2 * TILES; ++i) {
+      endings[i / 2][i % 2] = operands.ending(first_row + i / 2 * MMA_M + 2 * lane_group() + i % 2);
+    }
+  };
+  if constexpr (ENDINGS_FIRST) load_endings();
 
   float sums[TILES][TOKEN_TILES][4] = {};
   int current = 0, previous = DEPTH - 1;
@@ -123,6 +128,7 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
     }
   }
 
+  if constexpr (!ENDINGS_FIRST) load_endings();
   if constexpr (SPLITS > 1) {
     __syncthreads();  // every team has finished with its ring, whose memory the sums now take
 #pragma unroll

@@ -55,7 +55,7 @@ class GpuBackend:
         return self._upload(np.asarray(array))
 
     def address(self, array: Any) -> int:
-        return array_of(array).data.ptr
+        return array.data_ptr() if is_torch(array) else array_of(array).data.ptr
 
     def run(self, plan: Plan, **named: Any) -> None:
         prepared = plan.prepared.get(self.device_id)

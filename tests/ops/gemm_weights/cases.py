@@ -80,10 +80,10 @@ def assert_product(result, a, b, bias=0.0, exact=False):
     """
     x, w, got = as_doubles(a), as_doubles(b), as_doubles(result)
     with np.errstate(invalid="ignore", over="ignore"):
-        wanted = np.einsum("...k,nk->...n", x, w) + bias
-        allowed = 2e-6 * np.einsum("...k,nk->...n", abs(x), abs(w))
+        wanted = x @ w.T + bias
+        allowed = 2e-6 * (abs(x) @ abs(w).T)
         if not exact:
-            allowed += 3 * _epsilon(a) * np.sqrt(np.einsum("...k,nk->...n", x * x, w * w))
+            allowed += 3 * _epsilon(a) * np.sqrt((x * x) @ (w * w).T)
         allowed += _epsilon(result) * abs(wanted) + (2**-24 if _epsilon(result) == 2**-11 else 0)
     assert got.shape == wanted.shape
     finite = np.isfinite(wanted)
