@@ -4,16 +4,17 @@
 // Needs BLOCK_ROWS and BLOCK_GROUPS, the sides of a block, and TEAM_THREADS. ONE_ACROSS promises
 // that a block is as wide as the matrix, which saves a division. Rows and blocks are whole groups
 // of 16 values, and `values` starts on a 16-byte boundary.
-#include "group_maximum.cuh"
+#include "group_summary.cuh"
 #include "quantize_group.cuh"
-#include "team_maximum.cuh"
+#include "team_total.cuh"
 
 constexpr int TEAMS = ceil_div(THREADS, TEAM_THREADS);  // in a thread block
 constexpr int TURNS = ceil_div(BLOCK_ROWS * BLOCK_GROUPS, TEAM_THREADS);  // groups for each thread
 
 extern "C" __global__ void __launch_bounds__(TEAMS * TEAM_THREADS)
 quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_groups, uint64_t seed,
-                uint8_t* __restrict__ packed, void* __restrict__ scales) {
+                uint8_t* __restrict__ packed, void* __restrict__ scales,
+                uint8_t* __restrict__ zero_points, const float* __restrict__ tensor_scale) {
   const uint32_t block = blockIdx.x * TEAMS + threadIdx.x / TEAM_THREADS;
   const uint32_t member = threadIdx.x % TEAM_THREADS;
   const uint32_t blocks_across = ONE_ACROSS ? 1 : ceil_div(row_groups, BLOCK_GROUPS);
@@ -35,16 +36,28 @@ quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_gr
   }
 
   // Agree on the scale.
-  uint32_t largest = 0;
+  Extremes extremes = {};
   bool all_finite = true;
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
-    const GroupMaximum maximum = group_maximum(loaded[turn], values, groups[turn]);
-    largest = max(largest, maximum.bits);
-    all_finite &= maximum.all_finite;
+    const GroupExtremes found = group_extremes(loaded[turn], values, groups[turn]);
+    extremes = combine(extremes, found.extremes);
+    all_finite &= found.all_finite;
   }
-  const Divisor divisor(scale_for(team_maximum<TEAM_THREADS, TEAMS * TEAM_THREADS>(largest)));
-  if (member == 0 && top < rows) store_scale(scales, block, divisor.scale);
+  extremes = team_total<TEAM_THREADS, TEAMS * TEAM_THREADS>(extremes);
+
+  Sum sum = {};
+  if (IS_TERNARY) {
+#pragma unroll
+    for (const FloatGroup& group : loaded) {
+      sum = combine(sum, group_sum(group, units_per_one(extremes)));
+    }
+    sum = team_total<TEAM_THREADS, TEAMS * TEAM_THREADS>(sum);
+  }
+  const uint32_t count = min(rows - top, uint32_t{BLOCK_ROWS}) *
+                         min(row_groups - left, uint32_t{BLOCK_GROUPS}) * GROUP_ELEMENTS;
+  const Divisor divisor = divisor_for(extremes, sum, count, tensor_scale);
+  if (member == 0 && top < rows) store_divisor(scales, zero_points, block, divisor);
 
   // Divide, round and store.
 #pragma unroll

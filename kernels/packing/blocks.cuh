@@ -4,11 +4,22 @@
 
 #include "quad.cuh"
 
+constexpr uint64_t HEIGHT = BLOCK_ROWS ? BLOCK_ROWS : 1ull << 63;
+constexpr uint64_t WIDTH = BLOCK_COLUMNS ? BLOCK_COLUMNS : 1ull << 63;
+
+__device__ inline int64_t blocks_across(int64_t columns) {
+  return BLOCK_COLUMNS ? (columns + WIDTH - 1) / WIDTH : 1;
+}
+
 __device__ inline int64_t block_at(int64_t row, int64_t column, int64_t columns) {
-  constexpr uint64_t HEIGHT = BLOCK_ROWS ? BLOCK_ROWS : 1ull << 63;
-  constexpr uint64_t WIDTH = BLOCK_COLUMNS ? BLOCK_COLUMNS : 1ull << 63;
-  const int64_t blocks_across = BLOCK_COLUMNS ? (columns + WIDTH - 1) / WIDTH : 1;
-  return row / HEIGHT * blocks_across + column / WIDTH;
+  return row / HEIGHT * blocks_across(columns) + column / WIDTH;
+}
+
+// How many elements a block has. The last one along an axis may be short.
+__device__ inline uint64_t block_size(int64_t block, int64_t rows, int64_t columns) {
+  const uint64_t rows_left = rows - block / blocks_across(columns) * HEIGHT;
+  const uint64_t columns_left = columns - block % blocks_across(columns) * WIDTH;
+  return (rows_left < HEIGHT ? rows_left : HEIGHT) * (columns_left < WIDTH ? columns_left : WIDTH);
 }
 
 // The block of each element of a quad that starts inside the matrix. Elements past the matrix's

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "float_format.cuh"
-
-enum class Rounding { nearest_even, toward_zero, stochastic };
-constexpr Rounding THE_ROUNDING = Rounding::ROUNDING;
+#include "rounding.cuh"
 
 // The exponent of a positive normal number, and a number from its exponent.
 __device__ inline int exponent_of(float value) { return (__float_as_int(value) >> 23) - 127; }
@@ -19,18 +17,6 @@ __device__ inline Real power_of_two(int exponent) {
 
 __device__ inline uint32_t sign_of(float value) { return __float_as_uint(value) >> 31; }
 __device__ inline uint32_t sign_of(double value) { return __double2hiint(value) < 0; }
-
-__device__ inline uint64_t mix(uint64_t state) {
-  state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9;
-  state = (state ^ (state >> 27)) * 0x94D049BB133111EB;
-  return state ^ (state >> 31);
-}
-
-// A number in [0, 1) for each index: the top 24 bits of the SplitMix64 generator.
-__device__ inline float uniform(uint64_t seed, uint64_t index) {
-  const uint32_t draw = mix(mix(seed) + (index + 1) * 0x9E3779B97F4A7C15) >> 40;
-  return draw * 0x1p-24f;
-}
 
 template <typename Real>
 __device__ inline uint32_t encode_float(Real value, uint64_t seed, int64_t index) {

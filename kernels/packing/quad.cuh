@@ -1,11 +1,11 @@
-// A quad is 4 elements: one 128-bit vector of floats, and a whole number of bytes when packed.
+// A quad is 4 elements: one 128-bit vector of floats, and whole bytes if BITS is even.
 // Needs BITS, the packed width.
 #pragma once
 
 #include "common/packed.cuh"
 #include "common/real.cuh"
 
-static_assert(BITS == 4 || BITS == 6 || BITS == 8, "a minifloat has 4, 6 or 8 bits");
+static_assert(BITS >= 1 && BITS <= 8, "an element has 1 to 8 bits");
 
 constexpr int THREADS = 256;
 constexpr int QUADS_PER_THREAD = 4;
@@ -49,6 +49,20 @@ __device__ inline void store_codes(uint8_t* packed, int64_t count, int64_t quad,
     for (int i = 0; i < QUAD_BYTES; ++i) {
       if (8 * i < bit_count) packed[quad * QUAD_BYTES + i] = codes >> (8 * i);
     }
+  }
+}
+
+// The same for an odd BITS, where two quads end on a byte. Every lane of the warp must call it.
+__device__ inline void store_codes_in_pairs(uint8_t* packed, int64_t count, int64_t quad,
+                                            uint32_t codes) {
+  const uint64_t next = __shfl_down_sync(ALL_LANES, codes, 1);
+  const int64_t elements_left = count - 4 * quad;
+  if (quad % 2 || elements_left <= 0) return;
+  const int bit_count = BITS * (elements_left < 8 ? elements_left : 8);
+  const uint64_t both = (codes | next << (4 * BITS)) & ~(~0ull << bit_count);
+#pragma unroll
+  for (int i = 0; i < BITS; ++i) {
+    if (8 * i < bit_count) packed[quad / 2 * BITS + i] = both >> (8 * i);
   }
 }
 

@@ -1,10 +1,8 @@
 // From a group of values and their scale to packed codes: the quick way if it applies.
 #pragma once
 
-#include "divisor.cuh"
-#include "encode_scaled.cuh"
 #include "float_group.cuh"
-#include "round_quad.cuh"
+#include "scale_rule.cuh"
 
 __device__ inline PackedGroup quantize_quickly(const FloatGroup& loaded, Divisor divisor) {
   PackedGroup codes = {};
@@ -13,14 +11,14 @@ __device__ inline PackedGroup quantize_quickly(const FloatGroup& loaded, Divisor
     float quotients[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) quotients[i] = divisor.divide(value_at(loaded, 4 * quad + i));
-    put_quad(codes, quad, round_quad(quotients));
+    put_quad(codes, quad, encode_quotients(quotients, divisor));
   }
   return codes;
 }
 
 // By the definition. It reads memory again, so that its loop need not be unrolled.
-__device__ inline PackedGroup quantize_carefully(const VALUE* values, int64_t group, float scale,
-                                                 uint64_t seed) {
+__device__ inline PackedGroup quantize_carefully(const VALUE* values, int64_t group,
+                                                 Divisor divisor, uint64_t seed) {
   PackedGroup codes = {};
 #pragma unroll 1
   for (int i = GROUP_ELEMENTS - 1; i >= 0; --i) {
@@ -30,7 +28,7 @@ __device__ inline PackedGroup quantize_carefully(const VALUE* values, int64_t gr
       codes.words[word] = __funnelshift_l(codes.words[word - 1], codes.words[word], BITS);
     }
     const int64_t index = group * GROUP_ELEMENTS + i;
-    const uint32_t code = encode_scaled(as_real(values[index]), scale, seed, index);
+    const uint32_t code = encode_scaled(as_real(values[index]), divisor, seed, index);
     codes.words[0] = codes.words[0] << BITS | code;
   }
   return codes;
@@ -43,5 +41,5 @@ __device__ inline PackedGroup quantize_group(const FloatGroup& loaded, bool all_
   if (THE_ROUNDING == Rounding::nearest_even && all_finite && divisor.is_usable()) {
     return quantize_quickly(loaded, divisor);
   }
-  return quantize_carefully(values, group, divisor.scale, seed);
+  return quantize_carefully(values, group, divisor, seed);
 }

@@ -1,4 +1,4 @@
-"""From real numbers to minifloat codes, in NumPy. kernels/packing/encode_float.cuh is its twin.
+"""From real numbers to codes, in NumPy. kernels/packing/encode_float.cuh is its twin.
 
 ml_dtypes is not used here: it cannot saturate, has one rounding mode, and takes float64 through
 float32, which rounds twice.
@@ -92,6 +92,17 @@ def round_to_codes(
     bits = values.astype(np.float32, copy=False).view(np.uint32)
     top_half = (bits | ((bits & 0xFFFF) + 0xFFFF)) >> 16
     return _codes_by_top_half(kind, conversion).take(top_half)
+
+
+def round_to_integers(values: np.ndarray, conversion: Conversion, first_index: int) -> np.ndarray:
+    """A 1-D array of floats as whole floats, with the draws of `round_to_codes`."""
+    if conversion.rounding == "nearest_even":
+        return np.rint(values)
+    whole = np.trunc(values)
+    if conversion.rounding == "stochastic":
+        draws = _uniform(conversion.seed, first_index, values.size)
+        whole += np.sign(values) * (draws < np.abs(values - whole))
+    return whole
 
 
 @cache

@@ -9,12 +9,11 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div, power_of_two_from
 from labkit.errors import LabkitError
-from labkit.formats.minifloats import E8M0, FloatType
 from labkit.formats.shapes import as_shape
 
 SCALINGS = ("tensor", "row", "block", "mx")
 MX_WIDTH = 32
-_DEFAULT_BLOCK = {"block": 128, "mx": MX_WIDTH}
+_DEFAULT_BLOCK = {"block": 128, "mx": MX_WIDTH, "nvfp4": 16}
 
 
 @dataclass(frozen=True)
@@ -111,6 +110,20 @@ class ScaleBlocks:
         down, across = self.grid
         return self.height * (down > 1), self.width * (across > 1)
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many elements each block of the grid has.
+
+        >>> ScaleBlocks((3, 5), 2, 4).sizes.tolist()
+        [[8, 2], [4, 1]]
+        """
+        axes = zip((self.rows, self.columns), (self.height, self.width), self.grid, strict=True)
+        down, across = (
+            np.minimum(side or length, length - side * np.arange(count))
+            for length, side, count in axes
+        )
+        return np.outer(down, across)
+
     def block_rows(self, rows: range) -> np.ndarray:
         """For each of these rows, the row of the grid that holds its scales."""
         return np.arange(rows.start, rows.stop) // (self.height or self.rows or 1)
@@ -132,22 +145,6 @@ class ScaleBlocks:
 
 # A loop asks for the same few again and again, and each keeps what it has worked out.
 _shared_blocks = lru_cache(maxsize=256)(ScaleBlocks)
-
-
-def float32_scales(maxima: np.ndarray, kind: FloatType) -> np.ndarray:
-    """The scales that map each block's largest magnitude to the format's largest value."""
-    # A subnormal scale would lose bits, or be zero.
-    scales = np.maximum(maxima / np.float32(kind.max), np.finfo(np.float32).smallest_normal)
-    return np.where(maxima == 0, np.float32(1), scales)
-
-
-def mx_scale_codes(maxima: np.ndarray, kind: FloatType) -> np.ndarray:
-    """The power of two that gives each block's largest value the format's largest exponent."""
-    # An E8M0 code is the exponent field of a float32.
-    fields = (maxima.view(np.int32) >> 23) & 0xFF
-    largest_exponent = math.floor(math.log2(kind.max))
-    lowered = np.maximum(fields - largest_exponent, 0)
-    return np.where(fields == E8M0.nan_code, fields, lowered).astype(np.uint8)
 
 
 def _customary_side(length: int, count: int) -> int | None:

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from labkit.cuda.border.arrays import module_of, to_float32
+from labkit.cuda.border.arrays import module_of, to_float32, to_float64
 from labkit.cuda.border.owners import as_result
 from labkit.errors import LabkitError
+from labkit.formats.scale_rules import ChosenScales
 from labkit.formats.scales import ScaleBlocks
 from labkit.packed import parts
 from labkit.packed.arrays import to_device
@@ -62,6 +61,7 @@ class Quantized:
         `block` is what a scale covers: a length along the last axis, or (rows, columns). Leave it
         out for one scale in all, or one for each row. Scales keep their type and their sign.
 
+        >>> import numpy as np
         >>> from labkit import pack
         >>> codes, scales = pack([[0, 15, 7, 9]], "uint4"), np.float16([[0.5, -2]])
         >>> weights = Quantized.from_parts(codes, scales, block=2, zero_points=[[1, 8]])
@@ -105,25 +105,26 @@ class Quantized:
 
     def float_scales(self) -> Any:
         """Each block's scale as float32, times the tensor's scale if there is one."""
-        with routines_for(*self.parts.values()) as routines:
+        with routines_for(*self.parts.values()):
             scales = to_device(to_float32(numbers_in(self.scales, "scales")), self.device)
             if self.tensor_scale is not None:
-                scales = scales.copy()
-                whole = ScaleBlocks(scales.shape, 0, 0)
-                routines.apply_scales(scales, whole, self.tensor_scale.reshape(1, 1))
+                # The product is exact in float64, where CuPy flushes nothing.
+                product = to_float64(scales).reshape(-1) * to_float64(self.tensor_scale)
+                scales = to_float32(product).reshape(scales.shape)
             return as_result(scales)
 
     def dequantize(self) -> Any:
         """A new float32 array of the numbers that the values stand for, on the same device."""
-        blocks = self.blocks
         with routines_for(*self.parts.values()) as routines:
-            values = self.values.unpack().astype(np.float32, copy=False)
-            if self.zero_points is not None:
-                zeros = self.zero_points.unpack().reshape(blocks.grid)
-                zeros = zeros[blocks.block_rows(range(blocks.rows))]
-                zeros = zeros[:, blocks.block_columns(range(blocks.columns))]
-                values -= zeros.reshape(self.shape)
-            routines.apply_scales(values, blocks, self.float_scales().reshape(blocks.grid))
+            scales = to_device(numbers_in(self.scales, "scales", for_kernels=True), self.device)
+            zero_points = None if self.zero_points is None else self.zero_points.unpack()
+            values = routines.dequantize(
+                self.values._storage,
+                self.values._placement,
+                self.values.dtype,
+                self.blocks,
+                ChosenScales(scales, zero_points, self.tensor_scale),
+            )
             if self.column_order is not None:
                 stored, values = values, module_of(values).empty_like(values)
                 values[..., self.column_order] = stored

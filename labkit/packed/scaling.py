@@ -3,11 +3,12 @@
 from typing import Any
 
 from labkit.errors import LabkitError
-from labkit.formats import Conversion, Rounding, float_type
-from labkit.formats.minifloats import E8M0
-from labkit.formats.scales import SCALINGS, ScaleBlocks
+from labkit.formats import Conversion, Rounding
+from labkit.formats.scale_rules import MAX_MEAN_COUNT, ChosenScales
+from labkit.formats.scales import ScaleBlocks
+from labkit.formats.schemes import Scheme
 from labkit.packed.quantized import Quantized
-from labkit.packed.routines import routines_for
+from labkit.packed.routines import Routines, routines_for
 from labkit.packed.scale_marks import with_marked_dtype
 from labkit.packed.tensor import dense_tensor, numbers_in
 
@@ -18,21 +19,26 @@ def quantize(
     scale: str = "tensor",
     *,
     block: int | tuple[int, int] | None = None,
+    zero_point: bool = False,
+    scale_rounding: str = "down",
     rounding: Rounding = "nearest_even",
     seed: int | None = None,
 ) -> Quantized:
     """Divide values by scales that fit them to a format's range, and pack them, on their device.
 
-    For a (rows, K) input, `scale` chooses:
+    `format` is a minifloat, an integer of 2 to 8 bits, or "ternary". For a (rows, K) input, `scale`
+    chooses:
 
         "tensor"   one float32, of shape ()
         "row"      float32 of shape (rows, 1)
         "block"    float32 for each `block`: 128 along K, another length, or (rows, columns)
-        "mx"       an E8M0 power of two for each 32 along K, by the rule of the OCP MX formats
+        "mx"       an E8M0 power of two for each 32 along K; `scale_rounding="up"` never clips
+        "nvfp4"    for e2m1, an e4m3 for each 16 along K, and one float32 for the tensor
 
     A float32 scale maps its block's largest finite magnitude to the format's largest value, and is
-    1 for a block of zeros. NaN and infinity never come back as finite numbers: FP8 keeps them in
-    their own elements, and FP6 and FP4, which cannot, give their block a scale of NaN.
+    1 for a block of zeros. With `zero_point=True`, an integer format spans the block's range
+    instead. Ternary's scale is the mean magnitude. NaN and infinity never come back as finite
+    numbers: FP8 keeps them in their own elements, and the rest give their block a scale of NaN.
 
     >>> quantized = quantize([[1.0, -3.0], [0.0, 600.0]], "e2m1", "row")
     >>> quantized.values.unpack().tolist(), quantized.scales.tolist()
@@ -40,21 +46,31 @@ def quantize(
     >>> quantized.dequantize().tolist()
     [[1.0, -3.0], [0.0, 600.0]]
     """
-    kind, conversion = float_type(format), Conversion.checked(rounding, True, seed)
-    if kind is E8M0:
-        raise LabkitError('e8m0 is a format for scales. Choose another, with scale="mx".')
-    scaling = scale.strip().lower() if isinstance(scale, str) else None
-    if scaling not in SCALINGS:
-        raise LabkitError(
-            f'scale is "tensor", "row", "block" or "mx", but got {scale!r:.60}. '
-            "For a scale of your own, use pack(values / scale, format)."
-        )
+    scheme = Scheme.checked(format, scale, zero_point, scale_rounding)
+    conversion = Conversion.checked(rounding, True, seed)
     with routines_for(values) as routines:
         numbers = numbers_in(values, "values", for_kernels=True)
-        blocks = ScaleBlocks.checked(numbers.shape, scaling, block)
-        storage, scales = routines.quantize(numbers, kind, blocks, scaling == "mx", conversion)
-    if scaling == "mx":
-        scales = dense_tensor(scales, E8M0, blocks.scale_shape)
+        blocks = ScaleBlocks.checked(numbers.shape, scheme.scale, block)
+        if scheme.rule == "mean" and numbers.size > MAX_MEAN_COUNT:
+            raise LabkitError(
+                f"ternary takes at most {MAX_MEAN_COUNT:,} values, but got {numbers.size:,}. "
+                "Quantise the tensor in parts."
+            )
+        storage, chosen = routines.quantize(numbers, scheme, blocks, conversion)
+        return as_quantized(routines, storage, chosen, scheme, blocks)
+
+
+def as_quantized(
+    routines: Routines, storage: Any, chosen: ChosenScales, scheme: Scheme, blocks: ScaleBlocks
+) -> Quantized:
+    """What `routines.quantize` gave, with each part in the type that users see."""
+    scales, zero_points, tensor_scale = chosen
+    if scheme.scale_type is not None:
+        scales = dense_tensor(scales.reshape(-1), scheme.scale_type, blocks.scale_shape)
     elif blocks.is_mistakable:
         scales = with_marked_dtype(scales, blocks)
-    return Quantized(dense_tensor(storage, kind, numbers.shape), scales, scaling, blocks)
+    if zero_points is not None:
+        packed = routines.pack_values(zero_points, scheme.kind, "wrap")
+        zero_points = dense_tensor(packed, scheme.kind, blocks.scale_shape)
+    values = dense_tensor(storage, scheme.kind, blocks.shape)
+    return Quantized(values, scales, scheme.scale, blocks, zero_points, tensor_scale)

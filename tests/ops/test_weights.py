@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 import zipfile
 from xml.etree import ElementTree
@@ -44,10 +45,11 @@ def test_bands_of_each_type_give_what_quantize_makes_of_the_whole(saved, dtype):
     )
     exact = stored.astype(np.float32)
     recipes = [Recipe(f, s) for f in ("e4m3", "e2m1") for s in ("tensor", "row", "block", "mx")]
+    recipes += [*USUAL_RECIPES, Recipe("uint3", zero_point=True), Recipe("ternary", "block", 7)]
     (layer,) = compare_formats(saved({"w": stored, "bias": normal(3)}), recipes).layers
     assert (layer.dtype, layer.stored_bytes) == (dtype, stored.nbytes)
     for recipe in recipes:
-        whole = lk.quantize(exact, recipe.format, recipe.scale)
+        whole = lk.quantize(exact, **dataclasses.asdict(recipe))
         found, rounded = layer.outcomes[str(recipe)], whole.dequantize()
         assert found.nbytes == whole.nbytes
         assert found.error == pytest.approx(error_of(rounded, exact))

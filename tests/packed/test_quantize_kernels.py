@@ -8,14 +8,16 @@ import labkit as lk
 from labkit.cuda import gpu_backend, to_cpu
 from labkit.cuda.simulator.backend import SimulatorBackend
 from labkit.formats import Conversion, element_type, float_type
+from labkit.formats.scale_rules import ChosenScales
 from labkit.formats.scales import ScaleBlocks
+from labkit.formats.schemes import Scheme
 from labkit.packed.plans.quantize import quantize_plan
 from labkit.packed.routines import cpu
 from labkit.packed.routines.kernels import KernelRoutines
 
 FORMATS = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"]
 ONE_PASS, TENSOR = ["quantize_blocks"], ["tensor_maxima", "quantize_tensor"]
-GENERAL = ["clear_maxima", "block_maxima", "choose_scales", "quantize"]
+GENERAL = ["clear_totals", "block_maxima", "choose_scales", "quantize"]
 
 
 @pytest.fixture(
@@ -34,13 +36,17 @@ def routines(request):
         assert [problem for run in simulator.simulations for problem in run.problems] == []
 
 
-def assert_as_on_the_cpu(routines, values, name, scale, block=None, rounding="nearest_even"):
+def assert_as_on_the_cpu(
+    routines, values, name, scale, block=None, rounding="nearest_even", **options
+):
     blocks = ScaleBlocks.checked(values.shape, scale, block)
-    recipe = float_type(name), blocks, scale == "mx", Conversion(rounding, seed=7)
-    storage, scales = routines.quantize(routines.backend.take(values), *recipe)
+    recipe = Scheme.checked(name, scale, **options), blocks, Conversion(rounding, seed=7)
+    storage, chosen = routines.quantize(routines.backend.take(values), *recipe)
     with np.errstate(invalid="ignore"):
-        expected_storage, expected_scales = cpu.quantize(values.astype(np.float32), *recipe)
-    np.testing.assert_array_equal(to_cpu(scales), expected_scales, strict=True)
+        numbers = values.astype(np.float32) if values.dtype == bfloat16 else values
+        expected_storage, expected_chosen = cpu.quantize(numbers, *recipe)
+    for found, expected in zip(chosen, expected_chosen, strict=True):
+        np.testing.assert_array_equal(to_cpu(found), expected, strict=True)
     np.testing.assert_array_equal(to_cpu(storage), expected_storage, strict=True)
 
 
@@ -79,6 +85,69 @@ def test_awkward_values(routines, name, source, shape, scale, block, rounding):
         assert_as_on_the_cpu(routines, values, name, scale, block, rounding)
 
 
+ZERO_POINT, UP = {"zero_point": True}, {"scale_rounding": "up"}
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "shape", "scale", "options"),
+    [
+        ("int4", bfloat16, (67, 272), "block", {}),
+        ("int3", np.float32, (67, 33), "block", {"block": 7, "rounding": "stochastic"}),
+        ("uint4", bfloat16, (67, 272), "block", ZERO_POINT),
+        ("int8", np.float16, (19, 2064), "row", ZERO_POINT),
+        ("uint5", np.float32, (101, 48), "tensor", ZERO_POINT),
+        ("int7", np.float64, (67, 33), "row", {**ZERO_POINT, "rounding": "toward_zero"}),
+        ("ternary", bfloat16, (101, 432), "tensor", {}),
+        ("ternary", np.float16, (67, 144), "block", {"block": (32, 128)}),
+        ("ternary", np.float32, (67, 13), "block", {"block": (5, 6)}),
+        ("ternary", np.float32, (67, 77), "tensor", {}),
+        ("e2m1", bfloat16, (67, 48), "nvfp4", {}),
+        ("e2m1", np.float32, (67, 33), "nvfp4", {}),
+        ("e2m1", bfloat16, (290, 48), "mx", UP),
+    ],
+)
+def test_awkward_values_as_weights(routines, name, source, shape, scale, options):
+    for specials in (False, True):
+        values = awkward_values(shape, source, specials)
+        assert_as_on_the_cpu(routines, values, name, scale, **options)
+    ordinary = np.random.default_rng(0).normal(size=shape).astype(source)
+    assert_as_on_the_cpu(routines, ordinary, name, scale, **options)
+
+
+@pytest.mark.parametrize(("name", "options"), [("int8", {}), ("uint4", ZERO_POINT)])
+def test_integers_on_and_beside_every_tie(routines, name, options):
+    kind, random = element_type(name), np.random.default_rng(0)
+    sizes = 2.0 ** np.linspace(-120, 126, 24).round()[:, None]
+    ends = (random.uniform(1, 2, (24, 2)) * sizes * [1, -1]).astype(np.float32)
+    chosen = lk.quantize(ends, name, "row", **options)
+    zero_points = chosen.zero_points.unpack() if options else 0
+    ties = np.resize(np.arange(kind.max) + 0.5, 126) - zero_points
+    on_ties = (ties * chosen.scales).astype(np.float32)
+    beside = (np.nextafter(on_ties, 0), on_ties, np.nextafter(on_ties, np.inf))
+    values = np.vstack([np.hstack([ends, each]) for each in beside])
+    assert_as_on_the_cpu(routines, values, name, "block", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "scale_type", "zero_type", "tensor_scale"),
+    [("int5", np.float16, np.int8, None), ("e2m1", bfloat16, None, 2.0**-128)],
+)
+def test_dequantizing_views(routines, name, scale_type, zero_type, tensor_scale):
+    random, blocks = np.random.default_rng(0), ScaleBlocks((9, 35), 2, 6)
+    packed = lk.pack(random.integers(-4, 5, (35, 36)), name)
+    chosen = ChosenScales(
+        random.normal(size=blocks.grid).astype(scale_type),
+        zero_type and random.integers(-9, 9, blocks.grid, zero_type),
+        tensor_scale and np.array(tensor_scale, np.float32),
+    )
+    take = routines.backend.take
+    taken = ChosenScales(*(None if part is None else take(part) for part in chosen))
+    for view in (packed.T[3:12], packed.reshape(-1)[3:318].reshape(9, 35)):
+        where = view._placement, view.dtype, blocks
+        found = to_cpu(routines.dequantize(take(view._storage), *where, taken))
+        assert found.tobytes() == cpu.dequantize(view._storage, *where, chosen).tobytes()
+
+
 @pytest.mark.parametrize("scale", ["block", "mx"])
 @pytest.mark.parametrize("name", FORMATS)
 def test_values_on_and_beside_every_tie(routines, name, scale):
@@ -98,6 +167,7 @@ def test_values_on_and_beside_every_tie(routines, name, scale):
 def test_empty_values_still_get_their_scales(routines, shape):
     for scale in ("tensor", "row"):
         assert_as_on_the_cpu(routines, np.zeros(shape, np.float32), "e4m3", scale)
+    assert_as_on_the_cpu(routines, np.zeros(shape, np.float32), "e2m1", "nvfp4")
 
 
 def test_a_float16_nan_keeps_its_sign(routines):
@@ -135,16 +205,16 @@ def test_packing_reads_bfloat16(routines):
     ],
 )
 def test_which_kernels_run(shape, sides, source, is_aligned, kernels):
-    blocks, kind = ScaleBlocks(shape, *sides), float_type("e4m3")
-    plan = quantize_plan(blocks, np.dtype(source), kind, False, "nearest_even", is_aligned, 132)
+    blocks, scheme = ScaleBlocks(shape, *sides), Scheme.checked("e4m3", "block")
+    plan = quantize_plan(blocks, np.dtype(source), scheme, "nearest_even", is_aligned, 132)
     assert [launch.kernel.name for launch in plan.launches] == kernels
 
 
 @pytest.mark.nvrtc
 @pytest.mark.parametrize(("source", "sides"), [(bfloat16, (1, 32)), (np.float32, (1, 0))])
 def test_a_block_stays_in_registers(source, sides):
-    blocks, kind = ScaleBlocks((8, 32768), *sides), float_type("e2m1")
-    plan = quantize_plan(blocks, np.dtype(source), kind, False, "nearest_even", True, 132)
+    blocks, scheme = ScaleBlocks((8, 32768), *sides), Scheme.checked("e2m1", "block")
+    plan = quantize_plan(blocks, np.dtype(source), scheme, "nearest_even", True, 132)
     assert plan.launches[0].kernel.resources("sm_90").stack_bytes == 0
 
 

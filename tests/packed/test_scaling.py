@@ -97,7 +97,7 @@ def test_mxfp4_takes_four_and_a_quarter_bits_a_value():
     [
         ({"format": "fp8"}, "Choose from e4m3"),
         ({"format": "e8m0"}, "format for scales"),
-        ({"scale": "channel"}, '"tensor", "row", "block" or "mx"'),
+        ({"scale": "channel"}, '"tensor", "row", "block", "mx" or "nvfp4"'),
         ({"scale": np.ones(3)}, "scale of your own"),
         ({"block": 16}, 'block is for scale="block"'),
         ({"scale": "block", "block": 0}, "at least 1"),

@@ -15,7 +15,9 @@ from labkit.analysis.copy.vectors import byte_span
 from labkit.cuda import Address, Plan
 from labkit.cuda.simulator.backend import SimulatorBackend, portable, simulate
 from labkit.formats import Conversion, element_type
+from labkit.formats.scale_rules import ChosenScales
 from labkit.formats.scales import ScaleBlocks
+from labkit.formats.schemes import Scheme
 from labkit.layout import atoms
 from labkit.ops import bank_probe, e5m2, instruction_rates, simulated
 from labkit.ops.atoms import LDMATRIX, compare_all, runs_on
@@ -254,16 +256,18 @@ def unpack_floats(_):
 BLOCKS = ScaleBlocks((21, 200), 1, 128)
 
 
-def check_quantize(x, scale, block=None):
-    expected = lk.quantize(x, "e4m3", scale, block=block)
-    kind = element_type("e4m3")
-    codes, scales = routines().quantize(x, kind, expected.blocks, False, Conversion())
+def check_quantize(x, scale, block=None, format="e4m3"):
+    expected, scheme = lk.quantize(x, format, scale, block=block), Scheme.checked(format, scale)
+    codes, chosen = routines().quantize(x, scheme, expected.blocks, Conversion())
     assert_array_equal(codes, stored(expected.values))
-    assert_array_equal(scales, expected.scales)
+    if scale == "nvfp4":
+        assert chosen.tensor_scale == expected.tensor_scale
+    else:
+        assert_array_equal(chosen.scales, expected.scales)
 
 
 @covers(
-    "packing/clear_maxima.cu",
+    "packing/clear_totals.cu",
     "packing/07_block_maxima.cu",
     "packing/choose_scales.cu",
     "packing/08_quantize.cu",
@@ -282,12 +286,27 @@ def quantize_tensor(_):
     check_quantize(floats((67, 144)), "tensor")
 
 
-@covers("packing/09_apply_scales.cu")
-def apply_scales(_):
-    x, scales = floats(BLOCKS.shape), integers(1, 9, BLOCKS.grid, np.float32)
-    expected = x * scales.repeat(128, 1)[:, :200]
-    routines().apply_scales(x, BLOCKS, scales)
-    assert_array_equal(x, expected)
+@covers("packing/block_sums.cu")
+def block_sums(_):
+    check_quantize(floats(BLOCKS.shape), "block", format="ternary")
+
+
+@covers("packing/tensor_sums.cu")
+def tensor_sums(_):
+    check_quantize(floats((67, 144)), "tensor", format="ternary")
+
+
+@covers("packing/choose_tensor_scale.cu")
+def choose_tensor_scale(_):
+    check_quantize(floats((67, 144)), "nvfp4", format="e2m1")
+
+
+@covers("packing/09_dequantize.cu")
+def dequantize(_):
+    weights = lk.quantize(floats(BLOCKS.shape), "uint3", "block", zero_point=True)
+    values, chosen = weights.values, ChosenScales(weights.scales, weights.zero_points.unpack())
+    found = routines().dequantize(stored(values), values._placement, values.dtype, BLOCKS, chosen)
+    assert_array_equal(found, weights.dequantize())
 
 
 REAL_TYPES = [np.dtype(name) for name in (bfloat16, "f2", "f4", "f8", "i1", "u4", "i8")]

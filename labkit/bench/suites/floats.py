@@ -1,8 +1,8 @@
-"""Rounding to minifloats, decoding and quantising on the GPU, beside a device copy and torch."""
+"""Packing minifloats, quantising and their inverses on the GPU, beside a device copy and torch."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_dtypes import bfloat16
@@ -18,20 +18,45 @@ from labkit.packed.plans import floats, scales
 from labkit.packed.plans.quantize import KERNELS as QUANTIZE_KERNELS
 
 SHAPE = (16384, 16384)
-# A format, a scale and a block, as `quantize` takes them.
-Recipe = tuple[str, str, int | tuple[int, int] | None]
-FLOAT32_RECIPES: tuple[Recipe, ...] = (
-    ("e4m3", "tensor", None),
-    ("e4m3", "row", None),
-    ("e4m3", "block", None),
-    ("e2m1", "mx", None),
+
+
+class Recipe(NamedTuple):
+    """The arguments of `quantize`."""
+
+    format: str
+    scale: str
+    block: int | tuple[int, int] | None = None
+    zero_point: bool = False
+    scale_rounding: str = "down"
+
+    def __str__(self) -> str:
+        block = f" {self.block}" if self.block else ""
+        variant = ", zero point" * self.zero_point + ", up" * (self.scale_rounding == "up")
+        return f"{self.format}, {self.scale}{block}{variant}"
+
+
+FLOAT32_RECIPES = (
+    Recipe("e4m3", "tensor"),
+    Recipe("e4m3", "row"),
+    Recipe("e4m3", "block"),
+    Recipe("e2m1", "mx"),
 )
-BFLOAT16_RECIPES: tuple[Recipe, ...] = (
+BFLOAT16_RECIPES = (
     *FLOAT32_RECIPES,
-    ("e4m3", "block", (128, 128)),
-    ("e2m1", "block", 16),
-    ("e4m3", "mx", None),
-    ("e2m3", "mx", None),
+    Recipe("e4m3", "block", (128, 128)),
+    Recipe("e2m1", "block", 16),
+    Recipe("e4m3", "mx"),
+    Recipe("e2m3", "mx"),
+)
+DEQUANTIZED_RECIPES = (Recipe("uint4", "block", zero_point=True), Recipe("e2m1", "nvfp4"))
+WEIGHT_RECIPES = (
+    Recipe("int8", "row"),
+    Recipe("int4", "block"),
+    Recipe("int3", "block"),
+    *DEQUANTIZED_RECIPES,
+    Recipe("e2m1", "mx", scale_rounding="up"),
+    Recipe("ternary", "block"),
+    Recipe("ternary", "tensor"),
 )
 _CHECKED_ROWS = 128  # a whole number of blocks, in every recipe
 
@@ -61,11 +86,19 @@ def measure() -> Iterator[Measurement]:
     for recipe in BFLOAT16_RECIPES:
         yield from measure_quantize("quantize bfloat16 to", upper_halves, recipe)
 
+    # The last rows over and over, so that they have the whole tensor's mean too.
+    last_halves = upper_halves[-_CHECKED_ROWS:].view(np.uint16)
+    weights = cupy().tile(last_halves, (SHAPE[0] // _CHECKED_ROWS, 1)).view(bfloat16)
+    for recipe in WEIGHT_RECIPES:
+        yield from measure_quantize("quantize bfloat16 to", weights, recipe)
+    for recipe in DEQUANTIZED_RECIPES:
+        quantized = quantize(weights, **recipe._asdict())
+        calls: Calls = {OURS: ("ours", quantized.dequantize)}
+        yield from beside_a_copy(f"dequantize {recipe}", calls, values.nbytes + quantized.nbytes)
+
 
 def measure_quantize(heading: str, values: Any, recipe: Recipe) -> Iterator[Measurement]:
-    name, scale, block = recipe
-    case = f"{heading} {name}, {scale}" + (f" {block}" if block else "")
-    call = partial(quantize, format=name, scale=scale, block=block)
+    case, call = f"{heading} {recipe}", partial(quantize, **recipe._asdict())
     quantized, on_cpu = call(values), call(values[-_CHECKED_ROWS:].get())
     found = quantized.dequantize()[-_CHECKED_ROWS:].get()
     require_right(np.array_equal(found, on_cpu.dequantize()), f'"{case}"')
@@ -80,8 +113,8 @@ SUITE = Suite(
         "Bytes of input plus bytes of output, per second, between 16384 x 16384 normal values and "
         "packed codes, rounding to nearest. The values are float32 unless a case says bfloat16. "
         "Packing e2m1 includes the host's wait to hear of any NaN. A scale for the whole tensor "
-        "needs the input to be read twice, which is counted once. The device copy moves as many "
-        "bytes as are counted, in the same run."
+        "needs the input to be read twice, as in NVFP4, or three times for ternary, which is "
+        "counted once. The device copy moves as many bytes as are counted, in the same run."
     ),
     measure=measure,
     kernels=floats.KERNELS + scales.KERNELS + QUANTIZE_KERNELS,

@@ -1,4 +1,4 @@
-"""What int4, FP8 and MX formats would do to each layer of a checkpoint."""
+"""What each narrow format would do to each layer of a checkpoint."""
 
 import math
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from labkit.errors import LabkitError
+from labkit.formats.scale_rules import Summary
 from labkit.ops.weights import checkpoint
 from labkit.ops.weights.checkpoint import Weight, open_checkpoint, sort_out
 from labkit.ops.weights.recipes import USUAL_RECIPES, Recipe
@@ -25,7 +26,7 @@ OUTLIER_RMS = 6
 class Outcome:
     """One recipe on one layer, or on all. `error` is |rounded - exact| / |exact|, as vectors."""
 
-    nbytes: int  # scales included
+    nbytes: int  # scales and zero points included
     error: float
     became_zero: int
 
@@ -109,10 +110,11 @@ class WeightReport:
         return notes
 
     def __str__(self) -> str:
-        lines = [self.title, f"{'':16}{'error':>8}{'bits':>7}{'bytes':>17}{'became 0':>10}"]
+        width = max(16, *map(len, self.totals))
+        lines = [self.title, f"{'':{width}}{'error':>8}{'bits':>7}{'bytes':>17}{'became 0':>10}"]
         lines += [
-            f"{name:16}{total.error:8.2%}{8 * total.nbytes / self.size:7.2f}{total.nbytes:17,}"
-            f"{total.became_zero / self.size:10.1%}"
+            f"{name:{width}}{total.error:8.2%}{8 * total.nbytes / self.size:7.2f}"
+            f"{total.nbytes:17,}{total.became_zero / self.size:10.1%}"
             for name, total in self.totals.items()
         ]
         return "\n".join(lines + self.notes)
@@ -127,7 +129,7 @@ def compare_formats(
 ) -> WeightReport:
     """Round each floating-point matrix of a model each way.
 
-    `path` is a .safetensors file, a folder of shards, or their index.
+    `path` is a .safetensors or .gguf file, a folder of shards, or their index.
     `only` keeps the tensors whose names contain it. `progress`, such as `print`, is called with a
     line of text before each layer; a lab's progress bar follows the layers without it. The file is
     read in bands of rows, and is never changed.
@@ -175,19 +177,21 @@ def _checked(recipes: Sequence[Recipe] | Recipe) -> list[Recipe]:
 def _compare_layer(weight: Weight, recipes: list[Recipe]) -> Layer:
     tensor, scales = weight.tensor, weight.scales
     # A first pass, since a tensor's scale and its outliers depend on all of it.
-    squares, largest, nonfinite = 0.0, 0.0, 0
+    squares, magnitudes, above, below, nonfinite = 0.0, 0.0, 0.0, 0.0, 0
     for band, left_out in _finite_bands(weight):
         squares += _sum_of_squares(band)
-        largest = max(largest, float(np.abs(band).max()))
+        magnitudes += float(np.abs(band).sum(dtype=np.float64))
+        above, below = max(above, float(band.max())), max(below, -float(band.min()))
         nonfinite += left_out
     rms = _norm_ratio(squares, tensor.size - nonfinite)
+    whole = Summary(np.float32(above), np.float32(below), np.float32(magnitudes / tensor.size))
 
     outliers, lost, zeroed = 0, dict.fromkeys(recipes, 0.0), dict.fromkeys(recipes, 0)
     for band, _ in _finite_bands(weight):
         outliers += int(np.count_nonzero(np.abs(band) > np.float64(OUTLIER_RMS * rms)))
         nonzero = np.count_nonzero(band)
         for recipe in recipes:
-            rounded = recipe.round_trip(band, largest)
+            rounded = recipe.round_trip(band, whole)
             lost[recipe] += _sum_of_squares(rounded - band)
             zeroed[recipe] += int(nonzero - np.count_nonzero(rounded))
 
@@ -207,7 +211,7 @@ def _compare_layer(weight: Weight, recipes: list[Recipe]) -> Layer:
         scales=scales.name if scales else None,
         stored_bytes=tensor.nbytes + (scales.nbytes if scales else 0),
         rms=rms,
-        largest=largest,
+        largest=max(above, below),
         outliers=outliers,
         nonfinite=nonfinite,
         outcomes=outcomes,

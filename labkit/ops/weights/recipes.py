@@ -5,85 +5,83 @@ from dataclasses import dataclass
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.formats import FloatType, IntegerType, bytes_needed, element_type
-from labkit.formats.scales import SCALINGS, ScaleBlocks
-from labkit.packed import pack, quantize
+from labkit.formats import Conversion, bytes_needed
+from labkit.formats.scale_rules import Summary
+from labkit.formats.scales import ScaleBlocks
+from labkit.formats.schemes import Scheme
+from labkit.packed.routines import cpu
+from labkit.packed.scaling import as_quantized
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The arguments of `lk.quantize`, where `format` may also be a signed integer type.
+    """The arguments of `lk.quantize`, where `block` is a length along a row.
 
-    Integers are rounded to nearest, with a scale that maps the largest magnitude to their largest
-    value, and no zero point. `block` is a length along a row.
-
-    >>> print(Recipe("INT4", "block"), Recipe("e2m1", "mx"), sep=", ")
-    int4 block 128, e2m1 mx 32
+    >>> print(Recipe("UINT4", "block", zero_point=True), Recipe("e2m1", "mx"), sep=", ")
+    uint4 block 128 zp, e2m1 mx 32
     """
 
     format: str
     scale: str = "tensor"
     block: int | None = None
+    zero_point: bool = False
+    scale_rounding: str = "down"
 
     def __post_init__(self) -> None:
-        kind = element_type(self.format)
-        is_integer = isinstance(kind, IntegerType) and kind.min < 0 < kind.max
-        if not is_integer and (not isinstance(kind, FloatType) or kind.name == "e8m0"):
-            raise LabkitError(f'Weights have both signs, but {kind} does not. Try "int4".')
-        scale = str(self.scale).strip().lower()
-        if scale not in SCALINGS or (is_integer and scale == "mx"):
-            raise LabkitError(
-                f'scale is "tensor", "row", "block" or, for a floating-point format, "mx", but got '
-                f"{self.scale!r:.60} for {kind}."
-            )
-        blocks = ScaleBlocks.checked((1, 1), scale, self.block)
+        scheme = self._scheme
+        blocks = ScaleBlocks.checked((1, 1), scheme.scale, self.block)
         if blocks.height > 1:
             raise LabkitError(f"Here block is one length along a row, but got {self.block}.")
-        for name, value in ("format", kind.name), ("scale", scale), ("block", blocks.width or None):
+        usual_spellings = {
+            "format": scheme.format,
+            "scale": scheme.scale,
+            "block": blocks.width or None,
+            "scale_rounding": "up" if scheme.rule == "mx_up" else "down",
+        }
+        for name, value in usual_spellings.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def _scheme(self) -> Scheme:
+        return Scheme.checked(self.format, self.scale, self.zero_point, self.scale_rounding)
+
     def __str__(self) -> str:
-        return f"{self.format} {self.scale} {self.block or ''}".strip()
+        variant = "zp" if self.zero_point else "up" if self.scale_rounding == "up" else None
+        words = self.format, self.scale, self.block, variant
+        return " ".join(str(word) for word in words if word)
 
     def nbytes(self, rows: int, columns: int) -> int:
-        """The bytes of a matrix's codes and scales.
+        """The bytes of a matrix's codes, scales and zero points.
 
         >>> Recipe("e2m1", "mx").nbytes(1, 64), Recipe("int4", "row").nbytes(1, 64)
         (34, 36)
         """
-        down, across = ScaleBlocks.checked((rows, columns), self.scale, self.block).grid
-        scale_bytes = 1 if self.scale == "mx" else 4
-        code_bytes = bytes_needed(rows * columns, element_type(self.format).bits)
-        return code_bytes + down * across * scale_bytes
+        scheme = self._scheme
+        count = ScaleBlocks.checked((rows, columns), self.scale, self.block).count
+        nbytes = bytes_needed(rows * columns, scheme.kind.bits)
+        nbytes += count if scheme.scale_type else 4 * count
+        if self.zero_point:
+            nbytes += bytes_needed(count, scheme.kind.bits)
+        return nbytes + 4 * (self.scale == "nvfp4")
 
-    def round_trip(self, band: np.ndarray, tensor_largest: float) -> np.ndarray:
-        """Some finite float32 rows of a matrix, as they come back from being stored this way."""
-        kind = element_type(self.format)
-        assert isinstance(kind, FloatType | IntegerType)
-        if isinstance(kind, FloatType) and self.scale != "tensor":
-            return quantize(band, kind, self.scale, block=self.block).dequantize()
-
-        # `quantize` has no integers, and would take a tensor's scale from this band alone.
-        largest = np.float32(tensor_largest) if self.scale == "tensor" else self._maxima(band)
-        scales = np.maximum(largest / np.float32(kind.max), np.finfo(np.float32).smallest_normal)
-        if isinstance(kind, FloatType):
-            return pack(band / scales, kind).unpack() * scales
-        return pack(band / scales, kind, overflow="clip").unpack() * scales
-
-    def _maxima(self, band: np.ndarray) -> np.ndarray:
-        """For each value, the largest magnitude of its block."""
-        columns = np.arange(band.shape[1])
-        width = min(self.block or columns.size, columns.size)
-        maxima = np.maximum.reduceat(np.abs(band), columns[::width], axis=1)
-        return maxima.take(columns // width, axis=1)
+    def round_trip(self, band: np.ndarray, whole: Summary) -> np.ndarray:
+        """Some rows of the matrix that `whole` describes, as they come back from being stored."""
+        scheme, blocks = self._scheme, ScaleBlocks.checked(band.shape, self.scale, self.block)
+        storage, chosen = cpu.quantize(band, scheme, blocks, Conversion(), whole)
+        return as_quantized(cpu, storage, chosen, scheme, blocks).dequantize()
 
 
 USUAL_RECIPES = (
     Recipe("e4m3", "tensor"),
     Recipe("e5m2", "tensor"),
     Recipe("e4m3", "mx"),
+    Recipe("int8", "row"),
     Recipe("e2m3", "mx"),
+    Recipe("e2m1", "nvfp4"),
     Recipe("e2m1", "mx"),
+    Recipe("e2m1", "mx", scale_rounding="up"),
+    Recipe("uint4", "block", zero_point=True),
     Recipe("int4", "block"),
     Recipe("int4", "row"),
+    Recipe("ternary", "tensor"),
 )

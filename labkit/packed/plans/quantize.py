@@ -1,5 +1,6 @@
 """Quantising: the one plan of a call, with as few passes over the values as their shape allows."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -7,13 +8,26 @@ import numpy as np
 
 from labkit.arithmetic import ceil_div, power_of_two_from, round_up
 from labkit.cuda import Address, KernelRecord, Launch, Plan
-from labkit.cuda.reals import cuda_type
-from labkit.formats import FloatType, Rounding
+from labkit.formats import Rounding
 from labkit.formats.scales import ScaleBlocks
-from labkit.packed.plans.floats import PACK_FLOATS, SEED, format_defines
-from labkit.packed.plans.scales import general_plan
+from labkit.formats.schemes import Scheme
+from labkit.packed.plans.floats import SEED
+from labkit.packed.plans.scales import (
+    FP8,
+    FP8_DEFINES,
+    MAXIMA,
+    STORAGE,
+    SUMS,
+    TERNARY_DEFINES,
+    VALUES,
+    general_maxima,
+    general_plan,
+    scale_addresses,
+    scheme_defines,
+    summary_workspace,
+)
 
-_DEFAULTS = {**PACK_FLOATS.defines, "VALUE": "bfloat16", "IS_MX": 0}
+_DEFAULTS = {**FP8_DEFINES, "VALUE": "bfloat16"}
 
 QUANTIZE_BLOCKS = KernelRecord(
     name="quantize blocks",
@@ -45,7 +59,23 @@ QUANTIZE_TENSOR = KernelRecord(
     instructions=("LDG.E.128", "STG.E.128"),
     defines={**_DEFAULTS, "TURNS": 4},
 )
-KERNELS = (QUANTIZE_BLOCKS, TENSOR_MAXIMA, QUANTIZE_TENSOR)
+TENSOR_SUMS = KernelRecord(
+    name="tensor sums",
+    file="packing/tensor_sums.cu",
+    entry="tensor_sums",
+    idea="one sum of integers for each thread block, with no atomics",
+    instructions=("LDG.E.128", "SHFL.BFLY"),
+    defines={**TERNARY_DEFINES, "VALUE": "bfloat16", "TURNS": 4},
+)
+CHOOSE_TENSOR_SCALE = KernelRecord(
+    name="choose tensor scale",
+    file="packing/choose_tensor_scale.cu",
+    entry="choose_tensor_scale",
+    idea="NVFP4's scale for the tensor, before any block's",
+    instructions=("SHFL.BFLY",),
+    defines=FP8_DEFINES,
+)
+KERNELS = (QUANTIZE_BLOCKS, TENSOR_MAXIMA, QUANTIZE_TENSOR, TENSOR_SUMS, CHOOSE_TENSOR_SCALE)
 
 _GROUP_ELEMENTS = 16  # as in group.cuh
 _MAX_GROUPS = 2**31  # the kernels count groups in 32 bits
@@ -59,39 +89,55 @@ _USUAL_THREAD_BYTES = 64
 _MAX_THREAD_BYTES = 128
 _WALKERS_PER_MULTIPROCESSOR = 4  # thread blocks of a tensor's first pass, which all run at once
 
-_VALUES, _MAXIMA = Address("values"), Address("maxima")
-_RESULTS = Address("storage"), Address("scales")
-
 
 @lru_cache(maxsize=256)
 def quantize_plan(
     blocks: ScaleBlocks,
     source: np.dtype,
-    kind: FloatType,
-    is_mx: bool,
+    scheme: Scheme,
     rounding: Rounding,
     is_aligned: bool,
     multiprocessors: int,
 ) -> Plan:
-    """From contiguous `values` to `storage` and `scales`, which for MX are E8M0 codes.
+    """From contiguous `values` to `storage` and the arrays of a `ChosenScales`.
 
     `is_aligned` says that the values start on a 16-byte boundary.
     """
-    defines = {
-        **format_defines(kind, kind.bits),
-        "VALUE": cuda_type(source),
-        "IS_MX": int(is_mx),
-        "ROUNDING": rounding,
-    }
-    if is_aligned and source.name in _GROUP_SOURCES and _has_whole_groups(blocks):
-        group_bytes = _GROUP_ELEMENTS * source.itemsize
+    plan = _blocks_plan(blocks, source, scheme, rounding, is_aligned, multiprocessors)
+    if scheme.rule != "nvfp4":
+        return plan
+
+    # The tensor's scale comes from its largest finite magnitude, which FP8's first pass finds.
+    whole, maxima = ScaleBlocks(blocks.shape, 0, 0), Address("tensor_maxima")
+    defines = scheme_defines(FP8, source, "nearest_even")
+    if _is_in_groups(whole, source, is_aligned):
+        walk = _Walk.over(whole, source, multiprocessors)
+        count, first = walk.walkers, [walk.launch(TENSOR_MAXIMA, defines, maxima)]
+    else:
+        count, first = 1, general_maxima(whole, defines, maxima, nbytes=4)
+    args = (maxima, count, Address("tensor_scale"))
+    second = Launch(CHOOSE_TENSOR_SCALE.kernel(), 1, _THREADS, args)
+    return Plan.of(*first, second, *plan.launches, tensor_maxima=4 * count, **plan.workspace)
+
+
+def _blocks_plan(
+    blocks: ScaleBlocks,
+    source: np.dtype,
+    scheme: Scheme,
+    rounding: Rounding,
+    is_aligned: bool,
+    multiprocessors: int,
+) -> Plan:
+    defines = scheme_defines(scheme, source, rounding)
+    if _is_in_groups(blocks, source, is_aligned):
         if blocks.height == 0:
-            return _tensor_plan(blocks, group_bytes, multiprocessors, defines)
-        blocks = _trimmed(blocks)
+            return _tensor_plan(_Walk.over(blocks, source, multiprocessors), scheme, defines)
+        blocks, group_bytes = _trimmed(blocks), _GROUP_ELEMENTS * source.itemsize
         block_groups = blocks.height * (blocks.width or blocks.columns) // _GROUP_ELEMENTS
         if block_groups * group_bytes <= _MAX_TEAM_THREADS * _MAX_THREAD_BYTES:
-            return _one_pass_plan(blocks, team_threads(block_groups, group_bytes), defines)
-    return general_plan(blocks, defines)
+            team = team_threads(block_groups, group_bytes)
+            return _one_pass_plan(blocks, scheme, team, defines)
+    return general_plan(blocks, scheme, defines)
 
 
 def team_threads(block_groups: int, group_bytes: int) -> int:
@@ -116,14 +162,17 @@ def _trimmed(blocks: ScaleBlocks) -> ScaleBlocks:
     return ScaleBlocks(blocks.shape, height, min(blocks.width, power_of_two_from(blocks.columns)))
 
 
-def _has_whole_groups(blocks: ScaleBlocks) -> bool:
+def _is_in_groups(blocks: ScaleBlocks, source: np.dtype, is_aligned: bool) -> bool:
+    """Whether the values can be loaded 16 at a time, each time from one block."""
+    if not is_aligned or source.name not in _GROUP_SOURCES:
+        return False
     count = blocks.rows * blocks.columns
     lengths = (blocks.columns, blocks.width) if blocks.height else (count,)
     is_whole = all(length % _GROUP_ELEMENTS == 0 for length in lengths)
     return is_whole and 0 < count <= _MAX_GROUPS * _GROUP_ELEMENTS
 
 
-def _one_pass_plan(blocks: ScaleBlocks, team: int, defines: dict[str, Any]) -> Plan:
+def _one_pass_plan(blocks: ScaleBlocks, scheme: Scheme, team: int, defines: dict[str, Any]) -> Plan:
     rows, row_groups = blocks.rows, blocks.columns // _GROUP_ELEMENTS
     width_groups = blocks.width // _GROUP_ELEMENTS
     if width_groups == 0:
@@ -139,21 +188,37 @@ def _one_pass_plan(blocks: ScaleBlocks, team: int, defines: dict[str, Any]) -> P
         **defines,
     )
     teams = ceil_div(_THREADS, team)
-    args = (_VALUES, rows, row_groups, SEED, *_RESULTS)
+    args = (VALUES, rows, row_groups, SEED, STORAGE, *scale_addresses(scheme))
     return Plan.of(Launch(kernel, ceil_div(blocks.count, teams), teams * team, args))
 
 
-def _tensor_plan(
-    blocks: ScaleBlocks, group_bytes: int, multiprocessors: int, defines: dict[str, Any]
-) -> Plan:
-    groups = blocks.rows * blocks.columns // _GROUP_ELEMENTS
-    turns = _MAX_THREAD_BYTES // group_bytes
-    tiles = ceil_div(groups, turns * _THREADS)
-    walkers = min(tiles, _WALKERS_PER_MULTIPROCESSOR * multiprocessors)
-    first = TENSOR_MAXIMA.kernel(TURNS=turns, **defines)
-    second = QUANTIZE_TENSOR.kernel(TURNS=turns, **defines)
-    return Plan.of(
-        Launch(first, walkers, _THREADS, (_VALUES, groups, _MAXIMA)),
-        Launch(second, tiles, _THREADS, (_VALUES, groups, _MAXIMA, walkers, SEED, *_RESULTS)),
-        maxima=4 * walkers,
-    )
+@dataclass(frozen=True)
+class _Walk:
+    """A tensor in tiles, and the few thread blocks that walk through them to summarise it."""
+
+    groups: int
+    turns: int  # groups for each thread, in a tile
+    tiles: int
+    walkers: int
+
+    @classmethod
+    def over(cls, blocks: ScaleBlocks, source: np.dtype, multiprocessors: int) -> "_Walk":
+        groups = blocks.rows * blocks.columns // _GROUP_ELEMENTS
+        turns = _MAX_THREAD_BYTES // (_GROUP_ELEMENTS * source.itemsize)
+        tiles = ceil_div(groups, turns * _THREADS)
+        return cls(groups, turns, tiles, min(tiles, _WALKERS_PER_MULTIPROCESSOR * multiprocessors))
+
+    def launch(self, record: KernelRecord, defines: dict[str, Any], *others: Any) -> Launch:
+        kernel = record.kernel(TURNS=self.turns, **defines)
+        return Launch(kernel, self.walkers, _THREADS, (VALUES, self.groups, *others))
+
+
+def _tensor_plan(walk: _Walk, scheme: Scheme, defines: dict[str, Any]) -> Plan:
+    launches = [walk.launch(TENSOR_MAXIMA, defines, MAXIMA)]
+    sums = SUMS if scheme.rule == "mean" else None
+    if sums:
+        launches.append(walk.launch(TENSOR_SUMS, defines, MAXIMA, sums))
+    scales, zero_points, _ = scale_addresses(scheme)
+    args = (VALUES, walk.groups, MAXIMA, sums, walk.walkers, SEED, STORAGE, scales, zero_points)
+    last = Launch(QUANTIZE_TENSOR.kernel(TURNS=walk.turns, **defines), walk.tiles, _THREADS, args)
+    return Plan.of(*launches, last, **summary_workspace(scheme, walk.walkers))

@@ -13,10 +13,12 @@ from labkit.formats import (
     bitstream,
     bytes_needed,
 )
-from labkit.formats.minifloats import E8M0
 from labkit.formats.rounding import round_to_codes
-from labkit.formats.scales import ScaleBlocks, float32_scales, mx_scale_codes
+from labkit.formats.scale_rules import ChosenScales
+from labkit.formats.scales import ScaleBlocks
 from labkit.packed.placement import Placement
+from labkit.packed.routines.cpu_scales import quantize as quantize
+from labkit.packed.routines.cpu_scales import scale_values
 from labkit.packed.routines.misfits import check_block
 from labkit.packed.strided import gather, is_sparse, strided_view
 
@@ -131,78 +133,14 @@ def repack(storage: np.ndarray, placement: Placement) -> np.ndarray:
     return pack_codes(unpack_codes(storage, placement), placement.element_bits)
 
 
-def quantize(
-    values: np.ndarray, kind: FloatType, blocks: ScaleBlocks, is_mx: bool, conversion: Conversion
-) -> tuple[np.ndarray, np.ndarray]:
-    """The dense bytes of the scaled values, and the scales: float32, or a run of E8M0 codes."""
-    maxima = _block_maxima(values, kind, blocks)
-    if is_mx:
-        scales = mx_scale_codes(maxima, kind).reshape(-1)
-        divisors = E8M0.decode(scales)
-    else:
-        scales = divisors = float32_scales(maxima, kind).reshape(blocks.scale_shape)
-    return _pack_scaled(values, kind, blocks, divisors, conversion), scales
-
-
-def _block_maxima(values: np.ndarray, kind: FloatType, blocks: ScaleBlocks) -> np.ndarray:
-    """Each block's largest finite magnitude; NaN if it has a value with no code in `kind`."""
-    maxima = np.zeros(blocks.grid, np.float32)
-    matrix = values.reshape(blocks.rows, blocks.columns)
-    for where, rows, columns in _pieces(blocks):
-        piece = _as_reals(matrix[where])
-        block_rows, block_columns = blocks.block_rows(rows), blocks.block_columns(columns)
-        magnitudes = np.where(np.isfinite(piece), np.abs(piece), 0 if kind.nan_code else np.nan)
-        starts = np.flatnonzero(np.diff(block_columns, prepend=-1))
-        largest = np.maximum.reduceat(magnitudes, starts, axis=1).clip(max=np.finfo(np.float32).max)
-        with np.errstate(invalid="ignore"):
-            np.maximum.at(
-                maxima, np.ix_(block_rows, block_columns[starts]), largest.astype(np.float32)
-            )
-    return maxima
-
-
-def _pack_scaled(
-    values: np.ndarray,
-    kind: FloatType,
+def dequantize(
+    storage: np.ndarray,
+    placement: Placement,
+    dtype: ElementType,
     blocks: ScaleBlocks,
-    scales: np.ndarray,
-    conversion: Conversion,
+    scales: ChosenScales,
 ) -> np.ndarray:
-    """The dense bytes of the values, each divided by its block's scale."""
-    matrix = values.reshape(blocks.rows, blocks.columns)
-    codes = np.empty(matrix.shape, np.uint8)
-    unclipped = Conversion(saturate=False)
-    for where, rows, columns in _pieces(blocks):
-        piece = _as_reals(matrix[where]).reshape(-1)
-        divisors = blocks.spread(scales, rows, columns).reshape(-1)
-        first_index = where[0].start * blocks.columns + where[1].start
-        with np.errstate(invalid="ignore", over="ignore"):
-            rounded = round_to_codes(piece / divisors, kind, conversion, first_index)
-        # Infinity is not clipped, which would pass it off as the block's largest value.
-        is_special = ~np.isfinite(piece)
-        rounded[is_special] = round_to_codes(piece[is_special], kind, unclipped)
-        rounded[np.isnan(divisors)] = 0
-        codes[where] = rounded.reshape(len(rows), -1)
-    return bitstream.pack_codes(codes.reshape(-1), kind.bits)
-
-
-def apply_scales(values: np.ndarray, blocks: ScaleBlocks, scales: np.ndarray) -> None:
-    """Multiply a contiguous float32 array by its blocks' scales, in place."""
-    matrix = values.reshape(blocks.rows, blocks.columns)
-    for where, rows, columns in _pieces(blocks):
-        matrix[where] *= blocks.spread(scales, rows, columns)
-
-
-def _as_reals(piece: np.ndarray) -> np.ndarray:
-    return piece.astype(np.promote_types(piece.dtype, np.float32), copy=False)
-
-
-def _pieces(blocks: ScaleBlocks) -> Iterator[tuple[tuple[slice, slice], range, range]]:
-    """Short unbroken runs of the matrix: as an index, and as their rows and columns."""
-    width = min(blocks.columns, bitstream.BLOCK_ELEMENTS) or 1
-    height = bitstream.BLOCK_ELEMENTS // width
-    for top in range(0, blocks.rows, height):
-        rows = range(top, min(top + height, blocks.rows))
-        for left in range(0, blocks.columns, width):
-            columns = range(left, min(left + width, blocks.columns))
-            yield np.s_[top : top + height, left : left + width], rows, columns
+    """A new float32 array of what the values stand for. The scales are numbers, not codes."""
+    values = unpack_values(storage, placement, dtype).astype(np.float32, copy=False)
+    scale_values(values.reshape(blocks.rows, blocks.columns), blocks, scales)
+    return values.reshape(blocks.shape)

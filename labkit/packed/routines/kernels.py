@@ -17,13 +17,15 @@ from labkit.formats import (
     element_type,
 )
 from labkit.formats.integers import SIGN_BIT
+from labkit.formats.scale_rules import ChosenScales
 from labkit.formats.scales import ScaleBlocks
+from labkit.formats.schemes import Scheme
 from labkit.packed.placement import Placement
 from labkit.packed.plans.floats import pack_floats_plan, unpack_floats_plan
 from labkit.packed.plans.integers import pack_plan, unpack_plan
 from labkit.packed.plans.quantize import quantize_plan
 from labkit.packed.plans.repack import repack_plan
-from labkit.packed.plans.scales import apply_scales_plan
+from labkit.packed.plans.scales import dequantize_plan
 from labkit.packed.routines.misfits import check_block, widen_bfloat16
 
 _SEARCH_BLOCK_ELEMENTS = 1 << 22
@@ -74,23 +76,43 @@ class KernelRoutines:
         return dense
 
     def quantize(
-        self, values: Any, kind: FloatType, blocks: ScaleBlocks, is_mx: bool, conversion: Conversion
-    ) -> tuple[Any, Any]:
+        self, values: Any, scheme: Scheme, blocks: ScaleBlocks, conversion: Conversion
+    ) -> tuple[Any, ChosenScales]:
         backend, run = self.backend, contiguous(values)
-        storage = self._new_storage(values.size, kind.bits)
-        if is_mx:
-            scales = backend.empty((blocks.count,), np.uint8)
-        else:
-            scales = backend.empty(blocks.scale_shape, np.float32)
+        storage = self._new_storage(values.size, scheme.kind.bits)
+        scales = backend.empty(blocks.scale_shape, np.uint8 if scheme.scale_type else np.float32)
+        others = {}
+        if scheme.rule == "range":
+            others["zero_points"] = backend.empty(blocks.scale_shape, scheme.kind.value_dtype)
+        elif scheme.rule == "nvfp4":
+            others["tensor_scale"] = backend.empty((), np.float32)
         is_aligned, multiprocessors = backend.address(run) % 16 == 0, backend.gpu.multiprocessors
         plan = quantize_plan(
-            blocks, values.dtype, kind, is_mx, conversion.rounding, is_aligned, multiprocessors
+            blocks, values.dtype, scheme, conversion.rounding, is_aligned, multiprocessors
         )
-        backend.run(plan, values=run, storage=storage, scales=scales, seed=conversion.seed)
-        return storage, scales
+        seed = conversion.seed
+        backend.run(plan, values=run, storage=storage, scales=scales, seed=seed, **others)
+        return storage, ChosenScales(scales, **others)
 
-    def apply_scales(self, values: Any, blocks: ScaleBlocks, scales: Any) -> None:
-        self.backend.run(apply_scales_plan(blocks), values=values, scales=contiguous(scales))
+    def dequantize(
+        self,
+        storage: Any,
+        placement: Placement,
+        dtype: ElementType,
+        blocks: ScaleBlocks,
+        scales: ChosenScales,
+    ) -> Any:
+        values, first_bit = self.backend.empty(blocks.shape, np.float32), placement.bit_offset
+        if not placement.is_run:
+            storage, first_bit = self.repack(storage, placement), 0
+        parts = {
+            name: contiguous(part) for name, part in scales._asdict().items() if part is not None
+        }
+        zero_type = None if scales.zero_points is None else scales.zero_points.dtype
+        types = scales.scales.dtype, zero_type, scales.tensor_scale is not None
+        plan = dequantize_plan(storage.size, first_bit, dtype, blocks, *types)
+        self.backend.run(plan, storage=storage, values=values, **parts)
+        return values
 
     def _new_storage(self, count: int, element_bits: int) -> Any:
         return self.backend.empty((bytes_needed(count, element_bits),), np.uint8)

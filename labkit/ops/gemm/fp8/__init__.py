@@ -12,6 +12,7 @@ from labkit.ops.gemm import e5m2, fp8_ladder
 from labkit.ops.gemm.alignment import CHUNK_BYTES
 from labkit.ops.gemm.fp8.cpu import gemm_fp8_on_cpu
 from labkit.ops.gemm.fp8.scales import (
+    FP8_TYPES,
     Operand,
     ScalesForm,
     describe_scales,
@@ -28,7 +29,6 @@ from labkit.packed import PackedTensor, Quantized
 from labkit.packed.form import Form
 
 ACCUMULATIONS = ("promoted", "fast", "float32", "e5m2")
-FP8_TYPES = ("e4m3", "e5m2")
 
 _SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "float": "float32"}
 

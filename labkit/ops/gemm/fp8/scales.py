@@ -21,6 +21,7 @@ from labkit.packed.scale_marks import BlockMarks, block_marks, marked_blocks
 # given, and their marks. It is () for one number. Plain tuples are the quickest to make.
 ScalesForm = tuple[Any, ...]
 
+FP8_TYPES = ("e4m3", "e5m2")
 _ONE_NUMBER = ((), (1,), (1, 1))
 
 
@@ -56,12 +57,14 @@ def with_scale(name: str, operand: Any, scale: Any) -> Operand:
             f"{name} brings its own scales, so leave {name}_scale out. To use others in their "
             f"place, pass {name}.values."
         )
-    for part in ("zero_points", "tensor_scale", "column_order"):
-        if getattr(operand, part) is not None:
-            raise LabkitError(
-                f"{name} holds {operand.values.dtype} values with {part}, which gemm_fp8 cannot "
-                f'apply. Use lk.gemm, or lk.quantize({name}.dequantize(), "e4m3").'
-            )
+    has_more = operand.tensor_scale is not None or operand.column_order is not None
+    if has_more or operand.values._dtype.name not in FP8_TYPES:
+        others = [part for part in operand.parts if part not in ("values", "scales")]
+        raise LabkitError(
+            f"{name} holds {operand.values.dtype} values with {' and '.join(others) or 'scales'}, "
+            "but gemm_fp8 takes e4m3 or e5m2 with scales alone. Use lk.gemm, or "
+            f'lk.quantize({name}.dequantize(), "e4m3").'
+        )
     return operand
 
 

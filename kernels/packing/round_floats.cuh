@@ -1,9 +1,10 @@
 // Four finite floats to four packed codes: to nearest-even, saturating.
 // It gives the codes of encode_float.cuh in far fewer instructions, since it has just one mode.
-// Needs the format (see float_format.cuh), BITS and IS_MX.
+// Needs the format (see float_format.cuh), BITS and SCALE_RULE.
 #pragma once
 
 #include "float_format.cuh"
+#include "scheme.cuh"
 
 // From sm_89 on, one instruction converts two values to FP8. Its first operand is the high one.
 __device__ inline uint32_t convert_pair(float low, float high) {
@@ -21,8 +22,9 @@ __device__ inline uint32_t convert_pair(float low, float high) {
 __device__ inline uint32_t round_magnitude(float value) {
   constexpr int DROPPED_BITS = 23 - MANTISSA_BITS;
   constexpr uint32_t SMALLEST_NORMAL = (127 + MIN_EXPONENT) << 23;
-  // Only an MX scale can leave a value so large that it would round past the last code.
-  const float magnitude = IS_MX ? fminf(fabsf(value), decode_float(MAX_CODE)) : fabsf(value);
+  // Only a coarse scale can leave a value so large that it would round past the last code.
+  const float magnitude =
+      IS_MX || IS_NVFP4 ? fminf(fabsf(value), decode_float(MAX_CODE)) : fabsf(value);
   const uint32_t exponent_only = __float_as_uint(value) & 0x7f800000;
   const float power = __uint_as_float(max(exponent_only, SMALLEST_NORMAL));
   const float sum = fmaf(power, 1 << DROPPED_BITS, magnitude);
