@@ -76,7 +76,7 @@ def one_for_each_block(part: Any, blocks: ScaleBlocks, name: str) -> Any:
     shaped = part.reshape(wanted)
     if isinstance(shaped, PackedTensor):
         return shaped.contiguous()
-    return as_result(contiguous(shaped))
+    return as_result(contiguous(shaped).copy())  # so that nobody else can write to it
 
 
 def name_scaling(scales: Any, blocks: ScaleBlocks, has_tensor_scale: bool) -> str:
@@ -108,7 +108,7 @@ def read_tensor_scale(given: Any) -> Any:
     number = numbers_in(given, "tensor_scale")
     if number.size != 1:
         raise LabkitError(f"tensor_scale is one number, but has shape {number.shape}.")
-    return as_result(to_float32(number).reshape(()))
+    return as_result(to_float32(number).reshape(()).copy())
 
 
 def read_column_order(given: Any, columns: int) -> np.ndarray | None:

@@ -101,43 +101,46 @@ class Quantized:
     @property
     def nbytes(self) -> int:
         """The bytes of all the parts together."""
-        return sum(part.nbytes for part in self.parts.values())
+        return sum(part.nbytes for part in self._own_parts.values())
 
     def float_scales(self) -> Any:
-        """Each block's scale as float32, times the tensor's scale if there is one."""
-        with routines_for(*self.parts.values()):
-            scales = to_device(to_float32(numbers_in(self.scales, "scales")), self.device)
-            if self.tensor_scale is not None:
-                # The product is exact in float64, where CuPy flushes nothing.
-                product = to_float64(scales).reshape(-1) * to_float64(self.tensor_scale)
-                scales = to_float32(product).reshape(scales.shape)
-            return as_result(scales)
+        """A new float32 array of each block's scale, times the tensor's if there is one."""
+        own = self._own_parts
+        with routines_for(*own.values()):
+            scales = to_device(to_float32(numbers_in(own["scales"], "scales")), self.device)
+            if "tensor_scale" not in own:
+                return as_result(scales.copy())
+            # The product is exact in float64, where CuPy flushes nothing.
+            product = to_float64(scales).reshape(-1) * to_float64(own["tensor_scale"].reshape(1))
+            return as_result(to_float32(product).reshape(scales.shape))
 
     def dequantize(self) -> Any:
         """A new float32 array of the numbers that the values stand for, on the same device."""
-        with routines_for(*self.parts.values()) as routines:
-            scales = to_device(numbers_in(self.scales, "scales", for_kernels=True), self.device)
+        own = self._own_parts
+        with routines_for(*own.values()) as routines:
+            scales = to_device(numbers_in(own["scales"], "scales", for_kernels=True), self.device)
             zero_points = None if self.zero_points is None else self.zero_points.unpack()
             values = routines.dequantize(
                 self.values._storage,
                 self.values._placement,
                 self.values.dtype,
                 self.blocks,
-                ChosenScales(scales, zero_points, self.tensor_scale),
+                ChosenScales(scales, zero_points, own.get("tensor_scale")),
             )
-            if self.column_order is not None:
+            if "column_order" in own:
                 stored, values = values, module_of(values).empty_like(values)
-                values[..., self.column_order] = stored
+                values[..., own["column_order"]] = stored
         return as_result(values)
 
     def to(self, device: str) -> "Quantized":
         """This tensor if all its parts are on `device`, "cpu" or "gpu"; else a copy there."""
         device = "gpu" if str(device) == "cuda" else str(device)  # as torch calls it
+        own = self._own_parts
         moved = {
             name: part.to(device) if isinstance(part, PackedTensor) else to_device(part, device)
-            for name, part in self.parts.items()
+            for name, part in own.items()
         }
-        is_there = all(part is getattr(self, name) for name, part in moved.items())
+        is_there = all(part is own[name] for name, part in moved.items())
         return self if is_there else replace(self, **moved)
 
     @property
