@@ -54,7 +54,7 @@ name, as in `lk.gemm_b1(a, b, kernel="tiled")`.
 
 | mark | meaning |
 |---|---|
-| compiled | Its SASS has the expected instructions, and spills only the [known bytes](limits.md). |
+| compiled | Its machine code (SASS) has the expected instructions and no register spills. |
 | run | The GPU tests also launched its present source on such a card, and they all passed. |
 | no mark | It does not support that architecture. |
 

@@ -13,8 +13,6 @@ CLAIMS = [
     for record in all_kernels()
     for sm in record.architectures
 ]
-# Its warps that count rows have 40 registers, and spill one. Those that multiply spill none.
-KNOWN_SPILL_BYTES = {"gemm_b1/07_tuned.cu": 8}
 
 
 def test_every_kernel_file_has_a_record():
@@ -30,7 +28,7 @@ def test_compiles_to_its_instructions_without_spills(record, sm):
     assert expected
     for instruction in expected:
         assert any(opcode.startswith(instruction) for opcode in opcodes), sorted(opcodes)
-    assert record.kernel().resources(sm).spill_bytes <= KNOWN_SPILL_BYTES.get(record.file, 0)
+    assert record.kernel().resources(sm).spill_bytes == 0
 
 
 @pytest.mark.nvrtc

@@ -57,7 +57,7 @@ struct RaggedWriter {
     __syncwarp();  // the last strip has left
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      int2* pairs = reinterpret_cast<int2*>(at(lane_group() + 8 * half, 2 * lane_member()));
+      int2* pairs = reinterpret_cast<int2*>(at(lane_group(), 2 * lane_member()) + 8 * half * PITCH);
       if (strip > 0) pairs[-SECTOR_COLS / 2] = pairs[(COLS - SECTOR_COLS) / 2];
 #pragma unroll
       for (int col = 0; col < COLS; col += MMA_N) {
@@ -81,9 +81,10 @@ struct RaggedWriter {
     const int place = lane_id() % 8 * 4;
 #pragma unroll
     for (int i = 0; i < MMA_M / 4; ++i) {
-      const int row = lane_id() / 8 + 4 * i;
-      const int col = place - lead(row);
-      const int* four = at(row, col);
+      const int upper_row = lane_id() / 8 + i % 2 * 4;  // rows 8 apart share a lead and an address
+      const int row = upper_row + i / 2 * 8;
+      const int col = place - lead(upper_row);
+      const int* four = at(upper_row, col) + i / 2 * 8 * PITCH;
       if (row < height && col + 4 <= width && !(starts_tile && place < SECTOR_COLS)) {
         int4* target = reinterpret_cast<int4*>(corner + int64_t{row} * n + col);
         *target = {four[0], four[1], four[2], four[3]};

@@ -16,21 +16,20 @@ struct TileOnes {
 struct SharedCounts {
   static constexpr int LANES_PER_ROW = 8;
   static constexpr int ROWS_PER_TICKET = WARP_SIZE / LANES_PER_ROW;
-  static constexpr int LOADS_IN_FLIGHT = 4;
 
   volatile int* words;
   Operand a;
   Operand b;
   bool rows_left = true;
 
-  // A warp that has to wait helps to count meanwhile.
+  // A warp that has to wait helps to count meanwhile, with the registers that it has left.
   __device__ TileOnes wait_for(Tile tile) {
     while (true) {
       TileOnes ones;
       const bool has_rows = fetch(ones.rows, words, tile.row, a.rows);
       const bool has_cols = fetch(ones.cols, words + a.rows, tile.col, b.rows);
       if (__all_sync(ALL_LANES, has_rows && has_cols)) return ones;
-      if (rows_left) count_some_rows();
+      if (rows_left) count_some_rows<3>();
     }
   }
 
@@ -60,6 +59,7 @@ struct SharedCounts {
     return turn < band + b.rows ? turn - band + a.rows : turn - b.rows;
   }
 
+  template <int LoadsInFlight = 4>
   __device__ void count_some_rows() {
     const int m = a.rows;
     const int length = a.chunks_per_row;
@@ -75,15 +75,15 @@ struct SharedCounts {
     int ones = 0;
 #pragma unroll 1
     for (int first = lane_id() % LANES_PER_ROW; first < length;
-         first += LOADS_IN_FLIGHT * LANES_PER_ROW) {
-      uint4 bits[LOADS_IN_FLIGHT] = {};
+         first += LoadsInFlight * LANES_PER_ROW) {
+      uint4 bits[LoadsInFlight] = {};
 #pragma unroll
-      for (int i = 0; i < LOADS_IN_FLIGHT; ++i) {
+      for (int i = 0; i < LoadsInFlight; ++i) {
         const int chunk = first + i * LANES_PER_ROW;
         if (chunk < length) bits[i] = keep ? load_and_keep(chunks + chunk) : __ldcg(chunks + chunk);
       }
 #pragma unroll
-      for (int i = 0; i < LOADS_IN_FLIGHT; ++i) ones += count_ones(bits[i]);
+      for (int i = 0; i < LoadsInFlight; ++i) ones += count_ones(bits[i]);
     }
     for (int distance = LANES_PER_ROW / 2; distance > 0; distance /= 2) {
       ones += __shfl_xor_sync(ALL_LANES, ones, distance);
