@@ -38,9 +38,9 @@ struct BFloat16 {
   using Pair = uint32_t;
   // The upper half of a float, rounded to nearest even. sm_75 has no instruction for it.
   __device__ static uint16_t one(float value) {
-    if (value != value) return 0x7fff;
     const uint32_t bits = __float_as_uint(value);
-    return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    const uint16_t rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return value != value ? 0x7fff : rounded;
   }
   __device__ static Pair pair(float low, float high) {
     uint32_t bits;
