@@ -5,14 +5,15 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - ipywidgets>=8.1
+  - anywidget>=0.9.18
+  - ipywidgets>=7.7
   - jupyterlab>=4.2
   - lark>=1.2
   - matplotlib-base>=3.9
   - ml_dtypes>=0.5
   - nbconvert-core>=7.16
   - nbformat>=5.10
-  - numpy>=2.1
+  - numpy>=2.0
   - platformdirs>=4
   - safetensors>=0.6
   # CUDA. On macOS, leave these out.
@@ -37,6 +38,8 @@ dependencies:
   - pip:
       - gguf>=0.19
       - pcpp>=1.30  # conda-forge has none
+      - pycxxfilt>=1.2
+      - ziglang==0.14.*
       - tree-sitter>=0.25
       - tree-sitter-cuda>=0.21
       - playwright>=1.48

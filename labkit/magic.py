@@ -8,9 +8,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from labkit.cell_history import HISTORY
-from labkit.cuda import Kernel, nvrtc_available
+from labkit.cuda import Kernel
 from labkit.cuda.compile.build import list_kernels
-from labkit.cuda.compile.compiler import NVRTC_FIX
 from labkit.cuda.kernel import default_sm
 from labkit.errors import CompileError, CompileWarning, LabkitError
 from labkit.sim import HOPPER_SM, SIMULATED_SM
@@ -72,9 +71,6 @@ def cuda(options: str, body: str) -> None:
     shell.push({name: cell.named(name) for name in at_sight})
     if not at_sight and not cell.source.is_ptx and "#" not in body:
         raise CellError(_NO_KERNEL)
-    if not nvrtc_available():
-        print(f"Not compiled: NVRTC, the kernel compiler, is missing. {NVRTC_FIX}")
-        return
     try:
         shell.push(_compile_cell(cell))
     except LabkitError as error:

@@ -43,6 +43,7 @@ main(["doctor"])
     text = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "MISSING  NVRTC" in text
     assert 'pip install ".[cuda13]"' in text
+    assert "ok       clang" in text and "check every exercise" in text
     assert "The course still works" in text
 
 

@@ -6,6 +6,7 @@ import pytest
 from nbclient import NotebookClient
 
 import labkit as lk
+from labkit import exercises
 from labkit.magic import kernels_in_cell
 
 FILL = "__global__ void fill(int* x) { x[threadIdx.x] = VALUE; }"
@@ -87,14 +88,14 @@ def test_a_notebook_compiles_runs_and_points_at_the_line():
     assert braces == "Compiled plain.\n"  # Python's x was not pasted into the macro
 
 
-def test_without_nvrtc_a_cell_and_its_check_say_so():
+def test_without_nvrtc_a_cell_compiles_and_is_checked():
     _, cell, check = run_notebook(
         "import sys\nsys.modules['cuda.bindings'] = None\nfrom labkit import exercises",
-        "%%cuda\n__global__ void read_bits() {}",
+        exercises.task("read_bits").solution,
         "exercises.check('read_bits')",
     )
-    assert cell.startswith("Not compiled: NVRTC")
-    assert check.startswith("Not checked. This exercise needs NVRTC")
+    assert cell == "Compiled read_bits.\n"
+    assert "read_bits is right" in check
 
 
 @pytest.mark.nvrtc

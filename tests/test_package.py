@@ -72,7 +72,7 @@ def test_conda_gets_the_same_packages_and_compiler():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     conda = (ROOT / "environment.yml").read_text()
     listed = re.sub(r"-(base|core)>", ">", conda).replace("ml_dtypes", "ml-dtypes").split()
-    assert set(project["dependencies"]) <= set(listed)
+    assert {line.partition(";")[0] for line in project["dependencies"]} <= set(listed)
     (version,) = re.findall(r"cuda-version=(\S+)", conda)
     assert any(f"]=={version}.*" in line for line in project["optional-dependencies"]["cuda13"])
 

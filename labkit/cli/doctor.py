@@ -9,9 +9,11 @@ import numpy as np
 
 from labkit.cli.folders import require_jupyter_folders, require_writable
 from labkit.cuda import Gpu, Kernel, current_gpu
+from labkit.cuda.compile.clang.build import compile_with_clang
 from labkit.cuda.compile.compiler import NVRTC_FIX, nvrtc_version
 from labkit.cuda.compile.machine_code import find_nvdisasm
-from labkit.cuda.compile.nvcc.tools import find_tool
+from labkit.cuda.compile.nvcc.tools import find_tool, zig_program
+from labkit.cuda.compile.source import Source
 from labkit.cuda.device import driver_name
 from labkit.errors import CompileError, LabkitError
 from labkit.ops.catalog import kernels_by_topic
@@ -33,6 +35,7 @@ def diagnosis() -> str:
         "Python": lambda: f"{platform.python_version()} on {platform.system()}",
         "Jupyter": lambda: f"keeps its own files in {require_jupyter_folders()}",
         "cache": _cache,
+        "clang": _clang,
         "NVRTC": lambda: "{}.{}: kernels compile to PTX and SASS".format(*nvrtc_version()),
         "nvdisasm": find_nvdisasm,
         "nvcc": _whole_files,
@@ -47,6 +50,11 @@ def diagnosis() -> str:
             lines.append(f"MISSING  {name:9} {error}")
             missing.add(name)
     lines.append("")
+    if "NVRTC" in missing and "clang" not in missing:
+        lines.append(
+            "Kernels compile with clang here, so you can simulate them and check every exercise.\n"
+            "Only their machine code (SASS) cannot be shown."
+        )
     if "GPU" in missing:
         lines.append(
             "No kernel can run on a GPU here. The course still works: NumPy input computes on the "
@@ -76,6 +84,12 @@ def _cache() -> str:
     way_out = "Set LABKIT_CACHE_DIR to a folder that you can write to."
     folder = require_writable(cache_dir(), "compiled kernels", way_out, mode=0o700)
     return f"compiled kernels are kept in {folder}"
+
+
+def _clang() -> str:
+    """Names it, once it has really compiled a kernel."""
+    compile_with_clang(Source("__global__ void k() {}"), 89)
+    return f"{zig_program()}: kernels compile to PTX even with no NVRTC"
 
 
 def _whole_files() -> str:

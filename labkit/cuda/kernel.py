@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from labkit.cuda.border.crossing import gpu_backend
 from labkit.cuda.compile.build import compile_kernel, list_kernels
-from labkit.cuda.compile.compiler import Compiled, nvrtc_architectures, parse_arch
+from labkit.cuda.compile.compiler import (
+    Compiled,
+    nvrtc_architectures,
+    parse_arch,
+    require_machine_code,
+)
 from labkit.cuda.compile.machine_code import Resources, disassemble, read_resources
 from labkit.cuda.compile.names import KernelName
 from labkit.cuda.compile.signature import Parameter, Signature
@@ -78,12 +83,12 @@ class Kernel:
     def sass(self, arch: str | int | None = None) -> str:
         """The machine instructions that the GPU runs. Needs no GPU."""
         compiled, signature = self._compile(arch)
-        return disassemble(compiled.cubin, signature.symbol)
+        return disassemble(require_machine_code(compiled).cubin, signature.symbol)
 
     def resources(self, arch: str | int | None = None) -> Resources:
         """Registers, stack, spills and static shared memory. Needs no GPU."""
         compiled, signature = self._compile(arch)
-        return read_resources(compiled.log, signature.symbol)
+        return read_resources(require_machine_code(compiled).log, signature.symbol)
 
     def parameters(self, arch: str | int | None = None) -> tuple[Parameter, ...]:
         """The kind, the size and the C++ type of each parameter. Needs no GPU."""

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from labkit.cuda import Kernel, nvrtc_available
-from labkit.cuda.compile.compiler import NVRTC_FIX
+from labkit.cuda import Kernel
 from labkit.exercises.attempt import Attempt, Stop, busiest_thread_bytes
 from labkit.exercises.guesses import folded_markup
 from labkit.exercises.verdict import Verdict
@@ -42,8 +41,6 @@ class Exercise:
     def check(self, answer: Any) -> Verdict:
         """Judge a function or a `Kernel`. A wrong answer raises nothing."""
         is_cuda = self.language == "cuda"
-        if is_cuda and not nvrtc_available():
-            return Verdict("unavailable", f"This exercise needs NVRTC. {NVRTC_FIX}")
         if not (isinstance(answer, Kernel) if is_cuda else callable(answer)):
             return self.not_found()
 

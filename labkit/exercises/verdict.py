@@ -8,14 +8,13 @@ from typing import Literal
 from labkit.viz.canvas.colours import ALARM
 from labkit.viz.picture import Picture, draw
 
-Status = Literal["passed", "wrong", "costly", "unattempted", "unavailable"]
+Status = Literal["passed", "wrong", "costly", "unattempted"]
 
 _HEADLINE_AND_COLOUR = {
     "passed": ("Passed.", "#44bb99"),
     "wrong": ("Not yet.", ALARM),
     "costly": ("Right, but it costs too much.", "#ee8866"),
     "unattempted": ("Not attempted.", "#999999"),
-    "unavailable": ("Not checked.", "#999999"),
 }
 
 

@@ -19,7 +19,7 @@ Job = Callable[[], CheckedRun]
 
 
 def stand_in(jobs: Iterable[Job], recorded: Any = None, notes: Iterable[str] = ()) -> StandIn:
-    """Run each job. One that is refused (wgmma, too large, no NVRTC) leaves a note instead."""
+    """Run each job. One that is refused (as too large, say) leaves a note instead."""
     runs, refusals = [], []
     for job in track(list(jobs), "simulating"):
         try:

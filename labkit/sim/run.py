@@ -13,6 +13,7 @@ from labkit.arithmetic import round_up, whole_number
 from labkit.errors import LabkitError
 from labkit.phrases import numbered
 from labkit.sim.costs.assembled import MachineCode, as_assembled
+from labkit.sim.costs.merging import predicted_machine_code
 from labkit.sim.costs.sites import Site, gather_sites
 from labkit.sim.executor import Executor
 from labkit.sim.instructions import Definition, look_up
@@ -44,6 +45,10 @@ _FIRST_BATCH_THREADS = 2**10  # fewer, so that an endless loop reaches its budge
 _IN_DOUBT = (
     "The assembler has rearranged the shared accesses of {} in a way that the simulator cannot "
     "follow, so a GPU may count other wavefronts there."
+)
+_PREDICTED = (
+    "There is no machine code here, so the simulator has predicted which shared accesses of {} "
+    "the assembler would merge. A GPU may count other wavefronts there."
 )
 _COSTLY_COPY = (
     "The cp.async at {} takes more wavefronts than it could. Its global addresses count too: it is "
@@ -109,7 +114,7 @@ class Simulator:
         name: str,
         source: str,
         marked: MarkedBuild | None,
-        machine_code: Callable[[], MachineCode],
+        machine_code: Callable[[], MachineCode | None],
     ) -> None:
         self._name, self._source, self._machine_code = name, source, cache(machine_code)
         self._kernel = load(ptx, symbol, source)
@@ -192,7 +197,11 @@ class Simulator:
         notes += [_NOT_COUNTED] if any(_is_uncounted(op) for op, _ in self._kernel.code) else []
         if shared:
             used = {register for op, _ in self._kernel.code for register in op.sources}
-            assembled, doubtful = as_assembled(shared, self._machine_code(), used)
+            if (machine_code := self._machine_code()) is None:
+                code = [op for op, _ in self._kernel.code]
+                machine_code, choices = predicted_machine_code(code, shared, used)
+                notes += [_PREDICTED.format(numbered("line", choices))] if choices else []
+            assembled, doubtful = as_assembled(shared, machine_code, used)
             trace += assembled
             notes += [_IN_DOUBT.format(numbered("line", doubtful))] if doubtful else []
             copies = [site for site in assembled if site.other_ends is not None]

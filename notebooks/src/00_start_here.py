@@ -61,16 +61,11 @@ prediction
 # %%
 from IPython.display import display
 
-from labkit.cuda import gpu_available, nvrtc_available
-
-if nvrtc_available():
-    out = np.zeros(32, np.int32)
-    run = strided_read.simulate(grid=1, block=32, args=(out, stride))
-    assert np.array_equal(out, stride * np.arange(32))
-    assert run.request(space="shared", op="load").wavefronts == prediction.wavefronts
-    display(run)
-else:
-    print("Skipped: this machine has no NVRTC, the CUDA compiler.")
+out = np.zeros(32, np.int32)
+run = strided_read.simulate(grid=1, block=32, args=(out, stride))
+assert np.array_equal(out, stride * np.arange(32))
+assert run.request(space="shared", op="load").wavefronts == prediction.wavefronts
+display(run)
 
 # %% [markdown]
 # ## Compare
@@ -113,12 +108,16 @@ strided_request.lab()
 # ## What your machine can run
 #
 # **NVRTC** is NVIDIA's CUDA compiler as a library. It needs no GPU, and comes with labkit except on
-# macOS. Run this cell to replace the saved answers with your own.
+# macOS, where labkit compiles with clang instead. Run this cell to replace the saved answers with
+# your own.
 
 # %%
+from labkit.cuda import gpu_available, nvrtc_available
+
 abilities = {
     "predictions, pictures, NumPy results and recorded speeds": True,
-    "compile and simulate kernels, and check CUDA exercises (needs NVRTC)": nvrtc_available(),
+    "compile and simulate kernels, and check CUDA exercises": True,
+    "show a kernel's machine code (needs NVRTC)": nvrtc_available(),
     "run and time kernels (needs an NVIDIA GPU)": gpu_available(),
 }
 for ability, is_here in abilities.items():

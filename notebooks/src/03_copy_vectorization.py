@@ -134,6 +134,8 @@ from labkit.cuda import count_opcodes, nvrtc_available
 
 if nvrtc_available():
     print(*sass_lines(plan), sep="\n")
+else:
+    print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
 # Will the compiler not do this by itself? Only if it can prove the alignment, and an `int*`
@@ -153,6 +155,8 @@ if nvrtc_available():
         stores = {name: count for name, count in opcodes.items() if name.startswith("STG")}
         assert stores == expected
         print(f"aligned to {align:2} bytes: {stores}")
+else:
+    print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
 # ## Coalescing

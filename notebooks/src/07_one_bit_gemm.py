@@ -145,6 +145,8 @@ if nvrtc_available():
         print(*(line for line in sass.splitlines() if "BMMA" in line or "CALL" in line), sep="\n")
     assert count_opcodes(xor_mma.sass("sm_80"))["BMMA.168256.XOR.POPC"] == 1
     assert count_opcodes(xor_mma.sass("sm_90"))["BMMA.168256.AND.POPC"] == 2
+else:
+    print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
 # There is the first answer. Hopper, the H100's generation, has no XOR tensor core. Its assembler

@@ -330,6 +330,8 @@ if nvrtc_available():
     for record in e5m2.KERNELS:
         opcodes = count_opcodes(record.kernel(OPERATION="multiply_add").sass("sm_90"))
         print(f"{record.name:11} {opcodes.total() - opcodes['NOP']:4} instructions")
+else:
+    print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
 # `accumulate="e5m2"` is a whole matrix product built on these, with every product and sum rounded

@@ -159,6 +159,8 @@ if nvrtc_available():
         found = {name: count for name, count in opcodes.items() if "MMA" in name or "E4M3" in name}
         print(f"{card}: {found}")
         assert any(name.startswith("QMMA") for name in found) == (arch == "sm_89")
+else:
+    print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
 # Hopper reaches its FP8 tensor cores only through wgmma. For `mma.sync` it converts to 16 bits

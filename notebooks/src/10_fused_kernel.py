@@ -11,7 +11,7 @@
 #   [07. 1-bit GEMM](07_one_bit_gemm.ipynb).
 # - **It takes:** about 60 minutes.
 # - **With no GPU:** your kernels run on the simulator, and the speeds are those recorded on an
-#   H100. With no NVRTC (macOS) the kernels are skipped.
+#   H100.
 #
 # A layer of a binary neural network is a 1-bit GEMM, and then a **threshold**: each count becomes
 # one bit again. Done as two kernels, the counts go out to memory as int32, only to be read back and
@@ -57,7 +57,7 @@ print(record.provenance)
 # and N are awkward on purpose, since a kernel's mistakes live at its edges.
 
 # %%
-from labkit.cuda import gpu_available, nvrtc_available, to_cpu
+from labkit.cuda import gpu_available, to_cpu
 
 m, n, k = 50, 90, 512
 words, threshold = k // 32, k // 2
@@ -79,9 +79,6 @@ true_words = as_words(true_distances >= threshold)  # (M, 3)
 
 def try_kernel(kernel, grid, block, expected, *scalars, operands=(a, b)):
     """Run kernel(a, b, out, *scalars) wherever this machine can, and check `out`."""
-    if not nvrtc_available():
-        print("Skipped: this needs NVRTC.")
-        return None
     out = ~expected  # wrong in every bit, until the kernel writes it
     run = kernel.simulate(grid, block, (*operands, out, *scalars))
     assert not run.problems, run
@@ -224,14 +221,13 @@ lk.show(lk.atom("SM80_16x8x256_S32U1U1S32_TN_XORPOPC").fragments("c"))
 rows_down = math.ceil(m / 16)
 step_3 = try_kernel(fused_mma, (words_across, rows_down), 32, true_words, m, n, words, threshold)
 
-if nvrtc_available():
-    loads, written = [], []
-    for run in (step_1, step_2, step_3):
-        loads.append(sum(site.cost for site in run.sites(op="load")))
-        written.append(sum(s.width * (s.addresses >= 0).sum() for s in run.sites(op="store")))
-        print(f"{run.name:>12}: {loads[-1]:6,} sectors loaded, {written[-1]:6,} bytes stored")
-    assert written[0] == 30 * written[1] == 30 * written[2]
-    assert loads[2] < loads[1] / 10
+loads, written = [], []
+for run in (step_1, step_2, step_3):
+    loads.append(sum(site.cost for site in run.sites(op="load")))
+    written.append(sum(s.width * (s.addresses >= 0).sum() for s in run.sites(op="store")))
+    print(f"{run.name:>12}: {loads[-1]:6,} sectors loaded, {written[-1]:6,} bytes stored")
+assert written[0] == 30 * written[1] == 30 * written[2]
+assert loads[2] < loads[1] / 10
 
 # %% [markdown]
 # These are simulated counts, not times. Step 2 cut the stores 30-fold (32-fold, but for the ragged

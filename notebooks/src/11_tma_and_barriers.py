@@ -10,7 +10,7 @@
 # - **You need:** the banks and the XOR of [05. Swizzles](05_swizzles.ipynb).
 # - **It takes:** about 60 minutes.
 # - **With no GPU:** the kernels run on the simulator, as they do on any card but a Hopper (an H100
-#   or H200). With no NVRTC (macOS) they are skipped.
+#   or H200).
 #
 # So far, all the threads of a block have loaded a tile together, and each has worked out its own
 # addresses. A Hopper GPU has a unit for that job: the **Tensor Memory Accelerator**, or **TMA**.

@@ -11,7 +11,6 @@
 #   [11. TMA and barriers](11_tma_and_barriers.ipynb).
 # - **It takes:** about 120 minutes.
 # - **With no GPU:** the kernels run on the simulator, and the speeds are those recorded on an H100.
-#   With no NVRTC (macOS) the kernels and the pipeline lab are skipped.
 #
 # In lesson 06, a warp loaded fragments into its registers before the tensor cores could multiply
 # them. Hopper's **`wgmma`** instruction reads its tiles straight from shared memory, where TMA has
@@ -275,13 +274,11 @@ pipeline.lab()
 # %%
 from IPython.display import display
 
-from labkit.cuda import nvrtc_available
 from labkit.ops.gemm.simulated import simulate_gemm_b1
 
-if nvrtc_available():
-    bits = lk.pack(rng.integers(0, 2, (256, 10240)), "uint1")
-    tuned = simulate_gemm_b1(bits, bits, "tuned", multiprocessors=2).simulation
-    display(tuned.timeline())
+bits = lk.pack(rng.integers(0, 2, (256, 10240)), "uint1")
+tuned = simulate_gemm_b1(bits, bits, "tuned", multiprocessors=2).simulation
+display(tuned.timeline())
 
 # %% [markdown]
 # What does it gain? In both ladders, the rung called "wgmma" is the first with TMA, `wgmma` and a

@@ -90,11 +90,3 @@ def test_only_a_hopper_gets_the_kernel_and_the_label_says_so(module, sm, monkeyp
     assert lab.error is None and len(launched) == (sm == 90)
     assert lab.button.description.endswith("GPU" if sm == 90 else "simulator")
     assert ("A card" if sm == 90 else "no Hopper GPU") in lab.result_view.value
-
-
-@pytest.mark.parametrize("module", LABS)
-def test_with_no_compiler_the_button_says_so(module, no_gpu, monkeypatch):
-    monkeypatch.setattr("labkit.ops.hopper.trial.nvrtc_available", lambda: False)
-    lab = module.lab()
-    lab.button.click()
-    assert lab.error is None and "no NVRTC" in lab.result_view.value and not lab.result.finding

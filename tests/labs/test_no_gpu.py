@@ -71,7 +71,7 @@ for name in sys.argv[1:]:
     lab.button.click()
     assert lab.error is None, (name, lab.error)
     if hasattr(lab.result, "runs"):
-        assert not lab.result.runs and "NVRTC" in lab.result.notes[0], name
+        assert lab.result.runs, (name, lab.result.notes)
         print(name, "H100" in lab.result_view.value and lab.result.recorded is not None)
 """
 

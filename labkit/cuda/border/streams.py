@@ -27,7 +27,10 @@ class _ForeignStream:
 @lru_cache(maxsize=256)
 def as_cupy_stream(handle: int, device_id: int) -> Any:
     """Another library's stream, as an object that CuPy can make its current one."""
-    return cupy().cuda.Stream.from_external(_ForeignStream(handle))
+    cuda = cupy().cuda
+    if not hasattr(cuda.Stream, "from_external"):  # CuPy 13, which some hosted notebooks have
+        return cuda.ExternalStream(handle, device_id)
+    return cuda.Stream.from_external(_ForeignStream(handle))
 
 
 def make_wait(waiting: int, awaited: int) -> None:

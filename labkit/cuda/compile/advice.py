@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from labkit.errors import CompileError
 
 _ADVICE = {
-    r'identifier "__(?:shfl(?:_up|_down|_xor)?|any|all|ballot)" is undefined': (
+    r'identifier "__(?:shfl(?:_up|_down|_xor)?|any|all|ballot)" is undefined'
+    r"|undeclared identifier '__(?:shfl(?:_up|_down|_xor)?|any|all|ballot)'": (
         "Since Volta, a warp's shuffles and votes name their lanes. Add _sync and a mask, as in "
         "__shfl_down_sync(0xffffffff, value, 1)."
     ),

@@ -1,7 +1,8 @@
 """From a source and a name to one kernel's code and signature, by whichever compiler can do it.
 
 NVRTC takes milliseconds, but only for device code. A file with host code or standard headers goes
-to nvcc, which has the same optimiser. PTX needs only the assembler.
+to nvcc, which has the same optimiser. PTX needs only the assembler. Where there is no NVRTC, clang
+makes the PTX, and nothing is assembled.
 """
 
 import re
@@ -11,7 +12,8 @@ from dataclasses import replace
 from labkit.cuda.compile.advice import with_advice
 from labkit.cuda.compile.assembler import assemble, given_ptx
 from labkit.cuda.compile.cache import digest, is_noted, note
-from labkit.cuda.compile.compiler import Compiled, compile_source
+from labkit.cuda.compile.clang.build import compile_with_clang
+from labkit.cuda.compile.compiler import Compiled, compile_source, nvrtc_available
 from labkit.cuda.compile.cpp_types import CppType, parameter_types, read_spelled
 from labkit.cuda.compile.messages import read_messages, without_assembler_report
 from labkit.cuda.compile.names import (
@@ -57,7 +59,7 @@ def compile_kernel(
             cubin=b"",
             log=without_assembler_report(compiled.log),
         )
-    if not compiled.cubin and not portable:
+    if not compiled.cubin and not portable and nvrtc_available():
         compiled = assemble(source, compiled, entry.symbol, sm)
     about_it = [text for text in compiled.warnings if not _is_about_another(text, entry.symbol)]
     zeros = map(_UNSET_CONSTANT.format, unset_constants(compiled.ptx, entry.symbol))
@@ -129,6 +131,8 @@ def _other_spellings(name: str, compiled: Compiled, kernels: list[KernelName]) -
 def _compile(source: Source, sm: int, wanted: str = "", portable: bool = False) -> Compiled:
     if source.is_ptx:
         return given_ptx(source, sm, portable)
+    if not nvrtc_available():
+        return compile_with_clang(source, sm, wanted)
     if source.options:
         return compile_file(source, sm, wanted, portable=portable)
     # NVRTC may read seconds' worth of CUDA's headers before it comes to one that it lacks.
@@ -165,10 +169,14 @@ def _gist(log: str) -> list[object]:
 
 def _kernels(source: Source, compiled: Compiled, sm: int) -> list[KernelName]:
     unit = compiled.unit
-    if unit is None and not source.is_ptx and source.mentions("template"):
+    may_have_templates = not source.is_ptx and source.mentions("template")
+    if unit is None and may_have_templates and nvrtc_available():
         with suppress(CompileError, UnavailableError):
             unit = compile_file(source, sm).unit
     templates = kernel_templates(unit.code.own_text) if unit else {}
+    if unit is None and may_have_templates:  # with no nvcc, those that no macro hides
+        text = "\n".join([*source.headers().values(), source.text])
+        templates = kernel_templates(text.replace("__global__", "__attribute__((global))"))
     entries = read_entries(compiled.ptx)
     own = [entry for entry in entries if not _LIBRARY_KERNEL.match(entry.full_name)]
     return kernel_names(entries, own, templates)
@@ -182,12 +190,13 @@ def _types(
     if source.is_ptx or (len(types) == count and None not in types):
         return types
     # The symbol lacks them for extern "C", and leaves the likes of `T::Element` unresolved.
-    if compiled.unit is None:
+    if compiled.unit is None and nvrtc_available():
         return [*parameter_types(source, compiled, entry.full_name, count, sm)] or types
     request = f"auto labkit_probe = labkit_types_of<decltype({entry.full_name})>::kernel;"
     probe = replace(source, text=f"{source.text}\n\n{_TYPES_PROBE}{request}")
+    compile_whole = compile_file if nvrtc_available() else compile_with_clang
     with suppress(CompileError):
-        for each in read_entries(compile_file(probe, sm).ptx):
+        for each in read_entries(compile_whole(probe, sm).ptx):
             if each.full_name.startswith("labkit_types<"):
                 return [read_spelled(spelled) for spelled in each.parameters or ()]
     return types

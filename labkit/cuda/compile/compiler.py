@@ -28,10 +28,12 @@ if TYPE_CHECKING:
 
 NVRTC_FIX = (
     'Install labkit again with its CUDA extra, as in `pip install ".[cuda13]"` in a checkout '
-    "(`[cuda12]` for a CUDA 12 driver). It has no macOS wheels."
+    "(`[cuda12]` for a CUDA 12 driver). NVIDIA makes none of these tools for macOS."
 )
+CLANG_ARCHITECTURES: tuple[int, ...] = (75, 80, 86, 87, 89, 90)
 
 _FRONT_END_ONLY = "--fdevice-syntax-only"
+_FIRST_WITH_A_CACHE = (12, 9)
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,20 @@ class Compiled:
 
 
 @cache
-def _nvrtc() -> Any:
+def _find_nvrtc() -> Any:
     try:
         from cuda.bindings import nvrtc
 
         nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError) as error:
-        raise UnavailableError(f"NVRTC, the kernel compiler, is missing. {NVRTC_FIX}") from error
+    except (ImportError, RuntimeError):
+        return None
     return nvrtc
+
+
+def _nvrtc() -> Any:
+    if not nvrtc_available():
+        raise UnavailableError(f"NVRTC, NVIDIA's compiler, is missing. {NVRTC_FIX}")
+    return _find_nvrtc()
 
 
 def nvrtc_version() -> tuple[int, int]:
@@ -83,11 +91,17 @@ def nvrtc_architectures() -> tuple[int, ...]:
 
 
 def nvrtc_available() -> bool:
-    try:
-        _nvrtc()
-    except UnavailableError:
-        return False
-    return True
+    """Whether NVIDIA's compiler is here. If not, clang makes the PTX, and there is no SASS."""
+    return _find_nvrtc() is not None
+
+
+def require_machine_code(compiled: Compiled) -> Compiled:
+    if not compiled.cubin:
+        raise UnavailableError(
+            "Machine code (SASS) and register counts come from NVIDIA's compiler, which this "
+            f"machine lacks. `ptx()` and `simulate()` work without it. {NVRTC_FIX}"
+        )
+    return compiled
 
 
 def parse_arch(arch: str | int) -> int:
@@ -160,9 +174,12 @@ def qualified_names(source: Source, sm: int, name: str) -> list[str]:
 
 
 def target_name(sm: int, portable: bool = False) -> str:
-    if sm not in nvrtc_architectures():
-        names = ", ".join(f"sm_{known}" for known in nvrtc_architectures())
-        raise LabkitError(f"This NVRTC cannot compile for sm_{sm}. Choose one of {names}.")
+    compiler, architectures = "clang", CLANG_ARCHITECTURES
+    if nvrtc_available():
+        compiler, architectures = "NVRTC", nvrtc_architectures()
+    if sm not in architectures:
+        names = ", ".join(f"sm_{known}" for known in architectures)
+        raise LabkitError(f"This {compiler} cannot compile for sm_{sm}. Choose one of {names}.")
     # The "a" targets add what one generation alone has, such as Hopper's wgmma.
     exact_target = f"sm_{sm}a" if sm >= 90 else f"sm_{sm}"
     return f"compute_{sm}" if portable else exact_target
@@ -172,7 +189,8 @@ def _options(source: Source, sm: int, portable: bool = False) -> list[str]:
     return [
         f"-arch={target_name(sm, portable)}",
         "-std=c++17",
-        "--no-cache",  # the assembler reports registers and spills only when it really runs
+        # The assembler reports registers and spills only when it really runs.
+        *(["--no-cache"] if nvrtc_version() >= _FIRST_WITH_A_CACHE else []),
         *source.early_macros(),
         *(f"-I{folder}" for folder in (*source.include_dirs, *_toolkit_headers())),
     ]

@@ -2,6 +2,7 @@
 
 import platform
 import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from labkit.cuda.compile.cache import Files, cached, digest
-from labkit.cuda.compile.compiler import Compiled, mangled_names, qualified_names
+from labkit.cuda.compile.compiler import Compiled, mangled_names, nvrtc_available, qualified_names
 from labkit.cuda.compile.source import Source
 from labkit.errors import CompileError
 
@@ -33,6 +34,7 @@ class Accessor:
     index: type[np.signedinteger]
 
 
+_LONG_IS_SHORT = sys.platform == "win32" and nvrtc_available()  # clang compiles as for Linux
 # By their spelling in a mangled name, which is the Itanium C++ ABI's on every system.
 _NUMBERS = {
     "b": ("bool", np.bool_),
@@ -42,8 +44,8 @@ _NUMBERS = {
     "t": ("unsigned short", np.uint16),
     "i": ("int", np.int32),
     "j": ("unsigned int", np.uint32),
-    "l": ("long", np.long),
-    "m": ("unsigned long", np.ulong),
+    "l": ("long", np.int32 if _LONG_IS_SHORT else np.int64),
+    "m": ("unsigned long", np.uint32 if _LONG_IS_SHORT else np.uint64),
     "x": ("long long", np.int64),
     "y": ("unsigned long long", np.uint64),
     "f": ("float", np.float32),

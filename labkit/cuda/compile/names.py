@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -152,10 +153,12 @@ def _entry(symbol: str) -> Entry:
 
 @cache
 def demangled(symbol: str) -> str:
-    """As C++ spells it. The symbol stays as it is if this system has no C++ library to ask."""
-    library = _cpp_library()
-    if library is None or not symbol.startswith("_Z"):
+    """As C++ spells it."""
+    if not symbol.startswith("_Z"):
         return symbol
+    library = _cpp_library()
+    if library is None:
+        return _demangled_by_llvm(symbol)
     address = library.__cxa_demangle(symbol.encode(), None, None, None)
     if not address:
         return symbol
@@ -164,8 +167,17 @@ def demangled(symbol: str) -> str:
     return text
 
 
+def _demangled_by_llvm(symbol: str) -> str:
+    with suppress(ImportError, ValueError):
+        from pycxxfilt import demangle
+
+        return demangle(symbol) or symbol
+    return symbol
+
+
 @cache
 def _cpp_library() -> ctypes.CDLL | None:
+    """GCC's, which Linux has."""
     try:
         library = ctypes.CDLL("libstdc++.so.6")
     except OSError:

@@ -13,7 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from labkit.cuda.compile.cache import cached, digest
-from labkit.cuda.compile.compiler import Compiled, compile_source
+from labkit.cuda.compile.clang.build import compile_with_clang
+from labkit.cuda.compile.compiler import Compiled, compile_source, nvrtc_available
 from labkit.cuda.compile.messages import Message, read_messages
 from labkit.cuda.compile.names import read_entries
 from labkit.cuda.compile.nvcc.build import Unit, ptx_of
@@ -50,7 +51,7 @@ _DECLARATOR = re.compile(  # once what is bracketed has turned into @
     r"(?:\[[^=]*\]\s*)?(?:=(?P<value>.*)|(?P<arguments>@+)\s*)?",
     re.DOTALL,
 )
-_MISSING_RETURN = re.compile(r'missing return statement .*?"([^"]*)"')
+_MISSING_RETURN = re.compile(r'missing return statement .*?"([^"]*)"|non-void function does not')
 _SHARED = re.compile(r"__shared__|__attribute__\(\(shared\)\)")
 _NO_LOCAL_TYPE = frozenset({
     "return", "goto", "else", "do", "delete", "throw", "using", "typedef", "case", "new",
@@ -92,7 +93,10 @@ def build_with_marks(
             mirrored(source.folder).mkdir(parents=True, exist_ok=True)
             folders = (*map(mirrored, source.include_dirs), source.folder, *source.include_dirs)
             copy = replace(source, text=text, folder=mirrored(source.folder), include_dirs=folders)
-            marked = compile_source(copy, sm, plain.wanted, ptx_only=True)
+            if nvrtc_available():
+                marked = compile_source(copy, sm, plain.wanted, ptx_only=True)
+            else:
+                marked = compile_with_clang(copy, sm, plain.wanted)
             return {
                 "ptx": with_values(
                     _with_symbols_of(plain.ptx, marked.ptx), source.variables
@@ -168,8 +172,10 @@ def _missing_returns(log: str) -> Iterator[tuple[Message, str]]:
     for warning in read_messages(log, "warning"):
         function = _MISSING_RETURN.match(warning.reason)
         # A lambda's type comes from its `return`s, so it cannot take another.
-        if function and "lambda" not in function[1]:
-            yield warning, function[1]
+        if function and function[1] is None:  # clang gives no name
+            yield warning, f"the function that ends at line {warning.line}"
+        elif function and "lambda" not in function[1]:
+            yield warning, f"`{function[1]}`"
 
 
 def _insert_marks(
@@ -205,7 +211,7 @@ def _insert_marks(
             at = line_starts[row] + column
             if code[at : at + 1] == "}":
                 insertions.append((at, f"return labkit_unset::Member<{len(variables)}>();"))
-                variables.append(f"the result of `{function}` (which ends with no `return`)")
+                variables.append(f"the result of {function} (which ends with no `return`)")
 
     pieces, copied = [], 0
     for at, added in sorted(insertions, key=lambda insertion: insertion[0]):

@@ -21,7 +21,7 @@ from labkit.cuda.mapped_memory import Place, map_places
 from labkit.cuda.simulator.architecture import Build, choose_build
 from labkit.cuda.tensor_map import TensorMap, check_takes_map
 from labkit.cuda.user_arguments import Fields
-from labkit.errors import LabkitError
+from labkit.errors import LabkitError, UnavailableError
 from labkit.hardware import MAX_SHARED_BYTES
 from labkit.sim import LaunchShape, Pointer, WithPointers
 from labkit.sim.hopper.tensor_maps import encode_map
@@ -42,7 +42,7 @@ class SimulatedKernel:
             name=name,
             source=defining_text(source, compiled.ptx, symbol),
             marked=build_with_marks(source, name if compiled.symbol else "", compiled, self.sm),
-            machine_code=lambda: opcodes_by_ptx_line(compiled.cubin, symbol),
+            machine_code=lambda: _machine_code(compiled.cubin, symbol),
         )
 
     def run(
@@ -63,6 +63,14 @@ class SimulatedKernel:
             launch = replace(launch, sample=whole_number("sample", sample, 1, 2**63))
         arguments = simulated_arguments(self._name, self._signature, args)
         return self._simulator.run(launch, arguments, budget)
+
+
+def _machine_code(cubin: bytes, symbol: str) -> dict[int, list[str]] | None:
+    """None on a machine that has no assembler, or nothing to read its code with."""
+    try:
+        return opcodes_by_ptx_line(cubin, symbol) if cubin else None
+    except UnavailableError:
+        return None
 
 
 def simulated_launch(grid: Dimensions, block: Dimensions, shared_bytes: int) -> LaunchShape:

@@ -108,8 +108,6 @@ def check_load(map: TensorMap, array: np.ndarray, load: BoxLoad) -> Trial:
     args = (map, 2, at, True, load.tile_address, map.box_bytes, image, end // CHUNK_BYTES)
     launch = 1, COPY_BOX.threads, args, end + CHUNK_BYTES
     trial = try_kernel(COPY_BOX.kernel(), *launch, despite=["misaligned tile"])
-    if not trial.is_simulated:
-        return trial
     if not np.array_equal(image, predicted):
         raise LabkitError(f"The copy differs from its prediction. Please report this.\n{trial}")
     finding = f"All {map.box_bytes:,} bytes landed as predicted, and nothing else was written."

@@ -56,8 +56,6 @@ def run_ring(
     args = (*maps, c, stages, steps, MISTAKES.index(mistake))
     trial = runner(RING_GEMM.kernel(), 1, threads, args)
 
-    if not trial.is_simulated:
-        return trial
     if trial.has_faulted:
         return replace(trial, timeline=_with_roles_named(trial.timeline, threads // WARP_LANES - 1))
     if not np.array_equal(c, a.astype(np.float32) @ b.T):

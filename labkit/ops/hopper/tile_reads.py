@@ -117,8 +117,6 @@ def check_read(read: TileRead) -> Trial:
     args = (image, image.nbytes // CHUNK_BYTES, *strides, fields.swizzle_bytes, seen)
     launch = 1, READ_TILE.threads, args, image.nbytes
     trial = try_kernel(READ_TILE.kernel(), *launch, despite=["misaligned tile"])
-    if not trial.is_simulated:
-        return trial
     if not np.array_equal(CHUNK_BYTES * seen.ravel(), np.repeat(read.addresses, CHUNK_HALVES)):
         raise LabkitError(f"wgmma differs from its prediction. Please report this.\n{trial}")
     finding = f"wgmma read all {len(read.addresses)} chunks from the predicted addresses."

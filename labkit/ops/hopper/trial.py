@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.cuda import Kernel, current_gpu, gpu_available, nvrtc_available
+from labkit.cuda import Kernel, current_gpu, gpu_available
 from labkit.cuda.border.owners import array_of
 from labkit.cuda.gpu.loaded_kernel import Dimensions
 from labkit.cuda.user_arguments import leaves
@@ -22,7 +22,6 @@ class Trial:
     name: str
     timeline: Timeline | None = None
     problems: tuple[Problem, ...] = ()  # a fault comes last
-    is_simulated: bool = True
     has_faulted: bool = False
     gpu: str = ""  # the card and the day, if it ran on one
     gpu_agrees: bool = False  # with the simulator, in every byte of every array
@@ -31,8 +30,6 @@ class Trial:
 
     @property
     def summary(self) -> str:
-        if not self.is_simulated:
-            return f"{self.name} was skipped: this machine has no NVRTC, the CUDA compiler."
         found = counted(len(self.problems), "problem") if self.problems else "no problems"
         simulated = f"{self.name} was simulated on the CPU, with {found}."
         if self.gpu:
@@ -53,8 +50,6 @@ def simulate_kernel(
     kernel: Kernel, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_bytes: int = 0
 ) -> Trial:
     """The first half of `try_kernel`."""
-    if not nvrtc_available():
-        return Trial(kernel.name, is_simulated=False)
     try:
         simulation = kernel.simulate(grid, block, args, shared_bytes)
     except KernelFault as fault:

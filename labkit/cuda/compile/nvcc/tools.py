@@ -58,15 +58,18 @@ def package_folder(name: str) -> Path | None:
     return Path(next(iter(folders))) if folders else None
 
 
-def host_compiler_options(scratch: Path) -> list[str]:
-    """nvcc needs a host compiler, though here only to preprocess and for its standard headers.
+def zig_program() -> Path:
+    """The program in the `ziglang` wheel, which is also a clang."""
+    folder = package_folder("ziglang")
+    if folder is None:
+        raise UnavailableError(
+            "ziglang, whose clang labkit needs, is missing. Install labkit again."
+        )
+    return folder / ("zig.exe" if sys.platform == "win32" else "zig")
 
-    That is the clang in the `ziglang` wheel. Without the wheel, nvcc looks for g++ as usual.
-    """
-    zig = package_folder("ziglang")
-    if zig is None or sys.platform != "linux":
-        return []
-    machine = platform.machine()
+
+def standard_library_options(machine: str) -> list[str]:
+    """For that clang to use the wheel's own headers of C and C++ for Linux. They go last."""
     libc = (f"{machine}-linux-gnu", "generic-glibc", f"{machine.removesuffix('_64')}-linux-any")
     folders = [
         "libcxx/include",
@@ -74,10 +77,22 @@ def host_compiler_options(scratch: Path) -> list[str]:
         "include",
         *(f"libc/include/{name}" for name in (*libc, "any-linux-any")),
     ]
-    before = [str(zig / "zig"), "clang", "-target", f"{machine}-linux-gnu", "-nostdinc"]
-    before += [f"-D{setting}" for setting in _LIBRARY_SETTINGS]
-    before += ["-include", str(HEADERS / "cuda_with_libcxx.h")]
-    after = [f"-isystem{zig / 'lib' / folder}" for folder in folders]
+    return [
+        *("-target", f"{machine}-linux-gnu", "-nostdinc"),
+        *(f"-D{setting}" for setting in _LIBRARY_SETTINGS),
+        *(f"-isystem{zig_program().parent / 'lib' / folder}" for folder in folders),
+    ]
+
+
+def host_compiler_options(scratch: Path) -> list[str]:
+    """nvcc needs a host compiler, though here only to preprocess and for its standard headers.
+
+    The nvcc of a wheel gets the clang of one. That of an installed toolkit looks for g++ as usual.
+    """
+    if sys.platform != "linux" or "nvidia" not in find_tool("nvcc").parts:
+        return []
+    before = [str(zig_program()), "clang", "-include", str(HEADERS / "cuda_with_libcxx.h")]
+    after = standard_library_options(platform.machine())
     script = scratch / "clang++"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(before)} "$@" {shlex.join(after)}\n')
     script.chmod(0o700)

@@ -1,0 +1,1 @@
+// Stands in for CUDA's header. prelude.h has already declared what it would.
