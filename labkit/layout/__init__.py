@@ -21,6 +21,7 @@ from labkit.layout.algebra.refusal import NoLayoutError
 from labkit.layout.algebra.steps import Steps, steps
 from labkit.layout.atoms import ATOMS, CopyAtom, MmaAtom, atom
 from labkit.layout.basis import Basis
+from labkit.layout.blackwell import scale_tiles
 from labkit.layout.coordinates import CoordinateLayout, make_identity_tensor
 from labkit.layout.fragments import Fragments
 from labkit.layout.kinds import AnyLayout, AnySwizzle
@@ -82,6 +83,7 @@ __all__ = [
     "print_layout",
     "raked_product",
     "right_inverse",
+    "scale_tiles",
     "size",
     "steps",
     "tile_to_shape",

@@ -119,7 +119,7 @@ def _positions_in_order(tensor: PackedTensor, order: str) -> np.ndarray:
             f"{tensor.size}. Draw a slice of it."
         )
     numbers = np.arange(1, tensor.size * tensor.dtype.bits + 1)
-    came_from = np.zeros(8 * tensor.nbytes, np.int64)
+    came_from = np.zeros(8 * len(tensor.tobytes(order)), np.int64)
     for digit in range(numbers.size.bit_length()):
         digits = pack((numbers >> digit) & 1, "uint1").storage
         written = PackedTensor.frombuffer(digits, tensor.dtype, tensor.shape).tobytes(order)

@@ -9,16 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from labkit.arithmetic import round_up
+from labkit.cuda.border.arrays import module_of
 from labkit.errors import LabkitError
 from labkit.formats import ElementType
+from labkit.layout.blackwell import TILE_COLUMNS, TILE_ROWS, scale_tiles
+from labkit.packed.buffers import check_length
 from labkit.packed.placement import Leaf, Placement
 from labkit.packed.routines import Routines
+from labkit.packed.strided import strided_view
 
 Shape = tuple[int, ...]
 
 
 class Order(ABC):
-    """One arrangement. Each uses as many bytes as the dense one."""
+    """One arrangement of a tensor's codes."""
 
     @abstractmethod
     def check(self, dtype: ElementType, shape: Shape) -> None:
@@ -31,6 +36,10 @@ class Order(ABC):
     @abstractmethod
     def write(self, routines: Routines, storage: Any, placement: Placement) -> Any:
         """A new array in this order, shaped and typed as its library has it."""
+
+    def check_length(self, words: Any, dtype: ElementType, shape: Shape) -> None:
+        """Refuse a buffer of the wrong length. Most orders take as many bytes as the dense one."""
+        check_length(words, dtype, shape)
 
     def word_shape(self, dense: Placement) -> Shape | None:
         """The shape of the array of int32 words, for the orders that have one."""
@@ -123,11 +132,57 @@ class GptqOrder(Order):
         return (dense.shape[0] * dense.element_bits // 32, *dense.shape[1:])
 
 
+class BlackwellOrder(Order):
+    """One-byte scales in tiles of 128 by 4, padded with zeros: see `scale_tiles`."""
+
+    def check(self, dtype: ElementType, shape: Shape) -> None:
+        if dtype.bits != 8 or len(shape) != 2 or 0 in shape:
+            raise LabkitError(
+                'The "blackwell" order holds a matrix of one-byte scales, such as the .scales of '
+                f'an "mx" or "nvfp4" tensor, but this is {dtype} of shape {shape}.'
+            )
+
+    def check_length(self, words: Any, dtype: ElementType, shape: Shape) -> None:
+        padded = self._padded(shape)
+        if words.nbytes != math.prod(padded):
+            raise LabkitError(
+                f"Scales of shape {shape} fill tiles of shape {padded}, which take "
+                f"{math.prod(padded)} bytes, but the buffer has {words.nbytes}. "
+                "The shape counts scales, not values."
+            )
+
+    def read(self, buffer: Any, dense: Placement) -> tuple[Any, Placement]:
+        tiles = self._tiles(dense.shape)
+        if tiles.shape == dense.shape:
+            return buffer, tiles
+        rows, columns = dense.shape
+        padded = strided_view(buffer, tiles).reshape(tiles.shape)
+        return padded[:rows, :columns].flatten(), dense
+
+    def write(self, routines: Routines, storage: Any, placement: Placement) -> Any:
+        tiles, (rows, columns) = self._tiles(placement.shape), placement.shape
+        padded = module_of(storage).zeros(tiles.shape, np.uint8)
+        padded[:rows, :columns] = routines.repack(storage, placement).reshape(rows, columns)
+        buffer = module_of(storage).empty(tiles.size, np.uint8)
+        places = strided_view(buffer, tiles)
+        places[...] = padded.reshape(places.shape)
+        return buffer
+
+    @staticmethod
+    def _padded(shape: Shape) -> Shape:
+        return round_up(shape[0], TILE_ROWS), round_up(shape[1], TILE_COLUMNS)
+
+    @staticmethod
+    def _tiles(shape: Shape) -> Placement:
+        return Placement.from_layout(scale_tiles(*shape), element_bits=8, bit_offset=0)
+
+
 ORDERS: dict[str, Order] = {
     "cute": CuteOrder(),
     "numpy": NumpyOrder(),
     "awq": AwqOrder(),
     "gptq": GptqOrder(),
+    "blackwell": BlackwellOrder(),
 }
 
 

@@ -83,6 +83,47 @@ class Quantized:
             )
             return made.to(values.device)
 
+    # These four import on use, since what they import builds on this class.
+
+    @classmethod
+    def frombuffer(cls, buffer: Any, block_type: Any, shape: Any) -> "Quantized":
+        """A copy of a GGUF tensor's blocks: "Q4_0", "Q8_0", "MXFP4", "TQ2_0" or "I2_S".
+
+        `shape` counts values, in NumPy's order.
+
+        >>> block = np.float16(0.5).tobytes() + bytes([0x9F] * 16)
+        >>> Quantized.frombuffer(block, "Q4_0", 32).dequantize()[[0, 16]].tolist()
+        [3.5, 0.5]
+        """
+        from labkit.packed.foreign.block_types import find_block_type
+        from labkit.packed.foreign.blocks import read_blocks
+
+        return read_blocks(buffer, find_block_type(block_type), shape)
+
+    def tobytes(self, block_type: Any) -> bytes:
+        """The blocks that `frombuffer` reads. A type that would change any number is refused."""
+        from labkit.packed.foreign.block_types import find_block_type
+        from labkit.packed.foreign.blocks import write_blocks
+
+        return write_blocks(self, find_block_type(block_type)).tobytes()
+
+    @classmethod
+    def fromarrays(cls, arrays: Any, kind: str, group_size: int | None = None) -> "Quantized":
+        """The (N, K) weights of an "awq", "gptq" or "gptq_v2" layer.
+
+        `arrays` maps "qweight", "qzeros", "scales" and perhaps "g_idx" to the layer's arrays, as
+        its `state_dict()` does. `group_size` is needed only where their shapes do not tell it.
+        """
+        from labkit.packed.foreign.layers import find_convention, read_layer
+
+        return read_layer(arrays, find_convention(kind), group_size)
+
+    def toarrays(self, kind: str) -> dict[str, Any]:
+        """The NumPy arrays that `fromarrays` reads. A kind that changes any number is refused."""
+        from labkit.packed.foreign.layers import find_convention, write_layer
+
+        return write_layer(self, find_convention(kind))
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis, in elements."""

@@ -7,6 +7,8 @@ from labkit.formats import Conversion, Rounding
 from labkit.formats.scale_rules import MAX_MEAN_COUNT, ChosenScales
 from labkit.formats.scales import ScaleBlocks
 from labkit.formats.schemes import Scheme
+from labkit.packed.foreign.block_types import block_type_named
+from labkit.packed.foreign.blocks import quantize_blocks
 from labkit.packed.quantized import Quantized
 from labkit.packed.routines import Routines, routines_for
 from labkit.packed.scale_marks import with_marked_dtype
@@ -40,12 +42,21 @@ def quantize(
     instead. Ternary's scale is the mean magnitude. NaN and infinity never come back as finite
     numbers: FP8 keeps them in their own elements, and the rest give their block a scale of NaN.
 
+    `format` may also be GGUF's "Q4_0", "Q8_0", "MXFP4" or "TQ2_0", which round as llama.cpp does.
+
     >>> quantized = quantize([[1.0, -3.0], [0.0, 600.0]], "e2m1", "row")
     >>> quantized.values.unpack().tolist(), quantized.scales.tolist()
     ([[2.0, -6.0], [0.0, 6.0]], [[0.5], [100.0]])
     >>> quantized.dequantize().tolist()
     [[1.0, -3.0], [0.0, 600.0]]
     """
+    if block_type := block_type_named(format):
+        options = (scale, block, zero_point, scale_rounding, rounding, seed)
+        if options != ("tensor", None, False, "down", "nearest_even", None):
+            raise LabkitError(
+                f"{block_type.name} has its own blocks and rounding. Pass no options."
+            )
+        return quantize_blocks(values, block_type)
     scheme = Scheme.checked(format, scale, zero_point, scale_rounding)
     conversion = Conversion.checked(rounding, True, seed)
     with routines_for(values) as routines:

@@ -25,7 +25,7 @@ from labkit.formats.shapes import as_shape
 from labkit.layout import Layout
 from labkit.packed import views
 from labkit.packed.arrays import adopt_codes, as_numbers, holds_pairs, to_device
-from labkit.packed.buffers import as_storage, as_words, check_length, check_word_shape, place
+from labkit.packed.buffers import as_storage, as_words, check_word_shape, place
 from labkit.packed.encoding import encode_dense
 from labkit.packed.form import ALIGN_BYTES, Form, shared_form
 from labkit.packed.indexing import select
@@ -127,7 +127,7 @@ class PackedTensor(Stored):
     def frombuffer(cls, buffer: Any, dtype: Any, shape: Any, order: str = "cute") -> "PackedTensor":
         """A tensor over packed bytes or integer words, without a copy where a layout fits them.
 
-        `shape` counts elements. `order` is "cute", "numpy", "awq" or "gptq".
+        `shape` counts elements. `order` is "cute", "numpy", "awq", "gptq" or "blackwell".
 
         >>> word = np.array([0x75316420], np.int32)
         >>> PackedTensor.frombuffer(word, "uint4", 8, order="awq").unpack().tolist()
@@ -137,7 +137,7 @@ class PackedTensor(Stored):
         dense = Placement.dense(sizes, kind.bits)
         with routines_for(buffer):
             words, arrangement = _words(buffer), find_order(order, kind, sizes)
-            check_length(words, kind, sizes)
+            arrangement.check_length(words, kind, sizes)
             check_word_shape(words, arrangement.word_shape(dense), order)
             storage, placement = arrangement.read(as_storage(words), dense)
             if is_cupy(storage) and overlap(storage, words):
@@ -208,7 +208,7 @@ class PackedTensor(Stored):
     def tobuffer(self, order: str = "cute") -> Any:
         """A new array of the packed bits on the same device, as `frombuffer` reads them.
 
-        It is 1-D uint8 for "cute" and "numpy", and int32 words for "awq" and "gptq".
+        It is 1-D uint8 for most orders, and int32 words for "awq" and "gptq".
         """
         arrangement = find_order(order, self._dtype, self.shape)
         with routines_for(self) as routines:

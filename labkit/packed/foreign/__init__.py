@@ -1,0 +1,1 @@
+"""Quantised tensors as other programs store them. docs/checkpoints.md specifies each way."""
