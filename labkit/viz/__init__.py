@@ -13,6 +13,7 @@ from labkit.viz import (  # noqa: F401
     minifloats,
     neighbours,
     packed,
+    quantized,
     simulation,
     stand_in,
     swizzles,

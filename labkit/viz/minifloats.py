@@ -1,29 +1,24 @@
 """Pictures of minifloats: bit fields, number lines, additions, scales and rounding errors."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labkit.cuda import to_cpu
 from labkit.formats import FloatType
 from labkit.formats.addition_steps import EXTRA_BITS, POINT, AdditionSteps, Unpacked, unpack
 from labkit.formats.fields import BitFields
-from labkit.packed import PackedTensor, Quantized
 from labkit.packed.rounding_error import RoundingErrors
 from labkit.viz.canvas.colours import (
-    ALARM,
     BLUE,
     EMPTY,
     ORANGE,
     PAPER,
     VERMILION,
     category_fill,
-    ramp_fill,
 )
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.canvas.links import link
 from labkit.viz.canvas.log_plot import Axis, Series, decades, log_plot_svg
-from labkit.viz.canvas.window import window
 from labkit.viz.charts import new_figure
 from labkit.viz.picture import Picture, draw
 
@@ -31,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SIGN_FILL, _EXPONENT_FILL, _MANTISSA_FILL = (category_fill(hue) for hue in (1, 0, 2))
+FIELD_FILLS = {"sign": _SIGN_FILL, "exponent": _EXPONENT_FILL, "mantissa": _MANTISSA_FILL}
 
 
 @draw.register
@@ -125,34 +121,6 @@ def _number_cells(number: Unpacked) -> list[Cell]:
         Cell(f"x 2^{number.exponent}", _EXPONENT_FILL, span=2),
         Cell(f"= {number.value:g}", PAPER, span=3),
     ]
-
-
-@draw.register
-def draw_scales(quantized: Quantized, *, rows: Any = 16, columns: Any = 12) -> Picture:
-    """A window of the scales, one cell a block, darker for larger."""
-    values, (down, across) = quantized.values, quantized.blocks.grid
-    title = f"{values.dtype} of shape {values.shape}: {down} x {across} {quantized.scale} scales"
-    if down * across == 0:
-        return Picture.from_svg(grid_svg(Grid([], title=title)), title)
-    shown = window(down, across, rows, columns)
-    part = np.s_[shown.rows.start : shown.rows.stop, shown.columns.start : shown.columns.stop]
-    scales = quantized.scales.reshape(down, across)[part]
-    scales = to_cpu(scales.unpack() if isinstance(scales, PackedTensor) else scales)
-
-    logarithms = np.log2(scales)
-    low, high = np.fmin.reduce(logarithms, axis=None), np.fmax.reduce(logarithms, axis=None)
-    shades = (logarithms - low) / max(high - low, 1)
-    cells = [
-        [
-            Cell(f"{scale:.3g}", ALARM if np.isnan(scale) else ramp_fill(shade), str(scale))
-            for scale, shade in zip(*row, strict=True)
-        ]
-        for row in zip(scales, shades, strict=True)
-    ]
-    size = f"{8 * quantized.nbytes / max(values.size, 1):.3g} bits a value, scales included."
-    notes = [f"A value is its code's value times its block's scale. {size}", *shown.notes]
-    grid = Grid(cells, title, shown.rows, shown.columns, notes=notes)
-    return Picture.from_svg(grid_svg(grid), title)
 
 
 @draw.register

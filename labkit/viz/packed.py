@@ -15,7 +15,7 @@ from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.canvas.links import link
 from labkit.viz.picture import Picture, draw
 
-_BIT_PIXELS = 23  # three digits fit, and 32 of them fit a page
+BIT_PIXELS = 23  # three digits fit, and 32 of them fit a page
 _BYTE_FILL = "#dddddd"
 
 
@@ -40,13 +40,13 @@ def draw_bit_map(bit_map: BitMap, *, misread: bool = True) -> Picture:
     title = f"{bit_map.dtype} of shape {bit_map.shape}, {bit_map.arrangement}"
     if not bit_map.words:
         return Picture.from_svg(grid_svg(Grid([], title=title)), title)
-    grids = [_words_grid(bit_map, title)]
+    grids = [words_grid(bit_map, title)]
     if misread:
         grids.append(_readings_grid(bit_map))
     return Picture.from_svg(grid_svg(*grids), title)
 
 
-def _words_grid(bit_map: BitMap, title: str) -> Grid:
+def words_grid(bit_map: BitMap, title: str) -> Grid:
     rows: list[list[Cell | None]] = []
     labels = []
     width = max(len(word.owners) for word in bit_map.words)
@@ -69,7 +69,7 @@ def _words_grid(bit_map: BitMap, title: str) -> Grid:
         column_labels=[bit % 8 for bit in reversed(range(width))],
         notes=notes,
         rule_every=(3, 0),
-        column_width=_BIT_PIXELS,
+        column_width=BIT_PIXELS,
     )
 
 
@@ -114,7 +114,7 @@ def _byte_cells(word: StoredWord) -> list[Cell]:
 def _readings_grid(bit_map: BitMap) -> Grid:
     indices = range(bit_map.first_index, bit_map.first_index + len(bit_map.packed_reading))
     packed = [
-        Cell(_number(value), category_fill(index), shows=(link("element", index),))
+        Cell(_number(value), element_fill(index), shows=(link("element", index),))
         for index, value in zip(indices, bit_map.packed_reading, strict=True)
     ]
     raw = [
@@ -132,8 +132,13 @@ def _readings_grid(bit_map: BitMap) -> Grid:
     )
 
 
+def element_fill(index: int) -> str:
+    """The fills repeat after 32, which is just how far apart ternary types' neighbours are."""
+    return category_fill(index + 3 * (index // 32))
+
+
 def _fill(owner: Owner | None) -> str:
-    return EMPTY if owner is None else category_fill(owner.index)
+    return EMPTY if owner is None else element_fill(owner.index)
 
 
 def _describe(owner: Owner, bit_map: BitMap) -> str:
