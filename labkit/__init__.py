@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from labkit.ops.gemm.weights.reordered import ReorderedWeights
     from labkit.ops.nearest import nearest
     from labkit.ops.transpose import transpose
+    from labkit.ops.weights.checkpoint.loading import load_weights
+    from labkit.ops.weights.checkpoint.saving import save_weights
     from labkit.packed import PackedTensor, Quantized, decode, encode, pack, quantize
     from labkit.sim import KernelFault
     from labkit.viz import show
@@ -68,6 +70,7 @@ __all__ = [
     "gemm_fp8",
     "kernels_in",
     "left_inverse",
+    "load_weights",
     "local_partition",
     "local_tile",
     "logical_divide",
@@ -86,6 +89,8 @@ __all__ = [
     "quantize",
     "raked_product",
     "right_inverse",
+    "save_weights",
+    "scale_tiles",
     "show",
     "size",
     "steps",
@@ -118,7 +123,9 @@ _HOMES = {
     "gemm_b1": "labkit.ops.gemm.b1",
     "gemm_fp8": "labkit.ops.gemm.fp8",
     "kernels_in": "labkit.cuda.kernel",
+    "load_weights": "labkit.ops.weights.checkpoint.loading",
     "nearest": "labkit.ops.nearest",
+    "save_weights": "labkit.ops.weights.checkpoint.saving",
     "show": "labkit.viz",
     "transpose": "labkit.ops.transpose",
 }

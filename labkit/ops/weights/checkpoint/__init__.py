@@ -1,4 +1,4 @@
-"""A user's model in .safetensors files: its shards, its tensors, and the weights that they hold."""
+"""A user's model in .safetensors or .gguf files: its shards, its tensors and its weights."""
 
 from labkit.ops.weights.checkpoint.layers import Weight, sort_out
 from labkit.ops.weights.checkpoint.shards import Checkpoint, open_checkpoint

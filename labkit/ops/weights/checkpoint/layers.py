@@ -33,6 +33,8 @@ _PACKERS = (
     ("HQQ", {"W_q", "zero"}),
     ("AQLM", {"codes", "codebooks"}),
     ("Marlin", {"B", "s"}),
+    ("labkit", {"weight.values", "weight.scales"}),
+    ("labkit", {"values", "scales"}),
 )
 # The parts that hold codes, where only their type tells whether a layer is packed.
 _CODES = ("weight", "weight._data", "weight._data._data", "_weight_qdata")

@@ -1,8 +1,7 @@
-"""The tensors of one .safetensors file, which is opened without reading their values."""
+"""Where tensors lie in a file, and the reader of a .safetensors file's header."""
 
 import json
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,12 @@ FLOAT_DTYPES: dict[str, Any] = {
 }
 # Writers that have no E8M0 type store MX scales as plain bytes.
 SCALE_DTYPES = FLOAT_DTYPES | dict.fromkeys(["F8_E8M0", "U8"], ml_dtypes.float8_e8m0fnu)
+PLAIN_DTYPES: dict[str, Any] = SCALE_DTYPES | {
+    "BOOL": np.bool_,
+    "C64": np.complex64,
+    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
 
 _SHORTEST_ROW = 32
 _LENGTH_BYTES = 8  # a file starts with the length of its JSON header
@@ -61,7 +66,17 @@ class StoredTensor:
             return np.fromfile(self.file, dtype, count, offset=offset_bytes).astype(np.float32)
 
 
-def tensors_in(file: Path) -> Iterator[StoredTensor]:
+@dataclass(frozen=True)
+class Header:
+    """What one file says of itself."""
+
+    file: Path
+    tensors: list[StoredTensor]
+    metadata: dict[str, Any]
+    is_gguf: bool = False
+
+
+def safetensors_header(file: Path) -> Header:
     """safetensors checks the file, and we then read it at the offsets that its header gives.
 
     Without torch the library cannot return FP8, and it has no call for one tensor's raw bytes.
@@ -78,13 +93,14 @@ def tensors_in(file: Path) -> Iterator[StoredTensor]:
             raise LabkitError(f"{file.name} {_fault(start, error)}") from None
         stream.seek(_LENGTH_BYTES)
         header = json.loads(stream.read(header_bytes))
-    header.pop("__metadata__", None)
+    metadata = header.pop("__metadata__", None) or {}
+    tensors = []
     for name, entry in header.items():
         begin, end = entry["data_offsets"]
         start_byte = _LENGTH_BYTES + header_bytes + begin
-        yield StoredTensor(
-            name, entry["dtype"], tuple(entry["shape"]), file, start_byte, end - begin
-        )
+        shape = tuple(entry["shape"])
+        tensors.append(StoredTensor(name, entry["dtype"], shape, file, start_byte, end - begin))
+    return Header(file, tensors, metadata)
 
 
 def _fault(start: bytes, error: Exception) -> str:
@@ -99,10 +115,8 @@ def _fault(start: bytes, error: Exception) -> str:
             "can run code. Use the model's .safetensors file, or write one with "
             "safetensors.torch.save_file."
         )
-    if start.startswith(b"GGUF"):
-        return "is a GGUF file. Use the .safetensors file that it was made from."
     if start.lstrip().startswith(b"{"):
         return "is JSON, not the weights. For a model in shards, give the folder."
     if start.lstrip().startswith(b"<"):
         return "is a web page, not the weights. Download the file itself."
-    return f"is not a .safetensors file ({error!s:.200}). Give the path of one."
+    return f"is not a .safetensors file or a GGUF file ({error!s:.200}). Give the path of one."
