@@ -8,6 +8,7 @@ from bs4 import BeautifulSoup
 
 from labkit.cli import main
 from labkit.course import course_files, export
+from labkit.labs.benchmarks.browser import browser_problem, new_page
 from labkit.paths import KERNEL_DIR, NOTEBOOK_DIR
 
 LESSONS = sorted(NOTEBOOK_DIR.glob("*.ipynb"))
@@ -68,6 +69,26 @@ def test_a_kernel_is_shown_as_it_is_written(site, pages):
     for source in KERNEL_DIR.glob("*/*.cu*"):
         page = pages[site / f"kernels/{source.parent.name}/{source.name}.html"]
         assert page.pre.get_text() == source.read_text("utf-8")
+
+
+def test_a_cuda_cell_is_highlighted_as_cuda(site, pages):
+    page = pages[site / "notebooks/07_one_bit_gemm.html"]
+    cell = next(block for block in page.find_all("pre") if block.get_text().startswith("%%cuda"))
+    assert "__global__" in [token.get_text() for token in cell.select("[class^=k]")]
+    assert cell.select_one(".c1").get_text().startswith("//")
+
+
+@pytest.mark.skipif(bool(browser_problem()), reason=browser_problem() or "")
+def test_on_a_phone_a_page_fits_and_a_tap_enlarges_a_picture(site):
+    with new_page() as page:
+        page.set_viewport_size({"width": 360, "height": 740})
+        for name in ("index", "docs/benchmarks", "notebooks/04_bank_conflicts"):
+            page.goto((site / f"{name}.html").as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, name
+        picture = page.locator(".picture svg").first
+        assert picture.bounding_box()["width"] < 360
+        picture.click()
+        assert picture.bounding_box()["width"] == int(picture.get_attribute("width"))
 
 
 def test_a_users_files_are_kept(site, tmp_path, capsys):

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from labkit.course import course_files
+from labkit.course.narrow_screens import for_narrow_screens
 from labkit.course.user_folder import update_folder
 from labkit.viz import still
 
@@ -83,6 +84,8 @@ def _lesson(text: str) -> str:
         for output in cell.get("outputs", []):
             if "data" in output:
                 output.data = _still(output.data)
+    # Only for IPython's language does nbconvert heed a cell's magic.
+    notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     config = Config(HighlightMagicsPreprocessor={"languages": {"%%cuda": "cuda"}})
     exporter = HTMLExporter(
         config, template_name="basic", exclude_input_prompt=True, exclude_output_prompt=True
@@ -131,7 +134,7 @@ def _page(name: str, body: str) -> str:
     title = _title(body)
     body = _RELATIVE_LINK.sub(lambda link: link[1] + page_name(link[2]), body)
     body = _HEADING.sub(_with_plain_anchor, body)
-    return _PAGE.format(title=title, root="../" * name.count("/"), body=body)
+    return _PAGE.format(title=title, root="../" * name.count("/"), body=for_narrow_screens(body))
 
 
 def _with_plain_anchor(heading: re.Match[str]) -> str:

@@ -40,6 +40,7 @@ def test_text_stays_text():
     elements = list(ElementTree.fromstring(svg).iter())
     assert {element.tag.split("}")[1] for element in elements} == {
         "svg",
+        "desc",
         "g",
         "path",
         "rect",
@@ -47,7 +48,7 @@ def test_text_stays_text():
         "text",
         "title",
     }
-    assert sum(element.text == '"><script>&\ufffd' for element in elements) == 7
+    assert sum(element.text == '"><script>&\ufffd' for element in elements) == 8
 
 
 @pytest.mark.parametrize("rows", [(8, 16), [8, 16], range(8, 16), slice(8, 16)])

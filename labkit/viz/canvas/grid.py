@@ -78,16 +78,23 @@ def grid_svg(*grids: Grid, side_by_side: bool = False) -> str:
     width, height = width + _MARGIN, height + _MARGIN
     description = "; ".join(grid.title for grid in grids if grid.title) or "grid"
     font = f'font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="{_FONT}"'
-    return svg_card(panels, width, height, description, font)
+    words = [line for grid in grids for line in (grid.title, *grid.notes) if line]
+    return svg_card(panels, width, height, description, font, "\n".join(dict.fromkeys(words)))
 
 
-def svg_card(parts: Sequence[str], width: int, height: int, description: str, font: str) -> str:
-    """The parts as one SVG document. It shrinks, so as not to lose its edge beside a sidebar."""
+def svg_card(
+    parts: Sequence[str], width: int, height: int, description: str, font: str, caption: str = ""
+) -> str:
+    """The parts as one SVG document. It shrinks, so as not to lose its edge beside a sidebar.
+
+    `caption` is not drawn. It repeats the picture's sentences, for a screen reader or a phone.
+    """
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img" aria-label="{_escape(description)}" '
         f'fill="{INK}" {font} '
         f'style="max-width:100%;min-width:{_LEAST_SCALE * width:.0f}px;height:auto">'
+        f"<desc>{_escape(caption)}</desc>"
         f'<rect width="{width}" height="{height}" rx="6" fill="{PAPER}"/>{"".join(parts)}</svg>'
     )
 

@@ -101,7 +101,7 @@ def log_plot_svg(title: str, x: Axis, y: Axis, series: Sequence[Series], note: s
         parts.append(_text(line, _LEFT, height, f'fill="{MUTED_INK}" font-size="12"'))
         height += _LINE
     font = 'font-family="DejaVu Sans,sans-serif" font-size="13"'
-    return svg_card(parts, _WIDTH, height, title, font)
+    return svg_card(parts, _WIDTH, height, title, font, f"{title}\n{' '.join(note.split())}")
 
 
 def _text(text: str, x: float, y: float, attributes: str = "") -> str:
