@@ -65,10 +65,13 @@ class Server:
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self.home / name)
 
-    def run_notebook(self, page: Any, name: str) -> None:
-        workspace = Path(name).stem  # so that an earlier notebook is not reopened
+    def open(self, page: Any, name: str) -> None:
+        workspace = Path(name).stem  # so that an earlier file is not reopened
         address = f"http://127.0.0.1:{self.port}/lab/workspaces/{workspace}/tree/{name}"
         page.goto(f"{address}?token={self.token}")
+
+    def run_notebook(self, page: Any, name: str) -> None:
+        self.open(page, name)
         page.get_by_text(re.compile(r"Python 3.* \| Idle")).wait_for()
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()

@@ -17,8 +17,7 @@ from labkit.labs.benchmarks.moves import Move, redraw_times
 from labkit.labs.catalog import all_labs
 
 _MOVE_CONTROL = Path(__file__).with_name("move_control.js")
-_SETTLE_MS = 1000  # after scrolling to a lab
-_PAUSE_MS = 150  # between moves, so that none is timed behind the last one's tail
+_SETTLE_MS = 300  # after scrolling to a lab
 
 
 def measure(labs: Mapping[str, ModuleType] | None = None, rounds: int = 3) -> Iterator[Measurement]:
@@ -42,7 +41,6 @@ def measure(labs: Mapping[str, ModuleType] | None = None, rounds: int = 3) -> It
             page.wait_for_timeout(_SETTLE_MS)
             controls = [field.name for field in fields(labs[name].Params)]
             for field, value in moves:
-                page.wait_for_timeout(_PAUSE_MS)
                 move = {"index": controls.index(field), "value": str(value)}
                 redraw = lab.evaluate(move_control, move)
                 require_right("Traceback" not in redraw["failure"], f"{name} at {field}={value!r}")
@@ -61,8 +59,7 @@ SUITE = Suite(
         "frame after the one that draws the new picture. JupyterLab, its kernel and the browser "
         "share the machine, and the browser draws with no GPU. All labs are open in one notebook, "
         "in a window of 1300 x 1500. A move's time is its median over three rounds of all labs. "
-        "The target is 200 ms. It needs Chromium and playwright, and takes ten minutes on two "
-        "cores."
+        "The target is 200 ms. It needs Chromium and playwright, and takes a few minutes."
     ),
     measure=measure,
     problem=browser_problem,

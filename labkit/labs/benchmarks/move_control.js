@@ -15,6 +15,10 @@ async (lab, { index, value }) => {
     setTimeout(() => fail(new Error("The lab did not answer.")), PATIENCE_MS);
   });
 
+  // So that no move is timed behind the last one's tail.
+  await nextFrame();
+  await new Promise(requestIdleCallback);
+
   const started = performance.now();
   if (menu) {
     const entries = [...menu.options].map((entry) => decodeURIComponent(entry.dataset.value));
