@@ -91,6 +91,51 @@ def test_a_learner_moves_a_control_and_presses_run(page, expect, server):
     expect(lab).not_to_contain_text("Stale")
 
 
+CUDA_CELL = """%%cuda
+// it's a comment
+__global__ void wait() { asm volatile("bar.sync 0;" ::: "memory"); }"""
+
+
+def colours(editor, *words):
+    tokens = [editor.get_by_text(word, exact=True) for word in words]
+    return {token.evaluate("token => getComputedStyle(token).color") for token in tokens}
+
+
+def test_bits_flip_and_a_reopened_notebook_keeps_the_picture(page, expect, server):
+    cell = "from labkit.labs import packed_bits\npacked_bits.lab(values='0, 0')"
+    server.write_notebook("course/bits.ipynb", [cell, CUDA_CELL])
+    server.run_notebook(page, "bits.ipynb")
+    lab, still = lab_with(page, "values"), page.locator(".labkit-still")
+    lab.locator('[data-shows="bit 3"]').click()
+    expect(lab.get_by_label("values", exact=True)).to_have_value("-8, 0")
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.press("Enter")
+    expect(still).to_contain_text("values = -8, 1")
+    expect(still).to_be_hidden()
+
+    with page.expect_response(
+        lambda response: response.request.method == "PUT" and "contents" in response.url
+    ):
+        page.locator('.jp-NotebookPanel [data-command="docmanager:save"]').click()
+    shutil.copy(server.home / "course/bits.ipynb", server.home / "course/reopened.ipynb")
+    server.open(page, "reopened.ipynb")
+    error = page.get_by_text("model not found")
+    expect(error).to_be_attached()
+    expect(error).to_be_hidden()
+    expect(still.locator("img")).to_be_visible()
+    expect(still).to_contain_text("values = -8, 1")
+
+    cuda = page.locator(".cm-content", has_text="%%cuda")
+    assert len(colours(cuda, "// it's a comment", "__global__", "volatile", '"memory"')) == 4
+    cuda.click()
+    page.keyboard.press("Control+Home")
+    page.keyboard.type("#")
+    expect(cuda).to_have_attribute("data-language", "python")
+
+    server.open(page, "kernels/transpose/01_naive.cu")
+    assert len(colours(page.locator(".cm-content"), "__global__", "extern", '"C"')) == 3
+
+
 # Work that ends only when it is interrupted, so that no step of the test races with it.
 ENDLESS_LAB = """
 import time

@@ -56,6 +56,9 @@ def click(params: Params, places: Places) -> Params:
         texts[owner.index] = "1" if codes[owner.index] else "-1"
     else:
         texts[owner.index] = _as_typed(int(codes[owner.index]), tensor.dtype)
+    if params.overflow == "clip" and "inf" in texts[owner.index]:  # it would be clipped away
+        texts = [_as_typed(int(code), tensor.dtype) for code in codes]
+        params = replace(params, overflow="raise")
     rows = np.reshape(texts, (-1, typed.shape[-1]))
     return replace(params, values="\n".join(", ".join(row) for row in rows))
 
@@ -85,8 +88,10 @@ def _packed(params: Params) -> PackedTensor:
 def _with_named_nans(tensor: PackedTensor, values: Any, typed: str) -> PackedTensor:
     codes = _codes_of(tensor)
     indices = np.flatnonzero(np.isnan(np.asarray(values, np.float64)))
+    every_code = np.arange(2**tensor.dtype.bits, dtype=np.uint8)
+    nans = every_code[np.isnan(tensor.dtype.decode(every_code))].tolist()
     for index, name in zip(indices, _NAN.findall(typed), strict=False):
-        if name and _as_typed(int(name, 16), tensor.dtype)[:3] != "nan":
+        if name and int(name, 16) not in nans:
             raise LabkitError(f"{name} is no NaN of {tensor.dtype}. Type plain nan, or a number.")
         codes[index] = int(name, 16) if name else codes[index]
     storage = pack(codes, f"uint{tensor.dtype.bits}").storage

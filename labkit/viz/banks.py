@@ -119,7 +119,7 @@ def tile_grid(
         groups = [link(f"{memory}bank", _banks_of(taken, placed.banks))]
         if taker := takers.get(down[row] + height * across[column]):
             shows.append(link(f"{memory}request and lane", *taker))
-            groups.append(link(f"{memory}lane", taker[1]))
+            groups.append(link("lane", taker[1]))
         fill = category_fill(bank // banks_in_cell)
         return Cell(str(bank), fill, hover, bool(lanes), shows=tuple(shows), groups=tuple(groups))
 

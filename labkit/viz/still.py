@@ -25,7 +25,8 @@ def still_html(own_class: str, settings: str, pictures: str) -> str:
     images = _SVG.sub(_as_image, pictures).replace(SECTION_BREAK, "")
     return (
         f'<div class="labkit-still {own_class}">{_HIDE_THE_DEAD_LAB}{NOTE}'
-        f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(settings)}</p>{images}</div>'
+        f'<p class="tex2jax_ignore mathjax_ignore"><small>{html.escape(settings)}</small></p>'
+        f"{images}</div>"
     )
 
 

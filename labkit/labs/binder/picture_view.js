@@ -5,7 +5,7 @@ const SECTION_BREAK = "<!-- section -->";
 const CELLS = "path[data-shows], path[data-groups]";
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEYS = "Arrows move, Page Up and Page Down change picture, and Esc clears.";
-const MOST_NAMED = 8;
+const MOST_NAMED = 6;
 
 // The links.
 
@@ -24,6 +24,10 @@ function meet(one, other) {
   return one.kind === other.kind && one.spans.every(overlaps);
 }
 
+function arePartners(one, other) {
+  return one.shows.some((link) => other.shows.some((own) => meet(link, own)));
+}
+
 function readCell(path) {
   const [shows, groups] = [path.dataset.shows, path.dataset.groups].map((list) =>
     list ? list.split(";").map(parseLink) : [],
@@ -37,25 +41,21 @@ function markOf(group) {
   return /(thread|lane)$/.test(group.kind) ? "thread" : /bank$/.test(group.kind) ? "bank" : "group";
 }
 
-// Each link of the chosen cell, with the cells that it lights. Its partners add what it does not
-// know itself: a cell of offsets gets its thread from the picture of threads.
+// The chosen cell's partners, and its groups with their members. Its partners add the links that it
+// lacks: a cell of offsets gets its thread from the picture of threads.
 function lights(chosen, cells) {
   const meeting = (link) => cells.filter((cell) => cell.links.some((own) => meet(link, own)));
   const known = new Set(chosen.links.map((link) => link.kind));
-  const partners = cells.filter((cell) =>
-    cell.shows.some((own) => chosen.shows.some((link) => meet(link, own))),
-  );
+  const partners = cells.filter((cell) => arePartners(chosen, cell));
   const withBorrowed = (list) => {
     const borrowed = partners.flatMap((cell) => cell[list]).filter((link) => !known.has(link.kind));
     return [...new Map([...chosen[list], ...borrowed].map((link) => [link.text, link])).values()];
   };
-  const same = withBorrowed("shows").map((link) => ({ link, mark: "partner", lit: meeting(link) }));
-  const groups = withBorrowed("groups").map((link) => ({
-    link,
-    mark: markOf(link),
-    lit: meeting(link),
-  }));
-  return [...groups, ...same];
+  const same = new Set([...partners, ...withBorrowed("shows").flatMap(meeting)]);
+  return {
+    partners: [...same].filter((cell) => cell !== chosen),
+    groups: withBorrowed("groups").map((link) => ({ link, members: meeting(link) })),
+  };
 }
 
 // The marks, which are drawn over the grids.
@@ -71,8 +71,8 @@ const SHAPES = {
   bank: (cell) => `M${cell.x} ${cell.y + cell.height - 2}h${cell.width}`,
   thread: (cell) => box(cell, 1),
   partner: (cell) => box(cell),
-  halo: (cell) => box(cell, -2),
-  cursor: (cell) => box(cell, -2),
+  halo: (cell) => box(cell, -4),
+  cursor: (cell) => box(cell, -4),
 };
 
 function drawMarks(cellsByMark) {
@@ -119,14 +119,25 @@ function inOtherGrid(from, cells, step) {
   const grids = [...new Set(cells.map((cell) => cell.grid))];
   const grid = grids.at((grids.indexOf(from.grid) + step) % grids.length);
   const there = cells.filter((cell) => cell.grid === grid);
-  const isPartner = (cell) => cell.shows.some((own) => from.shows.some((link) => meet(link, own)));
-  return there.find(isPartner) ?? there[0];
+  return there.find((cell) => arePartners(from, cell)) ?? there[0];
 }
 
 // The widget.
 
-function add(parent, tag, className = "", textContent = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
+function make(tag, className = "", textContent = "") {
+  return Object.assign(document.createElement(tag), { className, textContent });
+}
+
+const add = (parent, ...element) => parent.appendChild(make(...element));
+
+// In words, for a screen reader too. Each is framed like its marks, and so serves as their key.
+function describe(cell, partners, groups) {
+  const keys = groups.slice(0, MOST_NAMED).map(({ link }) => [markOf(link), link.text]);
+  if (groups.length > MOST_NAMED) keys.push(["more", `and ${groups.length - MOST_NAMED} more`]);
+  if (partners.length === 1) keys.push(["partner", `partner: ${partners[0].path.textContent}`]);
+  if (partners.length > 1) keys.push(["partner", `${partners.length} partners`]);
+  const framed = keys.flatMap(([mark, text]) => [" ", make("span", `labkit-key labkit-${mark}`, text)]);
+  return [make("b", "", `${cell.path.textContent}.`), ...framed];
 }
 
 function render({ model, el }) {
@@ -153,24 +164,13 @@ function render({ model, el }) {
     page.querySelectorAll(".labkit-mark").forEach((mark) => mark.remove());
     if (!cell) return readout.replaceChildren(`${hint()} Or Tab to here, and use the arrow keys.`);
 
-    const marked = { halo: [cell], cursor: [cell] };
-    const named = [];
-    for (const { link, mark, lit } of lights(cell, allCells())) {
-      const others = lit.filter((other) => other !== cell);
-      marked[mark] = new Set([...(marked[mark] ?? []), ...others]);
-      if (others.length || mark !== "partner") named.push({ mark, text: link.text });
-    }
-    const lit = new Set(Object.values(marked).flatMap((some) => [...some]));
+    const { partners, groups } = lights(cell, allCells());
+    const marked = { group: [], bank: [], thread: [], partner: [cell, ...partners] };
+    for (const { link, members } of groups) marked[markOf(link)].push(...members);
+    const lit = new Set(Object.values(marked).flat());
     if (lit.size > 1) marked.veil = allCells().filter((other) => !lit.has(other));
-    drawMarks(marked);
-
-    readout.replaceChildren();
-    add(readout, "b", "", `${cell.path.textContent}. `);
-    for (const { mark, text } of named.slice(0, MOST_NAMED)) {
-      add(readout, "span", `labkit-key labkit-${mark}`, text);
-      readout.append(" ");
-    }
-    if (named.length > MOST_NAMED) readout.append(`and ${named.length - MOST_NAMED} more`);
+    drawMarks({ ...marked, halo: [cell], cursor: [cell] });
+    readout.replaceChildren(...describe(cell, partners, groups));
   }
 
   const press = () => model.send({ pressed: chosen.links.map((link) => link.text) });
