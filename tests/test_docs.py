@@ -86,6 +86,7 @@ LIMITS = {
     "prints of a TiledCopy or TiledMMA in that text": "layout.limits:MAX_TILINGS_IN_TEXT",
     "values in one such print": "layout.limits:MAX_TILING_VALUES",
     "bits that a swizzle reaches": "layout.limits:MAX_SWIZZLE_BITS",
+    "values in a ternary tensor": "formats.scale_rules:MAX_MEAN_COUNT",
     "bits of its code": "ops.neighbours:MAX_BITS",
     "rows of a shortlist": "ops.neighbours:MAX_SHORTLIST",
     "instructions a thread in a check": "exercises.attempt:BUDGET_INSTRUCTIONS",

@@ -2,39 +2,48 @@
 //
 //     g++ -O2 -march=native -ffp-contract=off tests/packed/check_division.cpp && ./a.out
 //
-// Each format has at most 4 significant bits, so a code changes only at a number that has at most
-// 5. The quick quotient is within one float of the true one, so the two can get different codes
-// only beside such a point. This tries every significand of a scale with the values around every
-// point. Exponents change nothing, as long as nothing underflows: `is_usable` sees to that.
+// Before its last rounding, the quick quotient is within 2^-22 of a float's step of the true one.
+// So it can round the other way only if the true one is that close to halfway between two floats.
+// With value, scale and halfway point as integers of 24, 24 and 25 bits, that means
+//
+//     value * 2^shift = halfway * scale + miss,    for a shift of 24 or 25, and |miss| <= 8.
+//
+// This solves that for every scale, with twice the range of misses. Exponents change nothing, as
+// long as nothing underflows: `is_usable` sees to that.
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
-#include <cstring>
+#include <initializer_list>
 
-static float step(float value, int floats) {
-  int32_t bits;
-  std::memcpy(&bits, &value, 4);
-  bits += floats;
-  std::memcpy(&value, &bits, 4);
-  return value;
+// The inverse of an odd number modulo 2^32. Each step of Newton's method doubles the right bits.
+static uint32_t inverse_of(uint32_t odd) {
+  uint32_t inverse = odd;
+  for (int step = 0; step < 4; ++step) inverse *= 2 - odd * inverse;
+  return inverse;
 }
-
-static int side_of(float point, float quotient) { return (quotient > point) - (quotient < point); }
 
 int main() {
   long tried = 0, wrong = 0, wrong_uncorrected = 0;
-  for (int significand = 0; significand < 1 << 23; ++significand) {
-    const float scale = step(1, significand), reciprocal = 1 / scale;
-    for (int point = 16; point < 32; ++point) {
-      for (int offset = -8; offset <= 8; ++offset) {
-        const float value = step(point * scale, offset);
-        const float estimate = value * reciprocal;
-        const float excess = std::fma(estimate, scale, -value);
-        const float quotient = std::fma(-excess, reciprocal, estimate);
-        const int true_side = side_of(point, value / scale);
-        tried += 1;
-        wrong += side_of(point, quotient) != true_side;
-        wrong_uncorrected += side_of(point, estimate) != true_side;
+  const auto check = [&](float value, float scale) {
+    const float reciprocal = 1 / scale, estimate = value * reciprocal;
+    const float excess = std::fma(estimate, scale, -value);
+    tried += 1;
+    wrong += std::fma(-excess, reciprocal, estimate) != value / scale;
+    wrong_uncorrected += estimate != value / scale;
+  };
+
+  for (int64_t scale = 1 << 23; scale < 1 << 24; ++scale) {
+    const int twos = __builtin_ctzll(scale);
+    const uint32_t inverse = inverse_of(scale >> twos);
+    for (int miss = -16; miss <= 16; ++miss) {
+      if (miss == 0 || miss % (1 << twos)) continue;  // no quotient lies exactly halfway
+      for (const int shift : {24, 25}) {
+        const int64_t period = 1 << (shift - twos);
+        const int64_t first = (-miss / (1 << twos) * inverse) % period;
+        for (int64_t halfway = first; halfway < 1 << 25; halfway += period) {
+          const int64_t value = (halfway * scale + miss) >> shift;
+          if (halfway >= 1 << 24 && value < 1 << 24) check(value, scale);
+        }
       }
     }
   }
