@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 import labkit as lk
 from labkit.cuda import to_cpu
 from labkit.packed.arrays import to_device
-from labkit.packed.foreign import blocks
+from labkit.packed.foreign import blocks, layers
 
 DATA = Path(__file__).parents[1] / "data/checkpoints"
 GGUF_TYPES = ["Q4_0", "Q8_0", "MXFP4", "TQ2_0"]
@@ -174,7 +174,8 @@ def recorded_layer(name):
 
 
 @pytest.mark.parametrize(("name", "kind"), sorted(LAYER_KINDS.items()))
-def test_layers_of_real_writers(name, kind, device):
+def test_layers_of_real_writers(name, kind, device, monkeypatch):
+    monkeypatch.setattr(layers, "_BAND_ROWS", 24)
     arrays = recorded_layer(name)
     packed = arrays.pop("integers")
     groups = arrays.get("g_idx", np.arange(96) // 32)

@@ -14,6 +14,7 @@ from labkit.arithmetic import as_integer, ceil_div
 from labkit.cuda import on_gpu, to_cpu
 from labkit.errors import LabkitError
 from labkit.formats import FloatType
+from labkit.formats.bitstream import pack_codes
 from labkit.formats.scales import ScaleBlocks
 from labkit.packed.arrays import as_array
 from labkit.packed.foreign import exact
@@ -22,6 +23,7 @@ from labkit.packed.quantized import Quantized
 from labkit.packed.tensor import PackedTensor
 
 _NEEDED = ("qweight", "qzeros", "scales")
+_BAND_ROWS = 64  # a multiple of 8, so that a band is whole words and whole bytes
 
 
 @dataclass(frozen=True)
@@ -60,21 +62,17 @@ def read_layer(arrays: Mapping[str, Any], kind: Convention, group_size: Any = No
     """A dense tensor with storage of its own, on the device of `qweight`."""
     qweight, qzeros, scales = _needed_arrays(arrays)
     bits, rows, columns = _sizes(qweight, qzeros, scales, kind)
-    dtype = f"uint{bits}"
-    values = PackedTensor.frombuffer(qweight, dtype, (columns, rows), kind.weight_order).T
-
     group_of_column = _groups(arrays.get("g_idx"), group_size, columns, len(scales), kind)
     column_order = None
     if (np.diff(group_of_column) < 0).any():
         # Act-order scatters each group over the row. Sorting makes it a run of columns again.
         column_order = np.argsort(group_of_column, kind="stable")
         group_of_column = group_of_column[column_order]
-        values = pack(values.unpack().take(column_order, axis=1), dtype)
     # Groups are equal but for the last. If they are not, smaller blocks share a group's scale.
     width = int(np.gcd.reduce(np.flatnonzero(np.diff(group_of_column)) + 1))
     group_of_block = group_of_column[:: width or columns]
     tensor = Quantized.from_parts(
-        values.copy(),
+        _transposed(qweight, kind, bits, (rows, columns), column_order),
         scales[group_of_block].T,
         width or None,
         zero_points=stored_zero_points(qzeros, kind, bits).unpack()[group_of_block].T,
@@ -112,6 +110,22 @@ def stored_zero_points(qzeros: np.ndarray, kind: Convention, bits: int) -> Packe
     words = _add_to_each_zero(qzeros, bits, 1) if kind.zeros_less_one else qzeros
     shape = (len(words), 32 * words.shape[1] // bits)
     return PackedTensor.frombuffer(words, f"uint{bits}", shape, kind.zeros_order)
+
+
+def _transposed(
+    qweight: np.ndarray, kind: Convention, bits: int, shape: tuple[int, int], column_order: Any
+) -> PackedTensor:
+    """The codes as a dense (N, K) tensor, made in bands so that the temporaries stay small."""
+    (rows, columns), dtype = shape, f"uint{bits}"
+    outputs_in_word = rows // qweight.shape[1]
+    bands = []
+    for first in range(0, rows, _BAND_ROWS):
+        count = min(_BAND_ROWS, rows - first)
+        words = qweight[:, first // outputs_in_word : (first + count) // outputs_in_word]
+        codes = PackedTensor.frombuffer(words, dtype, (columns, count), kind.weight_order).unpack()
+        ordered = codes if column_order is None else codes[column_order]
+        bands.append(pack_codes(ordered.T.ravel(), bits))
+    return PackedTensor.frombuffer(np.concatenate(bands), dtype, shape)
 
 
 def _needed_arrays(arrays: Mapping[str, Any]) -> list[np.ndarray]:

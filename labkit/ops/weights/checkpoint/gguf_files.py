@@ -118,6 +118,8 @@ def _check_places(file: Path, tensors: list[StoredTensor]) -> None:
 
 def dequantize(tensor: StoredTensor, data: np.ndarray) -> np.ndarray:
     """The float32 values of a block type that the package knows and labkit does not."""
+    if tensor.size == 0:
+        return np.empty(tensor.shape, np.float32)
     try:
         kind = gguf.GGMLQuantizationType[tensor.dtype]
         rows = data.reshape(gguf.quant_shape_to_byte_shape(tensor.shape, kind))
