@@ -108,6 +108,8 @@ LIMITS = {
     "elements in a destination's interleaved modes": "analysis.copy.modes:MAX_INTERLEAVED_ELEMENTS",
     "vectors that `run_copy` moves": "ops.copy:MAX_VECTORS",
     "words in a picture": "packed.bit_map:MAX_WORDS",
+    "axes of a tensor": "ops.weights.checkpoint.gguf_files:MAX_AXES",
+    "bytes of its name": "ops.weights.checkpoint.gguf_files:MAX_NAME_BYTES",
     "each of M, N and K": "ops.gemm.operands:LARGEST_DIMENSION",
     "neighbours of a query, `k`": "ops.nearest.rung:MAX_NEIGHBOURS",
     "instructions a thread, unless `budget=` is given": "cuda.kernel:DEFAULT_BUDGET",

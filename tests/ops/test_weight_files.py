@@ -123,6 +123,20 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch, n
 
 
 @pytest.mark.parametrize("name", ["w.safetensors", "w.gguf"])
+def test_no_room_for_the_last_few_bytes_is_noticed(tmp_path, name):
+    resource, path = pytest.importorskip("resource"), tmp_path / name
+    lk.save_weights(path, {"a": X, "b": X[0, :64]})
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) - 10, limits[1]))
+    try:
+        with pytest.raises(lk.LabkitError, match="Nothing was changed"):
+            lk.save_weights(path, {"a": -X, "b": X[0, :64]})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["w.safetensors", "w.gguf"])
 def test_weights_can_be_saved_over_their_own_file(tmp_path, name):
     path, ordinary = tmp_path / name, tmp_path / "ordinary"
     lk.save_weights(path, {"a": X, "b": TERNARY, "c": -X}, {"general.name": "mine"})
