@@ -10,8 +10,10 @@
 
 constexpr int TEAMS = ceil_div(THREADS, TEAM_THREADS);  // in a thread block
 constexpr int TURNS = ceil_div(BLOCK_ROWS * BLOCK_GROUPS, TEAM_THREADS);  // groups for each thread
+constexpr int BLOCK_THREADS = TEAMS * TEAM_THREADS;
 
-extern "C" __global__ void __launch_bounds__(TEAMS * TEAM_THREADS)
+// Half of an SM's threads keep the memory busy. Left to aim for more, the compiler spills.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 1024 / BLOCK_THREADS)
 quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_groups, uint64_t seed,
                 uint8_t* __restrict__ packed, void* __restrict__ scales,
                 uint8_t* __restrict__ zero_points, const float* __restrict__ tensor_scale) {
@@ -44,7 +46,7 @@ quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_gr
     extremes = combine(extremes, found.extremes);
     all_finite &= found.all_finite;
   }
-  extremes = team_total<TEAM_THREADS, TEAMS * TEAM_THREADS>(extremes);
+  extremes = team_total<TEAM_THREADS, BLOCK_THREADS>(extremes);
 
   Sum sum = {};
   if (IS_TERNARY) {
@@ -52,7 +54,7 @@ quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_gr
     for (const FloatGroup& group : loaded) {
       sum = combine(sum, group_sum(group, units_per_one(extremes)));
     }
-    sum = team_total<TEAM_THREADS, TEAMS * TEAM_THREADS>(sum);
+    sum = team_total<TEAM_THREADS, BLOCK_THREADS>(sum);
   }
   const uint32_t count = min(rows - top, uint32_t{BLOCK_ROWS}) *
                          min(row_groups - left, uint32_t{BLOCK_GROUPS}) * GROUP_ELEMENTS;
@@ -62,9 +64,10 @@ quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_gr
   // Divide, round and store.
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
-    if (!is_inside[turn]) continue;
-    const uint32_t group = groups[turn];
-    store_group(packed, group,
-                quantize_group(loaded[turn], all_finite, values, group, divisor, seed));
+    PackedGroup codes = {};
+    if (is_inside[turn]) {
+      codes = quantize_group(loaded[turn], all_finite, values, groups[turn], divisor, seed);
+    }
+    store_with_warp(packed, groups[turn], is_inside[turn], codes);
   }
 }

@@ -30,9 +30,11 @@ quantize_tensor(const VALUE* __restrict__ values, uint32_t group_count,
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
     const uint32_t group = first + turn * THREADS;
-    if (group >= group_count) return;
-    const bool all_finite = isfinite(largest_magnitude(loaded[turn]));
-    store_group(packed, group,
-                quantize_group(loaded[turn], all_finite, values, group, divisor, seed));
+    PackedGroup codes = {};
+    if (group < group_count) {
+      const bool all_finite = isfinite(largest_magnitude(loaded[turn]));
+      codes = quantize_group(loaded[turn], all_finite, values, group, divisor, seed);
+    }
+    store_with_warp(packed, group, group < group_count, codes);
   }
 }

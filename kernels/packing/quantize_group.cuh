@@ -43,3 +43,30 @@ __device__ inline PackedGroup quantize_group(const FloatGroup& loaded, bool all_
   }
   return quantize_carefully(values, group, divisor, seed);
 }
+
+// Stores a group's codes, if it `is_inside`. Every lane of the warp must call it.
+// At 5 and 7 bits a group is that many 2-byte pieces. If each lane stored its own, each store would
+// touch a little of every sector, at a third of the speed. So the warp deals the pieces out afresh,
+// and neighbouring lanes store neighbouring ones.
+__device__ inline void store_with_warp(uint8_t* packed, uint32_t group, bool is_inside,
+                                       const PackedGroup& codes) {
+  if (BITS != 5 && BITS != 7) {
+    if (is_inside) store_group(packed, group, codes);
+    return;
+  }
+  constexpr uint32_t OUTSIDE = ~0u;
+#pragma unroll
+  for (int step = 0; step < BITS; ++step) {
+    const uint32_t place = step * WARP_SIZE + threadIdx.x % WARP_SIZE;
+    const uint32_t owner = place / BITS, piece = place % BITS;
+    uint32_t pair = 0;
+#pragma unroll
+    for (int word = 0; 2 * word < BITS; ++word) {
+      const uint32_t fetched = __shfl_sync(ALL_LANES, codes.words[word], owner);
+      if (word == piece / 2) pair = fetched;
+    }
+    const uint32_t target = __shfl_sync(ALL_LANES, is_inside ? group : OUTSIDE, owner);
+    uint16_t* pieces = reinterpret_cast<uint16_t*>(packed) + uint64_t{target} * BITS;
+    if (target != OUTSIDE) pieces[piece] = pair >> (16 * (piece % 2));
+  }
+}

@@ -75,7 +75,7 @@ __device__ inline void store_divisor(void* scales, uint8_t* zero_points, int64_t
   if (IS_MX) codes[block] = bits >> 23;
   else if (IS_NVFP4) codes[block] = min((bits >> 20) - E4M3_REBIAS, E4M3_NAN);
   else static_cast<float*>(scales)[block] = divisor.scale;
-  if (HAS_ZERO_POINT) zero_points[block] = static_cast<int>(divisor.zero_point);
+  if (HAS_ZERO_POINT) zero_points[block] = static_cast<int>(divisor.zero_point) + OFFSET;
 }
 
 __device__ inline Divisor load_divisor(const void* scales, const uint8_t* zero_points,
@@ -86,7 +86,6 @@ __device__ inline Divisor load_divisor(const void* scales, const uint8_t* zero_p
     if (IS_MX) return Divisor(code ? __uint_as_float(code << 23) : 0x1p-127f);
     return Divisor(__uint_as_float((code + E4M3_REBIAS) << 20), 0, *tensor_scale);
   }
-  const uint8_t byte = HAS_ZERO_POINT ? zero_points[block] : 0;
-  const int zero_point = IS_SIGNED ? static_cast<int8_t>(byte) : byte;
+  const int8_t zero_point = HAS_ZERO_POINT ? zero_points[block] - OFFSET : 0;
   return Divisor(static_cast<const float*>(scales)[block], zero_point);
 }

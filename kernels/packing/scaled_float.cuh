@@ -7,6 +7,7 @@
 #include "round_floats.cuh"
 
 constexpr bool KEEPS_SPECIALS = NAN_CODE != 0;  // whether NaN and infinity have codes
+constexpr int OFFSET = 0;                       // only an unsigned integer has one
 
 // The code of any value under any scale: the definition that the quick way must match.
 template <typename Real>

@@ -8,9 +8,11 @@
 
 constexpr bool KEEPS_SPECIALS = false;
 
-// Without a zero point the codes are symmetric, so int4 ends at -7 and ternary at -1.
-constexpr int SIGN_BIT = IS_SIGNED ? 1 << (BITS - 1) : 0;
-constexpr int HIGHEST = (1 << BITS) - 1 - SIGN_BIT;
+// Values and zero points are worked out as signed ones, and an unsigned code is OFFSET higher.
+// Without a zero point they are symmetric, so int4 ends at -7 and ternary at -1.
+constexpr int SIGN_BIT = 1 << (BITS - 1);
+constexpr int OFFSET = IS_SIGNED ? 0 : SIGN_BIT;
+constexpr int HIGHEST = SIGN_BIT - 1;
 constexpr int LOWEST = HAS_ZERO_POINT ? -SIGN_BIT : -HIGHEST;
 
 template <typename Real>
@@ -30,12 +32,12 @@ __device__ inline uint32_t encode_scaled(Real value, Divisor divisor, uint64_t s
   }
   whole = THE_ROUNDING == Rounding::nearest_even ? rint(quotient + divisor.zero_point)
                                                  : whole + divisor.zero_point;
-  return static_cast<int>(clip(whole)) & low_bits(BITS);
+  return (static_cast<int>(clip(whole)) + OFFSET) & low_bits(BITS);
 }
 
 // The quick way: four finite quotients to four packed codes, to nearest-even.
 // The adder does the rounding. The last bit of 2^23 is worth 1, so adding 2^23 leaves the nearest
-// integer in the low bits. A signed one is first raised by SIGN_BIT, which an XOR takes off again.
+// integer in the low bits. SIGN_BIT makes it unsigned, and an XOR makes it signed again.
 __device__ inline uint32_t encode_quotients(const float (&quotients)[4], Divisor divisor) {
   constexpr uint32_t EACH_CODE = 1 | 1 << BITS | 1 << (2 * BITS) | 1 << (3 * BITS);
   constexpr uint32_t BITS_OF_POWER = 0x4b000000;
@@ -46,5 +48,5 @@ __device__ inline uint32_t encode_quotients(const float (&quotients)[4], Divisor
     if (THE_SCALE_RULE != ScaleRule::largest) value = clip(value);
     sums = (sums << BITS) + __float_as_uint(value + (0x1p23f + SIGN_BIT));
   }
-  return (sums - BITS_OF_POWER * EACH_CODE) ^ (SIGN_BIT * EACH_CODE);
+  return (sums - BITS_OF_POWER * EACH_CODE) ^ (IS_SIGNED ? SIGN_BIT * EACH_CODE : 0);
 }

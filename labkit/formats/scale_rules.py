@@ -60,7 +60,8 @@ def choose_scales(scheme: Scheme, blocks: Summary, whole: Summary | None) -> Cho
         spans = np.minimum(blocks.above + blocks.below, _LARGEST_SPAN)
     scales = _stretch(spans, highest - lowest)
     zero_points = np.rint(np.float32(lowest) + blocks.below / scales).clip(lowest, highest)
-    return ChosenScales(scales, np.nan_to_num(zero_points).astype(scheme.kind.value_dtype))
+    zero_points = np.nan_to_num(zero_points) + scheme.offset
+    return ChosenScales(scales, zero_points.astype(scheme.kind.value_dtype))
 
 
 def _stretch(spans: Any, steps: float, smallest: np.float32 = _SMALLEST_NORMAL) -> np.ndarray:

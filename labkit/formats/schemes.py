@@ -56,11 +56,14 @@ class Scheme:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The least and the greatest value that a code is given. Only a zero point uses -8."""
-        if self.rule == "range":
-            assert isinstance(self.kind, IntegerType)
-            return self.kind.min, self.kind.max
-        return -self.kind.max, self.kind.max
+        """The least and the greatest value, less `offset`. Only a zero point uses int4's -8."""
+        highest = self.kind.max - self.offset
+        return -highest - (self.rule == "range"), highest
+
+    @property
+    def offset(self) -> int:
+        """Unsigned codes are worked out as signed ones, and then raised by this much."""
+        return 0 if self.kind.signed else 1 << (self.kind.bits - 1)
 
     @property
     def keeps_specials(self) -> bool:
@@ -118,7 +121,8 @@ def _code_type(format: str) -> FloatType | IntegerType:
             raise  # it says how these differ from the format that they resemble
         raise LabkitError(
             f"{format[:60]!r} is not a format to quantise to. Choose from e4m3, e5m2, e2m3, e3m2, "
-            "e2m1, int2 to int8, uint2 to uint8, and ternary."
+            "e2m1, int2 to int8, uint2 to uint8, ternary, "
+            "and GGUF's Q4_0, Q8_0, MXFP4 and TQ2_0."
         ) from error
     if kind is E8M0:
         raise LabkitError('e8m0 is a format for scales. Choose another, with scale="mx".')

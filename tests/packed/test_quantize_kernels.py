@@ -91,7 +91,7 @@ ZERO_POINT, UP = {"zero_point": True}, {"scale_rounding": "up"}
 @pytest.mark.parametrize(
     ("name", "source", "shape", "scale", "options"),
     [
-        ("int4", bfloat16, (67, 272), "block", {}),
+        ("int7", bfloat16, (67, 272), "block", {}),
         ("int3", np.float32, (67, 33), "block", {"block": 7, "rounding": "stochastic"}),
         ("uint4", bfloat16, (67, 272), "block", ZERO_POINT),
         ("int8", np.float16, (19, 2064), "row", ZERO_POINT),

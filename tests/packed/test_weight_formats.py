@@ -64,6 +64,12 @@ def test_a_zero_point_spans_the_range_and_keeps_zero_exact(name):
     assert quantized.nbytes == quantized.values.nbytes + 3 * 4 + -(-3 * kind.bits // 8)
 
 
+def test_unsigned_codes_are_the_signed_ones_raised_even_beside_a_tie():
+    values = np.float32([-1, 14, np.nextafter(np.float32(0.5), 1), 0.5 + 2**-22])
+    signed, unsigned = (lk.quantize(values, name, zero_point=True) for name in ("int4", "uint4"))
+    assert (unsigned.values == signed.values.unpack() + 8).all()
+
+
 @pytest.mark.parametrize(
     ("keywords", "where"),
     [

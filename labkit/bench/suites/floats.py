@@ -52,7 +52,7 @@ DEQUANTIZED_RECIPES = (Recipe("uint4", "block", zero_point=True), Recipe("e2m1",
 WEIGHT_RECIPES = (
     Recipe("int8", "row"),
     Recipe("int4", "block"),
-    Recipe("int3", "block"),
+    Recipe("int5", "block"),
     *DEQUANTIZED_RECIPES,
     Recipe("e2m1", "mx", scale_rounding="up"),
     Recipe("ternary", "block"),

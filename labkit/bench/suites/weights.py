@@ -14,10 +14,17 @@ from labkit.bench.checks import require_right
 from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
 from labkit.ops.weights.compare import compare_formats
+from labkit.ops.weights.recipes import USUAL_RECIPES, Recipe
 from labkit.packed import quantize
 
 COLUMNS = 4096
 ROWS = (512, 2048, 8192)
+# A fixed set, so that figures can be compared whatever the usual recipes become.
+SEVEN_RECIPES = (
+    *(Recipe(name, "tensor") for name in ("e4m3", "e5m2")),
+    *(Recipe(name, "mx") for name in ("e4m3", "e2m3", "e2m1")),
+    *(Recipe("int4", scale) for scale in ("block", "row")),
+)
 
 
 def measure() -> Iterator[Measurement]:
@@ -27,13 +34,14 @@ def measure() -> Iterator[Measurement]:
     exact = block.astype(np.float64)
     error = np.linalg.norm(quantize(block, "e2m1", "mx").dequantize() - exact)
     expected = error / np.linalg.norm(exact)
-    for rows in ROWS:
+    runs = [*((rows, SEVEN_RECIPES) for rows in ROWS), (ROWS[1], USUAL_RECIPES)]
+    for rows, recipes in runs:
         with tempfile.TemporaryDirectory() as folder:
             save_file({"w": np.tile(block, (rows // len(block), 1))}, Path(folder, "w.safetensors"))
             tracemalloc.start()
             try:
                 started = time.perf_counter()
-                report = compare_formats(folder)
+                report = compare_formats(folder, recipes)
                 seconds = time.perf_counter() - started
                 peak_bytes = tracemalloc.get_traced_memory()[1]
             finally:
@@ -41,6 +49,7 @@ def measure() -> Iterator[Measurement]:
         found = report.totals["e2m1 mx 32"].error
         require_right(math.isclose(found, expected, rel_tol=1e-6), "Comparing formats")
         name = f"{rows} x {COLUMNS}, {report.stored_bytes / 1e6:.0f} MB"
+        name += ", all the usual recipes" * (recipes is USUAL_RECIPES)
         yield Measurement("speed", name, "ours", report.size / seconds / 1e6, "million weights/s")
         yield Measurement("peak memory", name, "ours", peak_bytes / 1e6, "MB")
 
@@ -49,8 +58,9 @@ SUITE = Suite(
     name="weights",
     title="Comparing formats on a checkpoint",
     method=(
-        "One call of `compare_formats`, with its seven usual recipes, on a file of one random "
-        "bfloat16 matrix. Memory is the peak that `tracemalloc` sees during the timed call."
+        "One call of `compare_formats` on a file of one random bfloat16 matrix, with seven recipes "
+        "(FP8, MX and int4) unless a row says otherwise. Memory is the peak that `tracemalloc` "
+        "sees during the timed call."
     ),
     measure=measure,
 )

@@ -129,6 +129,9 @@ def _encode(
     apply: np.ufunc = np.divide
     if chosen.tensor_scale is not None:
         apply, scales = np.multiply, np.float32(1) / chosen.tensor_scale / scales
+    zero_points = chosen.zero_points
+    if zero_points is not None:
+        zero_points = zero_points.astype(np.float32) - np.float32(scheme.offset)
     has_nan = np.isnan(scales).any()
 
     codes = np.empty(matrix.shape, np.uint8)
@@ -141,10 +144,10 @@ def _encode(
             if isinstance(scheme.kind, FloatType):
                 rounded = _float_codes(piece, scaled, scheme.kind, conversion, first_index)
             else:
-                zero_points = None
-                if chosen.zero_points is not None:
-                    zero_points = blocks.spread(chosen.zero_points, rows, columns).reshape(-1)
-                rounded = _integer_codes(scaled, zero_points, scheme, conversion, first_index)
+                zeros = None
+                if zero_points is not None:
+                    zeros = blocks.spread(zero_points, rows, columns).reshape(-1)
+                rounded = _integer_codes(scaled, zeros, scheme, conversion, first_index)
         if has_nan:
             rounded[np.isnan(spread)] = 0
         codes[where] = rounded.reshape(len(rows), -1)
@@ -175,7 +178,7 @@ def _integer_codes(
     else:  # toward the number zero, and not toward the code 0
         whole = round_to_integers(scaled, conversion, first_index) + zero_points
     assert isinstance(scheme.kind, IntegerType)
-    return scheme.kind.encode(whole.clip(*scheme.limits).astype(np.int16), "wrap")
+    return scheme.kind.encode(whole.clip(*scheme.limits).astype(np.int16) + scheme.offset, "wrap")
 
 
 def _as_reals(piece: np.ndarray) -> np.ndarray:

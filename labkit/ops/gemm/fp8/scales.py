@@ -26,14 +26,12 @@ _ONE_NUMBER = ((), (1,), (1, 1))
 
 
 @dataclass(slots=True)
-class Bare:
-    """Values and scales that the user gave apart."""
+class Operand:
+    """Values and their scales. `blocks` is None if the user gave the two apart."""
 
     values: Any
     scales: Any
-
-
-Operand = Bare | Quantized
+    blocks: ScaleBlocks | None = None
 
 
 class Scales(NamedTuple):
@@ -51,13 +49,14 @@ class Scales(NamedTuple):
 
 def with_scale(name: str, operand: Any, scale: Any) -> Operand:
     if not isinstance(operand, Quantized):
-        return Bare(operand, scale)
+        return Operand(operand, scale)
     if scale is not None:
         raise LabkitError(
             f"{name} brings its own scales, so leave {name}_scale out. To use others in their "
             f"place, pass {name}.values."
         )
-    has_more = operand.tensor_scale is not None or operand.column_order is not None
+    own = vars(operand)  # its attributes would take a read of the scales for a write
+    has_more = own["tensor_scale"] is not None or own["column_order"] is not None
     if has_more or operand.values._dtype.name not in FP8_TYPES:
         others = [part for part in operand.parts if part not in ("values", "scales")]
         raise LabkitError(
@@ -65,7 +64,7 @@ def with_scale(name: str, operand: Any, scale: Any) -> Operand:
             "but gemm_fp8 takes e4m3 or e5m2 with scales alone. Use lk.gemm, or "
             f'lk.quantize({name}.dequantize(), "e4m3").'
         )
-    return operand
+    return Operand(operand.values, own["scales"], operand.blocks)
 
 
 def read_scales(
@@ -89,7 +88,7 @@ def read_scales(
             values = values if backend is None else backend.take(values)
         geometry = values.shape, values.strides, values.dtype
         given_type = getattr(given, "dtype", None)
-    if isinstance(operand, Bare):
+    if operand.blocks is None:
         # The marks are on the user's own object, and not on `values`, which may be a copy.
         marks = block_marks(operand.values, given, given_type)
     else:
