@@ -165,7 +165,7 @@ def write(file: Path, tensors: Mapping[str, Outgoing], metadata: Mapping[str, An
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         # The writer's own call for this uses ndarray.tofile, which can miss that the disk is full.
-        (stream,) = writer.fout or ()
+        (stream,) = writer.fout or []
         writer.write_padding(stream, stream.tell())
         for tensor in tensors.values():
             stream.write(tensor.data().reshape(-1).view(np.uint8).data)

@@ -25,7 +25,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
     if (folder / "config.json").is_file():
         found.append(read_json(folder / "config.json").get("quantization_config"))
     return {
-        _OLD_KEYS.get(key, key): value
+        _OLD_KEYS.get(key) or key: value
         for settings in found
         if isinstance(settings, dict)
         for key, value in settings.items()
