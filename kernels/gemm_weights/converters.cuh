@@ -27,6 +27,13 @@ __device__ inline uint32_t mask_and_flip(uint32_t word, uint32_t mask, uint32_t 
   return result;
 }
 
+// The bits of `a` where the mask has ones, and elsewhere those of `b`.
+__device__ inline uint32_t choose_bits(uint32_t mask, uint32_t a, uint32_t b) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xe2;" : "=r"(result) : "r"(a), "r"(mask), "r"(b));
+  return result;
+}
+
 // Unsigned codes minus `zero`, exactly.
 //
 // The last bit of the float16 1024 is worth 1, so a code that is written into its fraction makes
@@ -48,14 +55,19 @@ __device__ inline Pair integer_pair(uint32_t word, int pair, Pair zero) {
   }
 }
 
-// The sign goes to the top, and the other three bits to where exponent and fraction meet.
+// The sign goes to the top, and the other three bits to where exponent and fraction meet. Pulling
+// them apart takes two shifts and a choice of bits, which two pairs share: the second waits a few
+// bits further down, in the gaps of the first.
 __device__ inline Pair e2m1_pair(uint32_t word, int pair) {
   constexpr int LOWEST_BIT = FRACTION_BITS - 1;
-  constexpr uint32_t MAGNITUDES = in_both_halves(0x7 << LOWEST_BIT);
-  const int distance = LOWEST_BIT - 4 * pair;
+  constexpr uint32_t USED_BITS = SIGN_BITS | in_both_halves(0x7 << LOWEST_BIT);
+  constexpr int PARTNER = BFLOAT ? 1 : 2;  // how many codes apart the two pairs are
+  const int first = pair | PARTNER;
+  const int distance = LOWEST_BIT - 4 * first;
   const uint32_t magnitudes = distance >= 0 ? word << distance : word >> -distance;
-  const uint32_t signs = word << (12 - 4 * pair) & SIGN_BITS;
-  return mask_and_flip(magnitudes, MAGNITUDES, signs);
+  const uint32_t signs = word << (12 - 4 * first);
+  const uint32_t both = choose_bits(SIGN_BITS | SIGN_BITS >> 4 * PARTNER, signs, magnitudes);
+  return both << 4 * (first - pair) & USED_BITS;
 }
 
 // E5M2 is the upper byte of a float16. E4M3 is one bit further down, but for its sign.
