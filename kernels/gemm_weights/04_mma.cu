@@ -7,6 +7,13 @@
 
 static_assert(PANEL_ROWS % WARP_ROWS == 0, "a warp's rows lie in one panel");
 
+// The first chunk or span of a row's panel. A row past the matrix reads the last panel.
+template <typename Part>
+__device__ const Part* first_of(const void* parts, int columns, const Operands& operands, int row) {
+  const int64_t panel = min(row, operands.n - 1) / PANEL_ROWS;
+  return static_cast<const Part*>(parts) + panel * (ceil_div(operands.k, 128) * (128 / columns));
+}
+
 struct ReorderedWeights {
   struct alignas(16) Staged {
     Words<PIECE_WORDS> codes[PIECES][TILES * WARP_SIZE];
@@ -14,26 +21,23 @@ struct ReorderedWeights {
   };
   using Held = Share;
 
-  const ChunkCodes* codes;
-  const SpanScales* scales;
-  int first_thread;
+  WarpCopier codes;
+  WarpCopier scales;
 
-  __device__ ReorderedWeights(const Operands& operands, int first_row) {
-    const int64_t panel = min(first_row, operands.n - 1) / PANEL_ROWS;
-    const int columns = ceil_div(operands.k, 128) * 128;
-    codes = static_cast<const ChunkCodes*>(operands.codes) + panel * (columns / CHUNK_COLUMNS);
-    scales = static_cast<const SpanScales*>(operands.scales) + panel * (columns / SPAN_COLUMNS);
-    first_thread = first_row % PANEL_ROWS / MMA_M * WARP_SIZE;
-  }
+  __device__ ReorderedWeights(const Operands& operands, int first_row)
+      : codes(first_of<ChunkCodes>(operands.codes, CHUNK_COLUMNS, operands, first_row)->pieces[0] +
+              first_row % PANEL_ROWS * 2),
+        scales(first_of<SpanScales>(operands.scales, SPAN_COLUMNS, operands, first_row)->quads +
+               first_row % PANEL_ROWS / 2) {}
 
   __device__ void start_copy(Staged& staged, uint32_t chunk) const {
 #pragma unroll
     for (int piece = 0; piece < PIECES; ++piece) {
-      start_warp_copy(staged.codes[piece], codes[chunk].pieces[piece] + first_thread);
+      const uint64_t offset_bytes = chunk * sizeof(ChunkCodes) + piece * sizeof(ChunkCodes) / PIECES;
+      codes.start_copy(staged.codes[piece], offset_bytes);
     }
     if constexpr (GROUP > 0) {
-      const SpanScales& span = scales[chunk / (SPAN_COLUMNS / CHUNK_COLUMNS)];
-      start_warp_copy(staged.scales, span.quads + first_thread / 4);
+      scales.start_copy(staged.scales, chunk / (SPAN_COLUMNS / CHUNK_COLUMNS) * sizeof(SpanScales));
     }
   }
 

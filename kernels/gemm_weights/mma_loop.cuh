@@ -53,7 +53,9 @@ template <typename Weights>
 __device__ void multiply_on_tensor_cores(const Operands& operands) {
   static_assert(sizeof(SharedMemory<Weights>) == SHARED_BYTES, "mma_tiles.py counts otherwise");
   auto& shared = dynamic_shared<SharedMemory<Weights>>();
-  const int split = threadIdx.x / TEAM_THREADS;
+  // The shuffle tells the compiler that this is the same in every lane, and so is all that follows
+  // from it. That moves the loop's bookkeeping to the uniform registers.
+  const int split = __shfl_sync(ALL_LANES, threadIdx.x / TEAM_THREADS, 0);
   const int member = threadIdx.x % TEAM_THREADS;
   const int row_warp = member / WARP_SIZE;
   const Tile tile = tile_of_block(ROW_WARPS * WARP_ROWS, TOKENS, operands.m);
@@ -62,11 +64,11 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
   const int chunks = ceil_div(operands.k, STAGED_COLUMNS);
 
   const Weights weights(operands, first_row);
-  const uint4* first_token = reinterpret_cast<const uint4*>(operands.token(tile.col));
+  const RowCopier<TOKENS, TEAM_THREADS> token_copier(operands.token(tile.col), tokens, operands.runs());
   auto start_copies = [&](Stage<Weights>& stage, int chunk) {
     if (chunk < chunks) {
       weights.start_copy(stage.weights[row_warp], chunk);
-      stage.tokens.template start_copy<TEAM_THREADS>(first_token, tokens, operands.runs(), chunk);
+      token_copier.start_copy(stage.tokens, chunk);
     }
     close_copies();  // even if there are none, so that waiting can count
   };
@@ -75,17 +77,15 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
 #pragma unroll
   for (int step = 0; step < DEPTH - 1; ++step) start_copies(ring[step], step * SPLITS + split);
 
-  // A lane has two neighbouring rows of each tile. Asking for their endings after the loop costs a
-  // wait, which only a large tile, with no registers to spare, can afford.
-  constexpr bool ENDINGS_FIRST = TOKENS <= 32;
-  RowEnding endings[TILES][2];
-  auto load_endings = [&] {
-#pragma unroll
-    for (int i = 0; i < 2 * TILES; ++i) {
-      endings[i / 2][i % 2] = operands.ending(first_row + i / 2 * MMA_M + 2 * lane_group() + i % 2);
-    }
-  };
-  if constexpr (ENDINGS_FIRST) load_endings();
+  // A lane has two neighbouring rows of each tile. With enough teams, each finishes parts of one tile
+  // only, and asks for their endings now. At the end, that would cost a wait.
+  auto row_of = [&](int i) { return first_row + i * MMA_M + 2 * lane_group(); };
+  constexpr bool FINISHES_ONE_TILE = SPLITS % TILES == 0;
+  RowEnding upper, lower;
+  if constexpr (FINISHES_ONE_TILE) {
+    upper = operands.ending(row_of(split % TILES));
+    lower = operands.ending(row_of(split % TILES) + 1);
+  }
 
   float sums[TILES][TOKEN_TILES][4] = {};
   int current = 0, previous = DEPTH - 1;
@@ -106,15 +106,13 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
     typename Weights::Held held[TILES];
 #pragma unroll
     for (int i = 0; i < TILES; ++i) held[i] = weights.hold(stage.weights[row_warp], i);
-    Pair b[TOKEN_TILES][4];
 #pragma unroll
     for (int slice = 0; slice < STAGED_COLUMNS / 16; ++slice) {
-      if (slice % 2 == 0) {
+      Pair b[ceil_div(TOKEN_TILES, 2)][4];  // an ldmatrix serves two tiles of tokens
 #pragma unroll
-        for (int j = 0; j < TOKEN_TILES; ++j) {
-          const int token = min(j * MMA_N + lane_id() % 8, tokens - 1);
-          stage.tokens.load(b[j], token, 2 * slice + lane_id() / 8);
-        }
+      for (int j = 0; j < TOKEN_TILES; j += 2) {
+        const int token = min(j * MMA_N + lane_id() / 16 * 8 + lane_id() % 8, tokens - 1);
+        stage.tokens.load(b[j / 2], token, 2 * slice + lane_id() / 8 % 2);
       }
 #pragma unroll
       for (int i = 0; i < TILES; ++i) {
@@ -122,38 +120,42 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
         held[i].dequantize(a, slice);
 #pragma unroll
         for (int j = 0; j < TOKEN_TILES; ++j) {
-          mma_16(sums[i][j], a, b[j][slice % 2 * 2], b[j][slice % 2 * 2 + 1]);
+          mma_16(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
         }
       }
     }
   }
 
-  if constexpr (!ENDINGS_FIRST) load_endings();
-  if constexpr (SPLITS > 1) {
-    __syncthreads();  // every team has finished with its ring, whose memory the sums now take
-#pragma unroll
-    for (int part = 0; part < TILES * TOKEN_TILES; ++part) {
-      const float(&sum)[4] = sums[part % TILES][part / TILES];
-      shared.partial_sums[split][part][member] = {sum[0], sum[1], sum[2], sum[3]};
+  auto finish = [&](int i, int j, float4 total) {
+    if constexpr (!FINISHES_ONE_TILE) {
+      upper = operands.ending(row_of(i));
+      lower = operands.ending(row_of(i) + 1);
     }
-    __syncthreads();  // every team's sums are there
-  }
+    const int token = tile.col + j * MMA_N + 2 * lane_member();
+    operands.store_pair(token, row_of(i), upper(total.x), lower(total.z));
+    operands.store_pair(token + 1, row_of(i), upper(total.y), lower(total.w));
+  };
 
+  if constexpr (SPLITS > 1) __syncthreads();  // every team has finished with its ring
 #pragma unroll
   for (int part = 0; part < TILES * TOKEN_TILES; ++part) {
-    if (part % SPLITS != split) continue;
-    const int i = part % TILES, j = part / TILES;
-    float4 total = {sums[i][j][0], sums[i][j][1], sums[i][j][2], sums[i][j][3]};
-    // In the same order for every token, so that a token's results do not depend on its place.
-    if constexpr (SPLITS > 1) total = shared.partial_sums[0][part][member];
-#pragma unroll
-    for (int other = 1; other < SPLITS; ++other) {
-      const float4 more = shared.partial_sums[other][part][member];
-      total = {total.x + more.x, total.y + more.y, total.z + more.z, total.w + more.w};
+    const float(&sum)[4] = sums[part % TILES][part / TILES];
+    if constexpr (SPLITS > 1) {
+      shared.partial_sums[split][part][member] = {sum[0], sum[1], sum[2], sum[3]};
+    } else {
+      finish(part % TILES, part / TILES, {sum[0], sum[1], sum[2], sum[3]});
     }
-    const int row = first_row + i * MMA_M + 2 * lane_group();
-    const int token = tile.col + j * MMA_N + 2 * lane_member();
-    operands.store_pair(token, row, endings[i][0](total.x), endings[i][1](total.z));
-    operands.store_pair(token + 1, row, endings[i][0](total.y), endings[i][1](total.w));
+  }
+  if constexpr (SPLITS > 1) {
+    __syncthreads();  // every team's sums are there
+    for (int part = split; part < TILES * TOKEN_TILES; part += SPLITS) {
+      float4 total = shared.partial_sums[0][part][member];
+#pragma unroll
+      for (int other = 1; other < SPLITS; ++other) {
+        const float4 more = shared.partial_sums[other][part][member];
+        total = {total.x + more.x, total.y + more.y, total.z + more.z, total.w + more.w};
+      }
+      finish(part % TILES, part / TILES, total);
+    }
   }
 }

@@ -14,26 +14,20 @@ struct PlainWeights {
     }
   };
 
-  const uint4* first;
-  int rows;
-  int runs_per_row;
+  RowCopier<WARP_ROWS, WARP_SIZE> copier;
 
   // A warp that lies past the last row multiplies that row, and stores nothing.
-  __device__ PlainWeights(const Operands& operands, int first_row) {
-    first_row = min(first_row, operands.n - 1);
-    rows = min(WARP_ROWS, operands.n - first_row);
-    runs_per_row = operands.runs();
-    first = static_cast<const uint4*>(operands.codes) + int64_t{first_row} * runs_per_row;
-  }
+  __device__ PlainWeights(const Operands& operands, int first_row)
+      : copier(static_cast<const uint4*>(operands.codes) +
+                   int64_t{min(first_row, operands.n - 1)} * operands.runs(),
+               min(max(operands.n - first_row, 1), WARP_ROWS), operands.runs()) {}
 
-  __device__ void start_copy(Staged& staged, int chunk) const {
-    staged.start_copy<WARP_SIZE>(first, rows, runs_per_row, chunk);
-  }
+  __device__ void start_copy(Staged& staged, int chunk) const { copier.start_copy(staged, chunk); }
 
   // The even rows are the operand's upper half, so that a lane's two rows are neighbours.
   __device__ Held hold(const Staged& staged, int tile) const {
     const int row = tile * MMA_M + 2 * (lane_id() % 8) + lane_id() / 8 % 2;
-    return {&staged, min(row, rows - 1)};
+    return {&staged, min(row, copier.rows - 1)};
   }
 };
 

@@ -25,18 +25,37 @@ template <int Pending>
 __device__ void wait_for_copies() {}
 #endif
 
-// A warp copies an array as it is.
-template <typename Element, int Count>
-__device__ void start_warp_copy(Element (&target)[Count], const Element* source) {
-  constexpr int PIECES = sizeof(target) / 16;
-#pragma unroll
-  for (int first = 0; first < PIECES; first += WARP_SIZE) {
-    const int piece = first + lane_id();
-    if (first + WARP_SIZE > PIECES && piece >= PIECES) break;
-    start_copy_16(reinterpret_cast<uint4*>(target) + piece,
-                  reinterpret_cast<const uint4*>(source) + piece);
-  }
+// Hides how a value was worked out, so that the compiler keeps it and does not work it out again in
+// each turn of a loop.
+template <typename Element>
+__device__ const Element* settled(const Element* pointer) {
+  asm("" : "+l"(pointer));
+  return pointer;
 }
+
+__device__ inline uint32_t settled(uint32_t number) {
+  asm("" : "+r"(number));
+  return number;
+}
+
+// A warp copies arrays as they are, from a place in global memory or some bytes further on.
+struct WarpCopier {
+  const uint8_t* source;  // this lane's first 16 bytes
+
+  __device__ explicit WarpCopier(const void* start)
+      : source(settled(static_cast<const uint8_t*>(start) + 16 * lane_id())) {}
+
+  template <typename Array>
+  __device__ void start_copy(Array& target, uint64_t offset_bytes) const {
+    constexpr int PIECES = sizeof(target) / 16;
+#pragma unroll
+    for (int first = 0; first < PIECES; first += WARP_SIZE) {
+      if (first + WARP_SIZE > PIECES && first + lane_id() >= PIECES) break;
+      start_copy_16(reinterpret_cast<uint4*>(&target) + first + lane_id(),
+                    reinterpret_cast<const uint4*>(source + offset_bytes) + first);
+    }
+  }
+};
 
 constexpr int STAGED_COLUMNS = 64;
 constexpr int STAGED_RUNS = STAGED_COLUMNS / 8;
@@ -50,23 +69,50 @@ struct StagedRows {
   // both kinds over all the banks.
   __device__ static int place(int row, int run) { return run ^ row % 8 ^ row / 8 % 2; }
 
-  // Copies the first `rows` rows. Past their end it writes zeros, which add nothing to a sum.
-  template <int Threads>
-  __device__ void start_copy(const uint4* first_row, int rows, int runs_per_row, int chunk) {
-    const int run = threadIdx.x % STAGED_RUNS;
-    const bool is_inside = chunk * STAGED_RUNS + run < runs_per_row;
-    const uint4* source = first_row + (is_inside ? chunk * STAGED_RUNS + run : 0);
-#pragma unroll
-    for (int first = 0; first < Rows; first += Threads / STAGED_RUNS) {
-      const int row = first + threadIdx.x % Threads / STAGED_RUNS;
-      if (row < rows) {
-        start_copy_16(&runs[row][place(row, run)], source + int64_t{row} * runs_per_row, is_inside);
-      }
-    }
-  }
-
   // Each lane names a row of one of four matrices, as for `load_matrices`.
   __device__ void load(uint32_t (&matrices)[4], int row, int run) const {
     load_matrices(matrices[0], matrices[1], matrices[2], matrices[3], &runs[row][place(row, run)]);
+  }
+};
+
+// Copies chunk after chunk of the first `rows` rows. Past their end it writes zeros, which add
+// nothing to a sum. Its addresses are worked out once, since the loop has no instructions to spare.
+template <int Rows, int Threads>
+struct RowCopier {
+  static constexpr int ROWS_PER_PASS = Threads / STAGED_RUNS;
+  static constexpr int PASSES = ceil_div(Rows, ROWS_PER_PASS);
+  static constexpr int PERIOD = ceil_div(16, ROWS_PER_PASS);  // passes until the swizzle repeats
+
+  const uint4* source;  // this thread's first run of the first chunk
+  uint32_t pass_runs;
+  uint32_t target_bytes[PERIOD];
+  int runs_left;
+  int rows;
+
+  __device__ static int run() { return threadIdx.x % STAGED_RUNS; }
+  __device__ static int row() { return threadIdx.x % Threads / STAGED_RUNS; }
+
+  __device__ RowCopier(const void* first_row, int rows, int runs_per_row) : rows(rows) {
+    const int64_t first_run = int64_t{row()} * runs_per_row + min(run(), runs_per_row - 1);
+    source = settled(static_cast<const uint4*>(first_row) + first_run);
+    pass_runs = uint32_t{ROWS_PER_PASS} * runs_per_row;
+    runs_left = runs_per_row - run();
+#pragma unroll
+    for (int pass = 0; pass < PERIOD; ++pass) {
+      const int target = pass * ROWS_PER_PASS + row();
+      target_bytes[pass] = settled(16 * (target * STAGED_RUNS + StagedRows<Rows>::place(target, run())));
+    }
+  }
+
+  __device__ void start_copy(StagedRows<Rows>& staged, uint32_t chunk) const {
+    const bool is_inside = static_cast<int>(chunk * STAGED_RUNS) < runs_left;
+    const uint4* next = source + (is_inside ? chunk * STAGED_RUNS : 0);
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass, next += pass_runs) {
+      uint8_t* target = reinterpret_cast<uint8_t*>(staged.runs[pass / PERIOD * PERIOD * ROWS_PER_PASS]) + target_bytes[pass % PERIOD];
+      if (pass * ROWS_PER_PASS + row() < rows) {
+        start_copy_16(reinterpret_cast<uint4*>(target), next, is_inside);
+      }
+    }
   }
 };
