@@ -140,7 +140,7 @@ class ScaleBlocks:
         """
         across = self.block_columns(columns)
         band = scales.reshape(self.grid)[self.block_rows(rows), across[0] : across[-1] + 1]
-        return band.take(across - across[0], axis=1)
+        return band.repeat(np.bincount(across - across[0]), axis=1)
 
 
 # A loop asks for the same few again and again, and each keeps what it has worked out.

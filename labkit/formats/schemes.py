@@ -18,7 +18,6 @@ Rule = Literal["largest", "range", "mean", "mx_down", "mx_up", "nvfp4"]
 _MX_RULES: dict[str, Rule] = {"down": "mx_down", "floor": "mx_down", "up": "mx_up", "ceil": "mx_up"}
 _ARGUMENTS_OF = {
     "nvfp4": '"e2m1", "nvfp4"',
-    "mxfp4": '"e2m1", "mx"',
     "mxfp6": '"e2m3", "mx"',
     "mxfp8": '"e4m3", "mx"',
 }

@@ -177,7 +177,7 @@ class Quantized:
         """This tensor if all its parts are on `device`, "cpu" or "gpu"; else a copy there."""
         device = "gpu" if str(device) == "cuda" else str(device)  # as torch calls it
         own = self._own_parts
-        moved = {
+        moved: dict[str, Any] = {
             name: part.to(device) if isinstance(part, PackedTensor) else to_device(part, device)
             for name, part in own.items()
         }

@@ -227,7 +227,14 @@ def test_nothing_to_compare(saved, tmp_path):
 
 @pytest.mark.parametrize(
     "arguments",
-    [("uint4",), ("e8m0",), ("int4", "mx"), ("e4m3", "column"), ("int4", "block", (2, 2))],
+    [
+        ("uint4",),
+        ("Q4_0",),
+        ("e8m0",),
+        ("int4", "mx"),
+        ("e4m3", "column"),
+        ("int4", "block", (2, 2)),
+    ],
 )
 def test_a_recipe_that_cannot_hold_weights(arguments):
     with pytest.raises(lk.LabkitError):

@@ -1,6 +1,6 @@
 """Packing minifloats, quantising and their inverses on the GPU, beside a device copy and torch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -98,7 +98,8 @@ def measure() -> Iterator[Measurement]:
 
 
 def measure_quantize(heading: str, values: Any, recipe: Recipe) -> Iterator[Measurement]:
-    case, call = f"{heading} {recipe}", partial(quantize, **recipe._asdict())
+    case = f"{heading} {recipe}"
+    call: Callable[[Any], Any] = partial(quantize, **recipe._asdict())
     quantized, on_cpu = call(values), call(values[-_CHECKED_ROWS:].get())
     found = quantized.dequantize()[-_CHECKED_ROWS:].get()
     require_right(np.array_equal(found, on_cpu.dequantize()), f'"{case}"')

@@ -9,6 +9,7 @@ from labkit.formats import Conversion, bytes_needed
 from labkit.formats.scale_rules import Summary
 from labkit.formats.scales import ScaleBlocks
 from labkit.formats.schemes import Scheme
+from labkit.packed.foreign.block_types import block_type_named
 from labkit.packed.routines import cpu
 from labkit.packed.scaling import as_quantized
 
@@ -28,6 +29,12 @@ class Recipe:
     scale_rounding: str = "down"
 
     def __post_init__(self) -> None:
+        if block_type := block_type_named(self.format):
+            raise LabkitError(
+                f"{block_type.name} is a GGUF type, which fits only rows of whole blocks. Compare "
+                'the recipe that is like it, such as Recipe("int4", "block", 32) or '
+                'Recipe("e2m1", "mx").'
+            )
         scheme = self._scheme
         blocks = ScaleBlocks.checked((1, 1), scheme.scale, self.block)
         if blocks.height > 1:

@@ -158,9 +158,10 @@ def _float_codes(
     piece: np.ndarray, scaled: np.ndarray, kind: FloatType, conversion: Conversion, first_index: int
 ) -> np.ndarray:
     codes = round_to_codes(scaled, kind, conversion, first_index)
-    # Infinity is not clipped, which would pass it off as the block's largest value.
-    is_special = ~np.isfinite(piece)
-    codes[is_special] = round_to_codes(piece[is_special], kind, Conversion(saturate=False))
+    is_finite = np.isfinite(piece)
+    if not is_finite.all():
+        # Infinity is not clipped, which would pass it off as the block's largest value.
+        codes[~is_finite] = round_to_codes(piece[~is_finite], kind, Conversion(saturate=False))
     return codes
 
 
