@@ -61,13 +61,15 @@ quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_gr
   const Divisor divisor = divisor_for(extremes, sum, count, tensor_scale);
   if (member == 0 && top < rows) store_divisor(scales, zero_points, block, divisor);
 
-  // Divide, round and store.
+  // Divide and round, which frees most registers, and then store.
+  PackedGroup codes[TURNS] = {};
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
-    PackedGroup codes = {};
-    if (is_inside[turn]) {
-      codes = quantize_group(loaded[turn], all_finite, values, groups[turn], divisor, seed);
-    }
-    store_with_warp(packed, groups[turn], is_inside[turn], codes);
+    if (!is_inside[turn]) continue;
+    codes[turn] = quantize_group(loaded[turn], all_finite, values, groups[turn], divisor, seed);
+  }
+#pragma unroll
+  for (int turn = 0; turn < TURNS; ++turn) {
+    store_with_warp(packed, groups[turn], is_inside[turn], codes[turn]);
   }
 }
