@@ -1,4 +1,4 @@
-"""The form that all committed notebooks share. nbval runs them; test_docs.py checks their size."""
+"""The form that all committed notebooks share. tests/lessons/ runs them."""
 
 import json
 import re
@@ -101,5 +101,5 @@ def test_links_resolve_in_a_users_copy(tmp_path, monkeypatch):
         for name, anchor in LINK.findall("\n".join([prose(path), *tasks])):
             assert (folder / name).is_file(), f"{path.name} links to {name}"
             if anchor:
-                heading = f"# {anchor.replace('-', ' ')}\n"
-                assert heading in (folder / name).read_text("utf-8").lower()
+                heading = f"# {anchor.replace('-', '[- ]')}\n"
+                assert re.search(heading, (folder / name).read_text("utf-8").lower())

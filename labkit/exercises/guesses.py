@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from html import escape
 
 from labkit.viz import Picture, show
+from labkit.viz.picture import text_html
 
 
 @dataclass(frozen=True, repr=False)
 class Reply:
-    """True if the guess was right. Both texts are Markdown, and `answer` is shown folded."""
+    """True if the guess was right. Both texts are Markdown, and `folds` hides what it holds."""
 
     is_right: bool
     message: str
-    answer: str = ""
+    folds: str = ""
 
     def __bool__(self) -> bool:
         return self.is_right
@@ -23,7 +24,7 @@ class Reply:
         return self.message
 
     def _repr_markdown_(self) -> str:
-        return f"{self.message}\n\n" + (folded_markup("Answer", self.answer) if self.answer else "")
+        return f"{self.message}\n\n{self.folds}"
 
 
 @dataclass(frozen=True)
@@ -36,22 +37,29 @@ class Guess:
 
     def reply_to(self, letter: object) -> Reply:
         chosen = letter.strip(" \t\n().*").lower() if isinstance(letter, str) else repr(letter)
-        answer = f"It is ({self.right}). {self.reasons[self.right]}"
         if chosen == self.right:
-            return Reply(True, f"Right. {self.reasons[self.right]}")
+            return Reply(True, self._verdict_on(chosen))
         if chosen in self.reasons:
-            return Reply(False, f"Not this one. {self.reasons[chosen]}", answer)
+            answer = f"It is ({self.right}). {self.reasons[self.right]}"
+            return Reply(False, self._verdict_on(chosen), folded_markup("Answer", answer))
+
         *others, last = (f'"{each}"' for each in self.reasons)
         start = "No guess yet."
         if chosen not in ("?", ""):
             start = f"{escape(reprlib.repr(letter), quote=False)} is not one of the options."
-        advice = f"Put {', '.join(others)} or {last} in the cell above, and run it."
-        return Reply(False, f"{start} {advice}", answer)
+        advice = f"Put {', '.join(others)} or {last} in the cell above and run it, or click one:"
+        # A page with no Python behind it can take a guess in this way too.
+        folds = (folded_markup(f"I say ({each})", self._verdict_on(each)) for each in self.reasons)
+        return Reply(False, f"{start} {advice}", "".join(folds))
+
+    def _verdict_on(self, letter: str) -> str:
+        return f"{'Right' if letter == self.right else 'Not this one'}. {self.reasons[letter]}"
 
 
-def folded(summary: str, thing: object) -> Picture:
-    """A picture that stays hidden until it is clicked, so that it gives no answer away."""
-    return Picture.from_html(folded_markup(escape(summary), show(thing).html), summary)
+def folded(summary: str, *things: object) -> Picture:
+    """Pictures and lines of text that stay hidden until a click, so as to give no answer away."""
+    parts = (text_html(thing) if isinstance(thing, str) else show(thing).html for thing in things)
+    return Picture.from_html(folded_markup(escape(summary), "".join(parts)), summary)
 
 
 def folded_markup(summary: str, inside: str) -> str:

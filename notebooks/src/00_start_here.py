@@ -8,7 +8,7 @@
 # # 00. Start here
 #
 # - **You need:** some NumPy and a little CUDA.
-# - **It takes:** about 5 minutes.
+# - **It takes:** about 10 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
 #
 # This course is about how bits are laid out and moved on a GPU. Every lesson repeats one loop:
@@ -17,62 +17,79 @@
 #
 # ## Predict
 #
-# A GPU runs threads in groups of 32. A group is a **warp**, and each of its threads is a **lane**.
-# They have a small, quick **shared memory**, whose 4-byte words are dealt out to 32 **banks**: word
-# `w` lives in bank `w % 32`. In one pass, a **wavefront**, each bank hands out one word. The 32
-# addresses of one load are a **request**.
+# A GPU runs threads in groups of 32. A group is a [warp](../docs/glossary.md#warp), and each of its
+# threads is a [lane](../docs/glossary.md#lane). (Such links lead to the glossary.) They have a
+# small, quick [shared memory](../docs/glossary.md#shared-memory), whose 4-byte words are dealt out
+# like cards to 32 [banks](../docs/glossary.md#bank): word `w` lives in bank `w % 32`.
 #
-# If lane `i` reads word `i`, one wavefront serves the whole warp.
-#
-# **Guess:** how many does it take if lane `i` reads word `2 * i`?
+# When a warp loads, its 32 addresses make one [request](../docs/glossary.md#request). The memory
+# serves it in passes, called [wavefronts](../docs/glossary.md#wavefront), and in a pass each bank
+# hands out one word. If lane `i` reads word `i`, each lane has a bank to itself:
 
 # %%
 import numpy as np
 
 import labkit as lk
+from labkit import exercises
 
-stride = 2  # later, try any from 0 to 40 and run the cells again
-
-prediction = lk.bank_conflicts([4 * stride * lane for lane in range(32)])  # addresses in bytes
-prediction
+lk.bank_conflicts([4 * lane for lane in range(32)])  # one address for each lane, in bytes
 
 # %% [markdown]
-# With a stride of 2, the lanes reach only every second bank, and two of them queue at each. That is
-# a **bank conflict**. So far it is only a claim, worked out from the addresses.
+# **Guess:** how many wavefronts does it take if lane `i` reads word `2 * i`?
 #
+# - **(a)** One, since there are still 32 lanes and 32 banks.
+# - **(b)** Two.
+# - **(c)** 32, one for each lane.
+#
+# Commit to a letter before you read on. A wrong guess costs nothing, and you will remember it.
+
+# %%
+exercises.guess("every_second_word", "?")
+
+# %%
+stride = 2
+prediction = lk.bank_conflicts([4 * stride * lane for lane in range(32)])
+exercises.folded("After you have guessed: the prediction", prediction)
+
+# %% [markdown]
 # ## Run
 #
-# Here is the same read in real CUDA. A `%%cuda` cell compiles its text, and makes the kernel a
-# Python variable.
+# So far that is only a claim, worked out from the addresses. Here is the same read in real CUDA. A
+# `%%cuda` cell compiles its text, and makes the [kernel](../docs/glossary.md#kernel) a Python
+# variable of the same name.
 
 # %% language="cuda"
 # __global__ void strided_read(int* out, int stride) {
 #   __shared__ int words[2048];
-#   for (int i = threadIdx.x; i < 2048; i += 32) words[i] = i;
-#   __syncthreads();
+#   for (int i = threadIdx.x; i < 2048; i += 32) words[i] = i;  // each word holds its own number
+#   __syncthreads();  // all the words are written before any is read
 #   out[threadIdx.x] = words[threadIdx.x * stride];
 # }
 
 # %% [markdown]
-# labkit's simulator runs the compiled kernel on your CPU, and notes under each line what it did to
-# memory. Look for the shared load. (The *sectors* are about the card's main memory, and can wait
-# for lesson 03.)
+# You need no GPU to run it. labkit's [simulator](../docs/glossary.md#simulator) runs the compiled
+# kernel on your CPU, here with one block of 32 threads, and writes into a NumPy array.
 
 # %%
-from IPython.display import display
-
 out = np.zeros(32, np.int32)
 run = strided_read.simulate(grid=1, block=32, args=(out, stride))
-assert np.array_equal(out, stride * np.arange(32))
-assert run.request(space="shared", op="load").wavefronts == prediction.wavefronts
-display(run)
+print("The lanes read the words", *out)
+
+# %% [markdown]
+# It also notes under each line what that line did to memory. Find the shared load, under line 6,
+# and see whether it took as many wavefronts as you predicted. (The *sectors* are about the card's
+# main memory, and can wait for lesson 03.)
+
+# %%
+run
 
 # %% [markdown]
 # ## Compare
 #
-# A simulator counts; only hardware can say what a wavefront costs. Here is stride 2 beside the best
-# case and the worst, in clock cycles. Running the cell times them on your GPU or, if you have
-# none, shows those recorded on an H100. The chart says which.
+# When lanes queue at a bank, that is a [bank conflict](../docs/glossary.md#bank-conflict). A
+# simulator can count the wavefronts, but only hardware can say what they cost. Here is stride 2
+# beside the best case and the worst, in clock [cycles](../docs/glossary.md#cycle). The cell times
+# them on your GPU or, if you have none, shows those recorded on an H100. The chart says which.
 
 # %%
 from labkit.bench.suites.banks import measured_or_recorded
@@ -81,16 +98,19 @@ requests = {
     f"stride {step}": lk.bank_conflicts([4 * step * lane for lane in range(32)])
     for step in (1, 2, 32)
 }
-assert [request.cycles for request in requests.values()] == [1, 2, 32]
-measured_or_recorded(requests)
+timed = measured_or_recorded(requests)
+timed
 
 # %% [markdown]
 # On an H100, each wavefront costs one cycle. The same 128 bytes can take 32 times as long, and you
 # can tell from the addresses alone.
 #
-# **Your turn.** A **lab** puts the loop behind controls. The prediction follows them, and the
-# button runs it: on your GPU if you have one, or else on the simulator. Can you find a stride above
-# 1 that has no conflict? What do all such strides have in common?
+# A [lab](../docs/glossary.md#lab) puts the loop behind controls. The prediction follows them, and
+# the button runs it: on your GPU if you have one, or else on the simulator. You can also
+# [click a lab's picture](../docs/labs.md#click-a-picture), to light what belongs with a cell.
+#
+# **Your turn.** Run the next cell, and move "stride". Can you find a stride above 1 that has no
+# conflict? What do all such strides have in common?
 
 # %%
 from labkit.labs import strided_request
@@ -147,7 +167,7 @@ for ability, is_here in abilities.items():
 # | [01. Layouts](01_layouts.ipynb) | what `(4,(2,3)):(2,(1,8))` means | | 30 |
 # | [02. Sub-byte packing](02_sub_byte_packing.ipynb) | ones that print as 255 | 01 | 30 |
 # | [03. Copy vectorization](03_copy_vectorization.ipynb) | six ints and no wide copy | 01 | 30 |
-# | [04. Bank conflicts](04_bank_conflicts.ipynb) | a column 32 times slower than a row | 03 | 30 |
+# | [04. Bank conflicts](04_bank_conflicts.ipynb) | a row, a column and a stopwatch | 03 | 30 |
 # | [05. Swizzles](05_swizzles.ipynb) | a tile rearranged by XOR | 04 | 40 |
 # | [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) | a hidden wrong layout | 02 | 30 |
 # | [07. 1-bit GEMM](07_one_bit_gemm.ipynb) | an XOR far slower than AND | 06 | 50 |
@@ -161,13 +181,11 @@ for ability, is_here in abilities.items():
 # for single bits; 08 and 09 for FP8; then 11 and 12 for the machinery of an H100. Each lesson ends
 # with exercises that check themselves, and with the same thing in CuTe's C++.
 #
-# An `assert` in a cell pins a claim that the text makes. If you change a number to experiment and
-# one fails, nothing is broken: you have left the case that the text describes.
-#
 # If you came with a slow or wrong layout from your own kernel, paste it into the
 # [Workbench](workbench.ipynb).
 #
 # **To change this lesson:** labkit's source has its text in `notebooks/src/00_start_here.py`; its
-# lab in `labkit/labs/strided_request.py`; and its kernels in `kernels/banks/`.
+# lab in `labkit/labs/strided_request.py`; its question in `labkit/exercises/lesson_00.py`; and its
+# kernels in `kernels/banks/`.
 #
 # **Next:** [01. Layouts](01_layouts.ipynb).

@@ -98,7 +98,8 @@ def test_a_guess_is_read_as_people_type_it(typed):
 def test_any_other_guess_keeps_the_answer_folded(typed):
     reply = exercises.guess("missing_tile", typed)
     shown, _, hidden = reply._repr_markdown_().partition("<details>")
-    assert not reply and "It is (c)" in hidden and "(c)" not in shown and "<b>" not in shown
+    assert not reply and "(c)" not in shown and "<b>" not in shown
+    assert ("It is (c)" if typed == "a" else "(c)</summary>\n\nRight.") in hidden
 
 
 def test_an_unknown_question_lists_the_others():
