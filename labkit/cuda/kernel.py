@@ -25,6 +25,8 @@ from labkit.cuda.user_arguments import leaves, spelled_out
 from labkit.errors import CompileWarning, LabkitError
 
 if TYPE_CHECKING:
+    from labkit.analysis.timing.card import CardName
+    from labkit.analysis.timing.report import Estimate
     from labkit.cuda.simulator.loaded_kernel import SimulatedKernel
     from labkit.sim import Simulation
 
@@ -148,6 +150,31 @@ class Kernel:
         args = self._spelled_out(block, args)
         run = simulated.run(grid, block, args, shared_bytes, budget, cluster, sample)
         return replace(run, kernel=self)
+
+    def estimate(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        shared_bytes: int = 0,
+        card: "CardName" = "H100",
+        *,
+        cluster: Dimensions | None = None,
+    ) -> "Estimate":
+        """How long the launch would take on a card with a cold cache, and why. Needs no GPU.
+
+        The arguments are those of `simulate`, at their real size, and are left unchanged. `card` is
+        "H100", or the file that `labkit bench card --save FOLDER` wrote on another card. A few
+        blocks are also checked: races are reported in the result, and a fault raises `KernelFault`.
+        """
+        from labkit.analysis.timing.card import find_card  # all large, so on first use
+        from labkit.cuda.estimator.launch import estimate_launch
+        from labkit.cuda.simulator.loaded_kernel import simulated_launch
+
+        launch, card = simulated_launch(grid, block, shared_bytes, cluster), find_card(card)
+        build = self._compile(card.sm)
+        args = self._spelled_out(block, args)
+        return estimate_launch(self.name, self.source, build, launch, args, card)
 
     def _spelled_out(self, block: Dimensions, args: Sequence[Any]) -> Sequence[Any]:
         signature = self._latest

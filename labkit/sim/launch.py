@@ -44,6 +44,7 @@ class LaunchShape:
     shared_bytes: int = 0
     cluster: tuple[int, ...] = (1, 1, 1)
     sample: int | None = None  # how many blocks run: half from each end of the grid
+    chosen: tuple[int, ...] = ()  # or else the very blocks that run, in whole clusters
 
     @cached_property
     def grid_blocks(self) -> int:
@@ -52,6 +53,8 @@ class LaunchShape:
     @cached_property
     def blocks(self) -> int:
         """Those that run."""
+        if self.chosen:
+            return len(self.chosen)
         return min(round_up(self.sample or self.grid_blocks, self.cluster_blocks), self.grid_blocks)
 
     @cached_property
@@ -78,7 +81,9 @@ class LaunchShape:
 
     def block_index(self, blocks: Any, axis: int) -> Any:
         """`blockIdx` along one axis."""
-        if skipped := self.grid_blocks - self.blocks:
+        if self.chosen:
+            blocks = np.array(self.chosen)[blocks]
+        elif skipped := self.grid_blocks - self.blocks:
             first_half = round_up((self.blocks + 1) // 2, self.cluster_blocks)
             blocks = blocks + np.int64(skipped) * (blocks >= first_half)
         if self.cluster_blocks == 1:

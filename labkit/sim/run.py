@@ -61,7 +61,7 @@ _NO_MARKS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loaded:
     """A kernel that is ready to run, with all that can be known of it beforehand."""
 
@@ -132,9 +132,12 @@ class Simulator:
         The arrays are updated when the kernel has finished; after a fault they are as they were.
         """
         budget = whole_number("budget", budget, 1, 2**62)
-        if launch.cluster_blocks == 1:
-            launch = replace(launch, cluster=self._kernel.program.cluster)
-        _check_launch(self._name, self._kernel.program, launch)
+        launch = checked_launch(self._name, self._kernel.program, launch)
+        if launch.blocks * launch.block_lanes > MAX_THREADS:
+            raise LabkitError(
+                f"This launch has {launch.blocks * launch.block_lanes:,} threads, counting whole "
+                f"warps, but the simulator runs at most {MAX_THREADS:,}. Use a smaller size."
+            )
         try:
             return self._simulate(launch, args, budget)
         except MemoryError:
@@ -152,14 +155,14 @@ class Simulator:
         except KernelFault as fault:
             causes = [*(unset_reads or recorder.unset_reads.values())]
             if kernel.is_asynchronous:
-                causes += _own_problems(recorder)
-            raise _with_cause(fault, causes, recorder) from None
+                causes += own_problems(recorder)
+            raise with_cause(fault, causes, recorder) from None
 
         rerun = partial(self._rerun, launch, args, budget)
         problems = (
             *(unset_reads or recorder.unset_reads.values()),
             *find_races(recorder, launch, memory, kernel.roles, rerun),
-            *_own_problems(recorder),
+            *own_problems(recorder),
         )
         costs = partial(self._costs, gather_sites(recorder.events))
         printed, steps = "".join(recorder.printed), tuple(recorder.steps)
@@ -224,7 +227,7 @@ def _execute(
             vars(threads).clear()
 
 
-def _own_problems(recorder: Recorder) -> list[Problem]:
+def own_problems(recorder: Recorder) -> list[Problem]:
     """A read that comes too early finds nothing written, which is not worth saying twice."""
     # An arrival that is early mostly follows from another mistake, so it comes last.
     found = sorted(recorder.problems.values(), key=lambda each: each.kind == "early arrival")
@@ -237,7 +240,7 @@ def _own_problems(recorder: Recorder) -> list[Problem]:
     return [each for each in found if each.kind != "unwritten read" or each.place not in early]
 
 
-def _with_cause(fault: KernelFault, causes: Sequence[Problem], recorder: Recorder) -> KernelFault:
+def with_cause(fault: KernelFault, causes: Sequence[Problem], recorder: Recorder) -> KernelFault:
     """An unset index, or a stage that was overrun, explains a fault better than it does itself."""
     problem = fault.problem
     if causes:
@@ -250,7 +253,10 @@ def _with_cause(fault: KernelFault, causes: Sequence[Problem], recorder: Recorde
     return KernelFault(problem, tuple(causes), timeline)
 
 
-def _check_launch(name: str, program: Program, launch: LaunchShape) -> None:
+def checked_launch(name: str, program: Program, launch: LaunchShape) -> LaunchShape:
+    """The launch with the kernel's own cluster, once it is known that a GPU would take it."""
+    if launch.cluster_blocks == 1:
+        launch = replace(launch, cluster=program.cluster)
     if launch.block_threads > program.max_threads:
         raise LabkitError(
             f"A block of {launch.block} has {launch.block_threads} threads, "
@@ -269,11 +275,7 @@ def _check_launch(name: str, program: Program, launch: LaunchShape) -> None:
             f"{name} runs in clusters of {launch.cluster} blocks, so a grid of {launch.grid} does "
             "not fit it. Make each size of the grid a multiple of the cluster's."
         )
-    if launch.blocks * launch.block_lanes > MAX_THREADS:
-        raise LabkitError(
-            f"This launch has {launch.blocks * launch.block_lanes:,} threads, counting whole "
-            f"warps, but the simulator runs at most {MAX_THREADS:,}. Use a smaller size."
-        )
+    return launch
 
 
 def _batches(kernel: Loaded, launch: LaunchShape, memory: Memory) -> Iterator[range]:

@@ -366,6 +366,34 @@ def instruction_loops(_):
         )
 
 
+@covers("card/pipes.cu")
+def card_pipes(record):
+    """Each instruction adds 1.0 to a float that starts as the thread's number, a subnormal."""
+    results, one = np.zeros(32, np.uint32), np.float32(1).view(np.uint32)
+    record.kernel().simulate(1, 32, (1, 2, one, one, results))
+    starts = np.arange(32, dtype=np.uint32)
+    others = starts + (starts.astype(np.float64).view(np.uint64) >> 32).astype(np.uint32)
+    assert_array_equal((results - others).view(np.float32), 2 * record.defines["REPEATS"])
+
+
+@covers("card/sweep.cu")
+def card_sweep(record):
+    source = integers(1, 2**32, 2048, np.uint32)
+    for slot in ("masked", "in_order", "scattered"):
+        target = np.zeros_like(source)
+        record.kernel(SLOT=slot).simulate(2, 64, (source, target, 2, 8, 1024))
+        assert_array_equal(target, source * (np.arange(2048) % 2 == 0))
+
+
+@covers("card/chase.cu")
+def card_chase(record):
+    starts, ends = np.arange(32, dtype=np.uint32), np.zeros(32, np.uint32)
+    record.kernel().simulate(
+        1, 32, (np.roll(np.arange(50, dtype=np.uint32), -1), starts, 21, 1, ends)
+    )
+    assert_array_equal(ends, (starts + 21) % 50)
+
+
 @covers("timing/hold.cu")
 def hold(record):
     """It has no result. The simulator's clock counts instructions, so the wait ends."""

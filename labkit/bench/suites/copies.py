@@ -10,12 +10,15 @@ from labkit.analysis import CopyPlan, plan_copy
 from labkit.analysis.coalescing import SECTOR_BYTES
 from labkit.analysis.copy.modes import swizzle_block
 from labkit.analysis.copy.vectors import LINE_BYTES, byte_span, group_elements, origin_on_a_line
+from labkit.analysis.timing.card import CardName
+from labkit.analysis.timing.report import PlanEstimate
 from labkit.arithmetic import ceil_div, round_up
 from labkit.bench.ceilings import COPY, device_copy, random_bytes
 from labkit.bench.checks import require_right
 from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
-from labkit.cuda import cupy, gpu_backend, gpu_empty, time_side_by_side
+from labkit.cuda import Plan, cupy, gpu_backend, gpu_empty, time_side_by_side
+from labkit.cuda.estimator.backend import blank, estimate
 from labkit.errors import LabkitError
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
 from labkit.ops.copy import KERNELS, launches_for, parts_of
@@ -78,6 +81,18 @@ def measure_plans(
         yield Measurement.rate(case, name, role, 2 * moved, "GB/s", timing)
 
 
+def estimate_plan(plan: CopyPlan, *, tail: bool = False, card: CardName = "H100") -> PlanEstimate:
+    """What `measure_plans` would time. It moves `payload_bytes(plan)` each way."""
+    tiling = _Tiling(plan)
+    src, dst = (blank((nbytes,), np.uint8) for nbytes in tiling.nbytes)
+    launches = tiling.launches(tail)
+    return estimate(lambda backend: backend.run(launches, src=src, dst=dst), card=card)
+
+
+def payload_bytes(plan: CopyPlan) -> float:
+    return _Tiling(plan).payload_bytes
+
+
 class _Tiling:
     """A plan repeated tile after tile, until no cache holds it. Pairs are (src, dst)."""
 
@@ -104,9 +119,12 @@ class _Tiling:
         self.payload_bytes = self.tiles * tile_bytes
         self.nbytes = [self.tiles * pitch + 2 * LINE_BYTES for pitch in pitch_bytes]
 
-    def call(self, src: Any, dst: Any, tail: bool) -> Callable[[], None]:
+    def launches(self, tail: bool) -> Plan:
         parts = [part.repeated(self.tiles, *self.pitches) for part in parts_of(self.plan, tail)]
-        launches = launches_for(parts, self.origins)
+        return launches_for(parts, self.origins)
+
+    def call(self, src: Any, dst: Any, tail: bool) -> Callable[[], None]:
+        launches = self.launches(tail)
 
         def run() -> None:
             with gpu_backend(src, dst) as backend:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from labkit.analysis.timing.work import Step
 from labkit.cuda.compile.cache import cached, digest
 from labkit.cuda.compile.compiler import NVRTC_FIX
 from labkit.errors import UnavailableError
@@ -16,6 +17,16 @@ from labkit.progress import stage
 
 _OPCODE = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
 _PTX_LINE = re.compile(r'^\s*//## File "[^"]*", line (\d+).*\n', re.MULTILINE)
+_ENCODING = re.compile(r"\s*/\* 0x[0-9a-f]{16} \*/")
+_ITEM = re.compile(
+    r'^\s*//## File "[^"]*", line (?P<line>\d+)|^(?P<label>[.$][\w$.]*):'
+    r"|^\s*/\*[0-9a-f]+\*/\s+(?P<guard>@!?\w+\s+)?(?P<opcode>[A-Z][\w.]*)(?P<operands>[^;]*);"
+    r"\s*/\* 0x\w+ \*/\s*/\* 0x(?P<high_word>\w+) \*/",
+    re.MULTILINE,
+)
+# From sm_70 on, these bits of an instruction's high word say when the next may be issued.
+_STALL_BIT, _SETS_BIT, _WAITS_BIT = 41, 46, 52
+_SCOREBOARDS = 6
 _WIDTH_IN_OPCODE = re.compile(r"\.[US]?(8|16|64|128)\b")
 
 
@@ -58,7 +69,7 @@ def find_nvdisasm() -> str:
 
 def disassemble(cubin: bytes, symbol: str) -> str:
     """One kernel's instructions and labels."""
-    section = _PTX_LINE.sub("", _listing(cubin, symbol))
+    section = _ENCODING.sub("", _PTX_LINE.sub("", _listing(cubin, symbol)))
     return re.sub(r"(?m)^ +(/\*\w+\*/) +", r"  \1  ", section).rstrip() + "\n"
 
 
@@ -71,15 +82,46 @@ def opcodes_by_ptx_line(cubin: bytes, symbol: str) -> dict[int, list[str]]:
     return dict(opcodes)
 
 
+def read_steps(cubin: bytes, symbol: str) -> tuple[Step, ...]:
+    """A kernel's instructions, each with its line of PTX and its planned timing."""
+    labels, line = {}, 0
+    found: list[tuple[re.Match[str], int]] = []
+    for item in _ITEM.finditer(_listing(cubin, symbol)):
+        if item["label"]:
+            labels[item["label"]] = len(found)
+        elif item["line"]:
+            line = int(item["line"])
+        else:
+            found.append((item, line))
+    return tuple(_step(item, line, labels) for item, line in found)
+
+
+def _step(item: re.Match[str], line: int, labels: dict[str, int]) -> Step:
+    control, operands = int(item["high_word"], 16), item["operands"].strip()
+    sets = control >> _SETS_BIT & 7
+    named = re.findall(r"[.$][\w$.]+", operands)
+    has_own_guard = item["opcode"].startswith("BRA") and not operands.startswith("`")
+    return Step(
+        item["opcode"],
+        line,
+        stall=control >> _STALL_BIT & 15,
+        sets=sets if sets < _SCOREBOARDS else None,
+        waits=tuple(each for each in range(_SCOREBOARDS) if control >> _WAITS_BIT + each & 1),
+        is_guarded=bool(item["guard"]) or has_own_guard,
+        targets=tuple(labels[name] for name in named if labels.get(name, -1) >= 0),
+        operands=operands,
+    )
+
+
 def _listing(cubin: bytes, symbol: str) -> str:
     def run_nvdisasm() -> dict[str, bytes]:
         with tempfile.TemporaryDirectory() as folder, stage("reading the SASS"):
             path = Path(folder) / "kernel.cubin"
             path.write_bytes(cubin)
-            options = ["--print-code", "--print-line-info-ptx"]
+            options = ["--print-code", "--print-line-info-ptx", "--print-instruction-encoding"]
             return {"sass": subprocess.check_output([find_nvdisasm(), *options, path])}
 
-    key = digest("sass with PTX lines", hashlib.sha256(cubin).hexdigest())
+    key = digest("sass with PTX lines and bits", hashlib.sha256(cubin).hexdigest())
     listing = cached(key, run_nvdisasm)["sass"].decode()
     return listing.split(f"\n.text.{symbol}:\n")[1].split("\n//-----")[0]
 

@@ -62,7 +62,7 @@ class SimulatorBackend:
         for name, nbytes in plan.workspace.items():
             named[name] = self.empty((nbytes,), np.uint8)
         for launch in plan.launches:
-            args = [_argument(argument, named) for argument in launch.args]
+            args = [simulated_argument(argument, named) for argument in launch.args]
             simulation = launch.kernel.simulate(
                 launch.blocks, launch.threads, args, shared_bytes=launch.shared_bytes
             )
@@ -74,7 +74,7 @@ class SimulatorBackend:
         return bool(flag[0])
 
 
-def _argument(argument: Any, named: dict[str, Any]) -> Any:
+def simulated_argument(argument: Any, named: dict[str, Any]) -> Any:
     if isinstance(argument, Address):
         array = array_of(named[argument.name])
         require_on_cpu(array)
@@ -104,9 +104,9 @@ def _lay_out(
             data[at : at + len(encoded)] = encoded
         field = field.start
     if isinstance(field, Address):
-        return [(at, _argument(field, named))]
+        return [(at, simulated_argument(field, named))]
     if field is not None:
-        number = _argument(field, named).tobytes()
+        number = simulated_argument(field, named).tobytes()
         data[at : at + len(number)] = number
     return []
 

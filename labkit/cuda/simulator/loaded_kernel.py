@@ -55,10 +55,7 @@ class SimulatedKernel:
         cluster: Dimensions | None = None,
         sample: int | None = None,
     ) -> sim.Simulation:
-        launch = simulated_launch(grid, block, shared_bytes)
-        if cluster is not None:
-            sizes = dimensions("cluster", cluster, (MAX_CLUSTER_BLOCKS,) * 3)
-            launch = replace(launch, cluster=tuple(map(int, sizes)))
+        launch = simulated_launch(grid, block, shared_bytes, cluster)
         if sample is not None:
             launch = replace(launch, sample=whole_number("sample", sample, 1, 2**63))
         arguments = simulated_arguments(self._name, self._signature, args)
@@ -73,11 +70,15 @@ def _machine_code(cubin: bytes, symbol: str) -> dict[int, list[str]] | None:
         return None
 
 
-def simulated_launch(grid: Dimensions, block: Dimensions, shared_bytes: int) -> LaunchShape:
+def simulated_launch(
+    grid: Dimensions, block: Dimensions, shared_bytes: int, cluster: Dimensions | None = None
+) -> LaunchShape:
+    sizes = dimensions("cluster", 1 if cluster is None else cluster, (MAX_CLUSTER_BLOCKS,) * 3)
     return LaunchShape(
         tuple(map(int, dimensions("grid", grid, MAX_GRID))),
         tuple(map(int, dimensions("block", block, MAX_BLOCK))),
         whole_number("shared_bytes", shared_bytes, 0, MAX_SHARED_BYTES),
+        tuple(map(int, sizes)),
     )
 
 

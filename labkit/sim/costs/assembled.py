@@ -54,6 +54,13 @@ def as_assembled(
     return kept, sorted(doubtful)
 
 
+def assembled_width(opcodes: Sequence[str], op: str) -> int | None:
+    """The bytes that most of these instructions load or store, if any of them is such an `op`."""
+    split = [opcode.split(".") for opcode in opcodes]
+    widths = [_width(words) for name, *words in split if name == _NAMES[op]]
+    return max(widths, key=widths.count, default=None)
+
+
 def _width(words: Sequence[str]) -> int:
     return next((_WIDTHS[word] for word in words if word in _WIDTHS), 4)
 

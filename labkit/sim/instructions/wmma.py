@@ -117,6 +117,12 @@ def _converted(bits: ndarray, old_type: str, new_type: str) -> ndarray:
     return bits if old_type == new_type else encode(decode(bits, old_type), new_type)
 
 
+def fragment_accesses(threads: Threads, op: Instruction) -> list[MemoryAccess]:
+    """What a load or a store of a fragment would do to memory."""
+    name, at = ("load", op.operands[1]) if "load" in op.words else ("store", op.operands[0])
+    return [access for access, _ in _accesses(threads, op, _fragment_moved(op), name, at)]
+
+
 def _fragment_moved(op: Instruction) -> _Fragment:
     return _Fragment(op.choice("a", "b") or "c", shape_of(op), op.choice(*TYPE_BITS))
 

@@ -109,9 +109,10 @@ class MemoryAccess:
         """Check and trace the access. For each space that it reaches, yield the space, which of
         the threads go there, and where: as indices into the space's data, in units of `width`.
         """
-        for space, chosen in self._spaces():
+        for space, chosen in self.spaces():
             ids = self.ids[chosen]
             offsets = self._checked_offsets(space, chosen)
+            space.fetch(offsets, self.width)
             self._check_space(space, ids)
             owners = self._owners(chosen) if space.name == "shared" else None
             copy = {"shared": owners, "local": ids}.get(space.name, 0)
@@ -126,7 +127,7 @@ class MemoryAccess:
                 self.threads.machinery.note_access(self, ids, owners, offsets)
             yield space, chosen, slots
 
-    def _spaces(self) -> Iterator[tuple[Space, Any]]:
+    def spaces(self) -> Iterator[tuple[Space, Any]]:
         """A generic pointer can point to shared memory in one thread and global in the next."""
         spaces = list(self.threads.memory.spaces.values())
         numbers = self.addresses >> WINDOW_BITS

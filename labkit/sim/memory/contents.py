@@ -8,7 +8,7 @@ import numpy as np
 from labkit.errors import LabkitError
 from labkit.hardware import MAX_SHARED_BYTES
 from labkit.sim.launch import LaunchShape, Pointer, WithPointers
-from labkit.sim.memory.spaces import Buffer, HopperShared, Space
+from labkit.sim.memory.spaces import PAGE_BYTES, BorrowedGlobal, Buffer, HopperShared, Space
 from labkit.sim.ptx.program import Program, Variable
 from labkit.write_back import write_back
 
@@ -20,7 +20,6 @@ MAX_GLOBAL_BYTES = 2**30
 UNWRITTEN, WRITTEN, ARRIVING, SPOILT = range(4)
 
 _GARBAGE_BYTE = 0xFF  # NaN as a float, -1 as an integer
-_ALLOCATION_ALIGN_BYTES = 256  # as cudaMalloc
 _BYTES_AT_ONCE = 2**24
 
 
@@ -33,10 +32,15 @@ class Memory:
         launch: LaunchShape,
         args: Sequence[Argument],
         device_variables: Mapping[str, bytes],
+        borrows: bool = False,
     ) -> None:
-        """`device_variables` has what earlier launches left in `__device__` variables, by name."""
+        """`device_variables` has what earlier launches left in `__device__` variables, by name.
+
+        With `borrows`, the arrays may have any size, and nothing can be copied back.
+        """
+        self._borrows = borrows
         self.spaces = {
-            "global": Space("global", 1, spacing_bits=36),
+            "global": BorrowedGlobal(1) if borrows else Space("global", 1, spacing_bits=36),
             "shared": Space("shared", 2, spacing_bits=22),  # its addresses must fit 32 bits
             "local": Space("local", 3, spacing_bits=36),
             "constant": Space("constant", 4, spacing_bits=36),
@@ -68,7 +72,7 @@ class Memory:
         for name in ("global", "constant", "parameter"):
             self.spaces[name].reset()
         for array, _, buffer in self._arrays.values():
-            self._view(array, buffer)[...] = array
+            self.spaces["global"].hold(buffer, array)
         for variable in program.variables:
             if variable.name in device_variables:
                 self._fill(variable, device_variables[variable.name])
@@ -80,10 +84,12 @@ class Memory:
             content = self._with_addresses(struct)
             if position in homes:
                 home, _, buffer = self._arrays[id(homes[position])]
-                self._view(home, buffer)[:] = np.frombuffer(content, np.uint8)
+                home[:] = np.frombuffer(content, np.uint8)
+                self.spaces["global"].hold(buffer, home)
                 content = self._with_addresses(_as_struct(Pointer(home)))
             self._fill(parameter, content)
-        self._before = self.spaces["global"].data.copy()
+        if not borrows:
+            self._before = self.spaces["global"].data.copy()
 
     def start_blocks(self, blocks: int, lanes: int) -> None:
         """Give new blocks their own shared memory, and their threads local memory."""
@@ -100,7 +106,7 @@ class Memory:
         changed = []
         for array, _, buffer in self._arrays.values():
             if self._has_changed(buffer):
-                changed.append((buffer.name, array, self._view(array, buffer)))
+                changed.append((buffer.name, array, self.spaces["global"].view(buffer, array)))
         write_back(changed)
 
     def device_variables(self) -> dict[str, bytes]:
@@ -129,7 +135,7 @@ class Memory:
             raise LabkitError(f"{name} holds Python objects. Give it a numeric dtype.")
         if id(array) not in self._arrays:
             space = self.spaces["global"]
-            address = space.allocate(name, array.nbytes, _ALLOCATION_ALIGN_BYTES, array.itemsize)
+            address = space.allocate(name, array.nbytes, PAGE_BYTES, array.itemsize)
             self._arrays[id(array)] = array, address, space.buffers[-1]
 
     def _place_variables(self, variables: Sequence[Variable], dynamic_bytes: int) -> None:
@@ -147,15 +153,11 @@ class Memory:
 
     def _check_sizes(self) -> None:
         for name, limit in (("global", MAX_GLOBAL_BYTES), ("shared", MAX_SHARED_BYTES)):
-            if self.spaces[name].size_bytes > limit:
+            if self.spaces[name].size_bytes > limit and not (self._borrows and name == "global"):
                 raise LabkitError(
                     f"This launch takes {self.spaces[name].size_bytes:,} bytes of {name} memory, "
                     f"but the simulator has {limit:,}. Use a smaller size."
                 )
-
-    def _view(self, array: np.ndarray, buffer: Buffer) -> np.ndarray:
-        data = self.spaces["global"].data
-        return np.ndarray(array.shape, array.dtype.newbyteorder("="), data, buffer.start)
 
     def _initial_bytes(self, variable: Variable) -> bytes:
         initial = bytearray(variable.initial)

@@ -108,6 +108,7 @@ def _checked(
     offsets, inside = space.locate(addresses, nbytes)
     is_sound = inside & (offsets % align_bytes == 0)
     if is_sound.all():
+        space.fetch(offsets, nbytes)
         return offsets
     first = int(is_sound.argmin())
     name = ".".join([op.name, *op.words[:2]]) if op.name != "mbarrier" else op.name

@@ -5,6 +5,7 @@ one is caught, where on a GPU it would quietly land in the next.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ WINDOW_BITS = 48  # the bits of an address above these say which space it is in
 RANK_BITS = 24  # the bits of a shared address above these say which block of a cluster owns it
 NO_SUCH_RANK = 0x7F  # stands for any rank too high for those bits
 RESERVED_SHARED_BYTES = 1024  # a block's own shared memory starts at this address
+PAGE_BYTES = 256  # every array starts at a multiple of this, as after cudaMalloc
+_WIDEST_ALIGNED_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,17 @@ class Space:
 
     def reset(self, copies: int = 1, fill: int = 0) -> None:
         self.data = np.full(copies * self.size_bytes, fill, np.uint8)
-        self._starts = np.array([buffer.start for buffer in self.buffers])
-        self._ends = self._starts + [buffer.size_bytes for buffer in self.buffers]
+        self._index_buffers()
+
+    def hold(self, buffer: Buffer, array: np.ndarray) -> None:
+        """Give a buffer the contents of an array."""
+        self.view(buffer, array)[...] = array
+
+    def view(self, buffer: Buffer, like: np.ndarray) -> np.ndarray:
+        return np.ndarray(like.shape, like.dtype.newbyteorder("="), self.data, buffer.start)
+
+    def fetch(self, offsets: np.ndarray, width: int) -> None:
+        """Call before these bytes of `data` are used. Only `BorrowedGlobal` has anything to do."""
 
     def contains(self, addresses: Any) -> Any:
         """Whether generic addresses point into this space, in bounds or not."""
@@ -89,6 +101,10 @@ class Space:
         buffer = self.buffer_at(offset)
         return buffer.describe(offset - buffer.start)
 
+    def _index_buffers(self) -> None:
+        self._starts = np.array([buffer.start for buffer in self.buffers])
+        self._ends = self._starts + [buffer.size_bytes for buffer in self.buffers]
+
     def _last_address(self) -> int:
         spacing = (len(self.buffers) - 1) << self._spacing_bits
         return self.window + spacing + self.buffers[-1].start
@@ -98,6 +114,54 @@ class Space:
         relative = addresses - self.window
         numbers = (relative + (1 << self._spacing_bits - 1)) >> self._spacing_bits
         return numbers, relative - (numbers << self._spacing_bits)
+
+
+class BorrowedGlobal(Space):
+    """Global memory for a sample of a large launch. It copies only the pages that are touched."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__("global", number, spacing_bits=40)
+        self._arrays: dict[Buffer, np.ndarray] = {}
+
+    @cached_property
+    def data(self) -> np.ndarray:  # type: ignore[override]
+        return np.zeros(round_up(self.size_bytes, PAGE_BYTES), np.uint8)  # untouched, it is free
+
+    @cached_property
+    def _is_fetched(self) -> np.ndarray:
+        return np.zeros(len(self.data) // PAGE_BYTES, bool)
+
+    def reset(self, copies: int = 1, fill: int = 0) -> None:
+        self._index_buffers()
+
+    def hold(self, buffer: Buffer, array: np.ndarray) -> None:
+        self._arrays[buffer] = array
+
+    def fetch(self, offsets: np.ndarray, width: int) -> None:
+        pages = offsets // PAGE_BYTES
+        if width > _WIDEST_ALIGNED_BYTES:  # a bulk copy, which may cross pages
+            ends = (offsets + width - 1) // PAGE_BYTES + 1
+            pages = np.concatenate([pages, *map(np.arange, pages, ends)])
+        pages = np.unique(pages[~self._is_fetched[pages]])
+        self._is_fetched[pages] = True
+        for buffer, array in self._arrays.items() if len(pages) else ():
+            starts = pages * PAGE_BYTES - buffer.start
+            starts = starts[(starts > -PAGE_BYTES) & (starts < buffer.size_bytes)]
+            if len(starts):
+                self._copy_in(buffer, array, starts)
+
+    def _copy_in(self, buffer: Buffer, array: np.ndarray, starts: np.ndarray) -> None:
+        if array.flags.c_contiguous and array.dtype.isnative:
+            source = array.reshape(-1).view(np.uint8)
+            whole = starts[starts + PAGE_BYTES <= len(source)] // PAGE_BYTES
+            pages = source[: len(source) // PAGE_BYTES * PAGE_BYTES].reshape(-1, PAGE_BYTES)
+            self.data[buffer.start :].reshape(-1, PAGE_BYTES)[whole] = pages[whole]
+            starts = starts[len(whole) :]
+        places = (starts[:, None] + np.arange(PAGE_BYTES)).ravel()
+        items, within = np.divmod(places[places < buffer.size_bytes], array.itemsize)
+        values = array.flat[items].astype(array.dtype.newbyteorder("=")).view(np.uint8)
+        chosen = np.arange(len(items)) * array.itemsize + within
+        self.data[buffer.start + items * array.itemsize + within] = values[chosen]
 
 
 class HopperShared(Space):

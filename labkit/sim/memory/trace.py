@@ -48,6 +48,7 @@ class Recorder:
     unset_reads: dict[int, Problem] = field(default_factory=dict)  # by line
     printed: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # for the timeline
+    max_requests: int = MAX_REQUESTS
     requests: int = 0
     writes: int = 0
     event_count: int = 0
@@ -59,10 +60,10 @@ class Recorder:
         if not self.is_rehearsal:
             self.events.append(event)
         self.requests += int(np.count_nonzero(event.starts_request()))
-        if self.requests > MAX_REQUESTS:
+        if self.requests > self.max_requests:
             detail = (
-                f"the trace holds at most {MAX_REQUESTS:,} memory requests. If no loop here is "
-                "endless, simulate a smaller size."
+                f"the trace holds at most {self.max_requests:,} memory requests. If no loop here "
+                "is endless, simulate a smaller size."
             )
             raise KernelFault(Problem("over budget", event.instruction.place, detail))
 

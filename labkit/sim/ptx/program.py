@@ -105,17 +105,17 @@ def as_tuple(operand: Operand) -> tuple[Operand, ...]:
     return operand if isinstance(operand, tuple) else (operand,)
 
 
-def _registers_in(operand: Operand) -> Iterator[Register]:
+def registers_in(operand: Operand) -> Iterator[Register]:
     match operand:
         case Register():
             yield operand
         case Address(base, _, coordinates):
-            yield from _registers_in((base, *coordinates))
+            yield from registers_in((base, *coordinates))
         case Negated(inner):
-            yield from _registers_in(inner)
+            yield from registers_in(inner)
         case tuple():
             for part in operand:
-                yield from _registers_in(part)
+                yield from registers_in(part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +151,12 @@ class Instruction:
         only_waits = self.name in ("bar", "barrier", "nanosleep") and "red" not in self.words
         if only_waits or not self.operands or isinstance(self.operands[0], Address):
             return ()
-        return tuple(_registers_in(self.operands[0]))
+        return tuple(registers_in(self.operands[0]))
 
     @cached_property
     def sources(self) -> tuple[Register, ...]:
         """The registers that it reads, its guard among them."""
-        return tuple(_registers_in((self.guard, *self.operands[bool(self.results) :])))
+        return tuple(registers_in((self.guard, *self.operands[bool(self.results) :])))
 
     @cached_property
     def space(self) -> str:
