@@ -8,7 +8,7 @@ from pathlib import Path
 from labkit.cuda.compile.cache import Files, cached, digest, file_digest
 from labkit.cuda.compile.clang import llvm
 from labkit.cuda.compile.clang.diagnostics import FORMAT_OPTIONS, HEADERS, WARNING_OPTIONS, reworded
-from labkit.cuda.compile.clang.places import number_places, spell_places
+from labkit.cuda.compile.clang.places import number_places, spell_places, tag_accesses
 from labkit.cuda.compile.compiler import NVRTC_FIX, Compiled, target_name
 from labkit.cuda.compile.messages import read_messages
 from labkit.cuda.compile.names import demangled
@@ -42,6 +42,7 @@ _OPTIONS = {
 }
 _USUAL_HEADERS = ("assert.h", "float.h", "limits.h", "math.h", "stdint.h")
 _WANTED = re.compile(r"^@labkit_wanted = .*?@([\w$]+).*\n", re.MULTILINE)
+_TEMPLATE = re.compile(r'\b_*asm_*[\s\w]*\((?:\s*"(?:\\.|[^"\\\n])*")+\s*:')
 _UNDEFINED = re.compile(r"^\.extern \.func\s*(?:\([^)]*\))?\s*([\w$]+)", re.MULTILINE)
 _SUPPLIED_BY_CUDA = ("vprintf", "__assertfail", "malloc", "free")
 
@@ -49,7 +50,7 @@ _ONLY_NVIDIA_HAS = re.compile(
     r"'(?:cuda/|cub/|thrust/|cute/|cutlass/|torch/|ATen/|c10/|cooperative_groups/|cu[a-z]+\w*\.h)"
     r"[^']*' file not found|undeclared identifier '(?:__|cuda[A-Z]|tex\dD|atomic)\w*'"
     r"|no (?:member|type|template) named '\w+' in namespace '(?:cooperative_groups|nvcuda::wmma)'"
-    r"|reference to __host__ function|no matching function for call to '[a-z\d]+f'"
+    r"|ziglang.*: note: .*__host__ function"  # of the C library
 )
 _WITHOUT_CUDA = (
     "This machine has no NVRTC, so labkit compiles with clang and its own headers. They have the "
@@ -107,12 +108,22 @@ def _translated(options: tuple[str, ...]) -> list[str]:
     return words
 
 
+def _with_escaped_registers(text: str) -> str:
+    """NVIDIA's compiler lets an `asm` with operands name a register with one percent sign.
+
+    >>> print(_with_escaped_registers('asm("mov.u32 %0, %laneid; // %%tid" : "=r"(lane));'))
+    asm("mov.u32 %0, %%laneid; // %%tid" : "=r"(lane));
+    """
+    return _TEMPLATE.sub(lambda asm: re.sub(r"(?<!%)%(?=[A-Za-z_])", "%%", asm[0]), text)
+
+
 def _front_end(
     source: Source, target: str, wanted: str, options: list[str], scratch: Path
 ) -> tuple[str, str]:
     """The IR as it is before any optimisation, and the warnings."""
     request = named(f"__device__ auto labkit_wanted = &{wanted};\n", "the name") if wanted else ""
-    (scratch / "labkit source").write_text(f"{source.with_macros()}\n\n{request}", encoding="utf-8")
+    text = f"{_with_escaped_registers(source.with_macros())}\n\n{request}"
+    (scratch / "labkit source").write_text(text, encoding="utf-8")
     command = [
         *(zig_program(), "clang", "-x", "cuda", "labkit source", "-S", "-emit-llvm", "-o", "ir.ll"),
         *("--cuda-device-only", f"--cuda-gpu-arch={target}", f"--cuda-feature={_PTX_VERSION}"),
@@ -133,7 +144,7 @@ def _front_end(
             return (scratch / "ir.ll").read_text(encoding="utf-8"), reworded(log)
         except CompileError as error:
             failures.append(reworded(str(error)) or str(error))
-    reason = min(failures, key=lambda log: len(read_messages(log, "error")))
+    reason = min(reversed(failures), key=lambda log: len(read_messages(log, "error")))
     advice = f"\n\n{_WITHOUT_CUDA}" if _ONLY_NVIDIA_HAS.search(reason) else ""
     raise CompileError(f"{source.filename} did not compile:\n{reason}{advice}")
 
@@ -151,7 +162,7 @@ def _back_end(ir: str, target: str, filename: str, scratch: Path) -> str:
         return (scratch / "made").read_text(encoding="utf-8")
 
     ir, clusters = llvm.take_clusters(_WANTED.sub("", ir))
-    ir = llvm.before_optimising(llvm.with_grid_constants(ir))
+    ir = llvm.before_optimising(tag_accesses(llvm.with_grid_constants(ir)))
     # NVIDIA's compiler inlines nearly everything too, and so each call keeps its own line.
     ir = run(ir, "-emit-llvm", "-mllvm", "-inline-threshold=100000")
     ir, locations = number_places(llvm.with_wide_copies(llvm.without_unused_functions(ir)))

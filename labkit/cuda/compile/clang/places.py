@@ -9,7 +9,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 from labkit.cuda.compile.nvcc.preprocessed import unescaped
@@ -23,9 +23,11 @@ _SCOPE = re.compile(r"^!(\d+) = .*?\bfile: !(\d+)", re.MULTILINE)
 _FILE = re.compile(r'^!(\d+) = !DIFile\(filename: "([^"]*)"', re.MULTILINE)
 _LOC = re.compile(r"^\t\.loc\t(\d+) (\d+) (\d+).*\n|^\$L__tmp\d+:\n", re.MULTILINE)
 _PTX_FILE = re.compile(r'^\t\.file\t(\d+) (".*").*\n?', re.MULTILINE)
-_BODY = re.compile(r"^define .*?^\}$", re.MULTILINE | re.DOTALL)
+_BODY = re.compile(r"^define [^@]*(?P<name>@[\w$]+).*?^\}$", re.MULTILINE | re.DOTALL)
 _PLACE = re.compile(r", !dbg !(\d+)")
 _ACCESS = re.compile(r"  (?:%\S+ = load|store) ")
+_TAG = re.compile(r", !annotation !(\d+)")
+_TAG_VALUE = re.compile(r'^!(\d+) = !\{!"(\d+)"', re.MULTILINE)
 _RESULT = re.compile(r"  (%[\w.]+) = ")
 _VALUE = re.compile(r"%[\w.]+")
 _MOST_STEPS = 32
@@ -41,6 +43,22 @@ class Location(NamedTuple):
     caller: str | None  # the number of the location that it is inlined at
 
 
+def tag_accesses(ir: str) -> str:
+    """Notes the line of each of a kernel's own loads and stores, where the optimiser leaves it be."""
+    lines = {found["number"]: found["line"] for found in _LOCATION.finditer(ir)}
+    kernels = set(re.findall(r'!\{ptr (@[\w$]+), !"kernel"', ir))
+
+    def tagged(row: str) -> str:
+        place = _ACCESS.match(row) and _PLACE.search(row)
+        return f'{row}, !annotation !{{!"{lines[place[1]]}"}}' if place else row
+
+    def in_function(body: re.Match[str]) -> str:
+        is_kernel = body["name"] in kernels
+        return "\n".join(map(tagged, body[0].split("\n"))) if is_kernel else body[0]
+
+    return _BODY.sub(in_function, ir)
+
+
 def number_places(ir: str) -> tuple[str, dict[str, Location]]:
     """The IR with numbers for lines, and what each number stands for."""
     files, scopes = dict(_FILE.findall(ir)), dict(_SCOPE.findall(ir))
@@ -53,18 +71,41 @@ def number_places(ir: str) -> tuple[str, dict[str, Location]]:
         rest = found[0][found.start("scope") - found.start() :]
         return f"!{number} = {found['start']}line: {number}, column: {_NUMBERED}, scope: !{rest}"
 
-    numbered = _LOCATION.sub(renumber, ir)
-    return _BODY.sub(lambda body: _with_placed_accesses(body[0], locations), numbered), locations
+    tags, added = dict(_TAG_VALUE.findall(ir)), []
+    spare_numbers = count(1 + max(map(int, re.findall(r"^!(\d+) =", ir, re.MULTILINE))))
+
+    def restore_lines(function: re.Match[str]) -> str:
+        """The optimiser drops the line of an access that it moves out of a loop or a branch."""
+        rows = function[0].split("\n")
+        scope = re.search(r"!dbg !(\d+)", rows[0])
+        for n, row in enumerate(rows):
+            tag = _ACCESS.match(row) and _TAG.search(row)
+            if scope and tag and tag[1] in tags and not _place_of(row, locations):
+                number = str(next(spare_numbers))
+                file = _decoded(files[scopes[scope[1]]])
+                locations[number] = Location(file, int(tags[tag[1]]), 0, None)
+                fields = f"line: {number}, column: {_NUMBERED}, scope: !{scope[1]}"
+                added.append(f"!{number} = !DILocation({fields})\n")
+                rows[n] = _placed(row, number)
+        return "\n".join(_with_borrowed_places(rows, locations))
+
+    numbered = _BODY.sub(restore_lines, _LOCATION.sub(renumber, ir))
+    return "".join([numbered, *added]), locations
 
 
-def _with_placed_accesses(body: str, locations: dict[str, Location]) -> str:
-    """The optimiser drops the line of an access that it moves out of a loop or a branch.
+def _place_of(row: str, locations: dict[str, Location]) -> str | None:
+    """The number of an instruction's location, if that has a line."""
+    found = _PLACE.search(row)
+    return found[1] if found and found[1] in locations and locations[found[1]].line else None
 
-    A load then takes the line that first uses its value, and a store the line that made its value.
-    """
-    rows = body.split("\n")
-    places = [found[1] if (found := _PLACE.search(row)) else None for row in rows]
-    places = [place if place in locations and locations[place].line else None for place in places]
+
+def _placed(row: str, number: str) -> str:
+    return f"{_PLACE.sub('', row)}, !dbg !{number}"
+
+
+def _with_borrowed_places(rows: list[str], locations: dict[str, Location]) -> list[str]:
+    """Any other load takes the line that first uses its value, and a store the one that made it."""
+    places = [_place_of(row, locations) for row in rows]
     lost = [n for n, row in enumerate(rows) if places[n] is None and _ACCESS.match(row)]
     makers, users, inputs = {}, defaultdict(list), []
     for n, row in enumerate(rows if lost else ()):
@@ -82,10 +123,10 @@ def _with_placed_accesses(body: str, locations: dict[str, Location]) -> str:
         links, reached = later if n in later else earlier, [n]
         for row_number in islice(reached, _MOST_STEPS):  # it grows as we go
             if place := places[row_number]:
-                rows[n] = f"{_PLACE.sub('', rows[n])}, !dbg !{place}"
+                rows[n] = _placed(rows[n], place)
                 break
             reached += [each for each in links.get(row_number, ()) if each not in reached]
-    return "\n".join(rows)
+    return rows
 
 
 def spell_places(ptx: str, locations: dict[str, Location]) -> str:

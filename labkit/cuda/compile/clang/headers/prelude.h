@@ -31,6 +31,11 @@ typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;
 #define NULL __null
 
+// NVIDIA's compiler takes `alignas` anywhere among the specifiers, as in `__shared__ alignas(16)`.
+template <size_t Bytes> constexpr size_t labkit_alignment() { return Bytes; }
+template <class T> constexpr size_t labkit_alignment() { return alignof(T); }
+#define alignas(...) __align__(labkit_alignment<__VA_ARGS__>())
+
 #include "prelude/vectors.h"
 #include "prelude/threads.h"
 #include "prelude/memory.h"
