@@ -48,7 +48,7 @@ class Recorder:
     unset_reads: dict[int, Problem] = field(default_factory=dict)  # by line
     printed: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # for the timeline
-    max_requests: int = MAX_REQUESTS
+    max_requests: int = field(default_factory=lambda: MAX_REQUESTS)
     requests: int = 0
     writes: int = 0
     event_count: int = 0
