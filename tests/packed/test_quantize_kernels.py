@@ -94,14 +94,9 @@ ZERO_POINT, UP = {"zero_point": True}, {"scale_rounding": "up"}
         ("int7", bfloat16, (67, 272), "block", {}),
         ("int3", np.float32, (67, 33), "block", {"block": 7, "rounding": "stochastic"}),
         ("uint4", bfloat16, (67, 272), "block", ZERO_POINT),
-        ("int8", np.float16, (19, 2064), "row", ZERO_POINT),
         ("uint5", np.float32, (101, 48), "tensor", ZERO_POINT),
-        ("int7", np.float64, (67, 33), "row", {**ZERO_POINT, "rounding": "toward_zero"}),
-        ("ternary", bfloat16, (101, 432), "tensor", {}),
         ("ternary", np.float16, (67, 144), "block", {"block": (32, 128)}),
         ("ternary", np.float32, (67, 13), "block", {"block": (5, 6)}),
-        ("ternary", np.float32, (67, 77), "tensor", {}),
-        ("e2m1", bfloat16, (67, 48), "nvfp4", {}),
         ("e2m1", np.float32, (67, 33), "nvfp4", {}),
         ("e2m1", bfloat16, (290, 48), "mx", UP),
     ],
@@ -112,6 +107,22 @@ def test_awkward_values_as_weights(routines, name, source, shape, scale, options
         assert_as_on_the_cpu(routines, values, name, scale, **options)
     ordinary = np.random.default_rng(0).normal(size=shape).astype(source)
     assert_as_on_the_cpu(routines, ordinary, name, scale, **options)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "source", "shape", "scale", "options"),
+    [
+        ("int8", np.float16, (19, 2064), "row", ZERO_POINT),
+        ("int7", np.float64, (67, 33), "row", {**ZERO_POINT, "rounding": "toward_zero"}),
+        ("ternary", bfloat16, (101, 432), "tensor", {}),
+        ("ternary", np.float32, (67, 77), "tensor", {}),
+        ("e2m1", bfloat16, (67, 48), "nvfp4", {}),
+    ],
+)
+def test_more_awkward_weights_on_a_gpu(name, source, shape, scale, options):
+    with gpu_backend() as backend:
+        test_awkward_values_as_weights(KernelRoutines(backend), name, source, shape, scale, options)
 
 
 @pytest.mark.parametrize(("name", "options"), [("int8", {}), ("uint4", ZERO_POINT)])

@@ -103,7 +103,13 @@ def quantize_plan(
 
     `is_aligned` says that the values start on a 16-byte boundary.
     """
-    plan = _blocks_plan(blocks, source, scheme, rounding, is_aligned, multiprocessors)
+    defines = scheme_defines(scheme, source, rounding)
+    if not _is_in_groups(blocks, source, is_aligned):
+        plan = general_plan(blocks, scheme, defines)
+    elif blocks.height == 0:
+        plan = _tensor_plan(_Walk.over(blocks, source, multiprocessors), scheme, defines)
+    else:
+        plan = _blocks_plan(_trimmed(blocks), source, scheme, defines)
     if scheme.rule != "nvfp4":
         return plan
 
@@ -121,23 +127,14 @@ def quantize_plan(
 
 
 def _blocks_plan(
-    blocks: ScaleBlocks,
-    source: np.dtype,
-    scheme: Scheme,
-    rounding: Rounding,
-    is_aligned: bool,
-    multiprocessors: int,
+    blocks: ScaleBlocks, source: np.dtype, scheme: Scheme, defines: dict[str, Any]
 ) -> Plan:
-    defines = scheme_defines(scheme, source, rounding)
-    if _is_in_groups(blocks, source, is_aligned):
-        if blocks.height == 0:
-            return _tensor_plan(_Walk.over(blocks, source, multiprocessors), scheme, defines)
-        blocks, group_bytes = _trimmed(blocks), _GROUP_ELEMENTS * source.itemsize
-        block_groups = blocks.height * (blocks.width or blocks.columns) // _GROUP_ELEMENTS
-        if block_groups * group_bytes <= _MAX_TEAM_THREADS * _MAX_THREAD_BYTES:
-            team = team_threads(block_groups, group_bytes)
-            return _one_pass_plan(blocks, scheme, team, defines)
-    return general_plan(blocks, scheme, defines)
+    """One pass, if a team's registers can hold a block."""
+    group_bytes = _GROUP_ELEMENTS * source.itemsize
+    block_groups = blocks.height * (blocks.width or blocks.columns) // _GROUP_ELEMENTS
+    if block_groups * group_bytes > _MAX_TEAM_THREADS * _MAX_THREAD_BYTES:
+        return general_plan(blocks, scheme, defines)
+    return _one_pass_plan(blocks, scheme, team_threads(block_groups, group_bytes), defines)
 
 
 def team_threads(block_groups: int, group_bytes: int) -> int:
