@@ -3,11 +3,13 @@
 import re
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from labkit.cuda.compile.cache import Files, cached, digest, file_digest
 from labkit.cuda.compile.clang import llvm
 from labkit.cuda.compile.clang.diagnostics import FORMAT_OPTIONS, HEADERS, WARNING_OPTIONS, reworded
+from labkit.cuda.compile.clang.dialect import for_clang
 from labkit.cuda.compile.clang.places import number_places, spell_places, tag_accesses
 from labkit.cuda.compile.compiler import NVRTC_FIX, Compiled, target_name
 from labkit.cuda.compile.messages import read_messages
@@ -42,7 +44,6 @@ _OPTIONS = {
 }
 _USUAL_HEADERS = ("assert.h", "float.h", "limits.h", "math.h", "stdint.h")
 _WANTED = re.compile(r"^@labkit_wanted = .*?@([\w$]+).*\n", re.MULTILINE)
-_TEMPLATE = re.compile(r'\b_*asm_*[\s\w]*\((?:\s*"(?:\\.|[^"\\\n])*")+\s*:')
 _UNDEFINED = re.compile(r"^\.extern \.func\s*(?:\([^)]*\))?\s*([\w$]+)", re.MULTILINE)
 _SUPPLIED_BY_CUDA = ("vprintf", "__assertfail", "malloc", "free")
 
@@ -108,13 +109,12 @@ def _translated(options: tuple[str, ...]) -> list[str]:
     return words
 
 
-def _with_escaped_registers(text: str) -> str:
-    """NVIDIA's compiler lets an `asm` with operands name a register with one percent sign.
-
-    >>> print(_with_escaped_registers('asm("mov.u32 %0, %laneid; // %%tid" : "=r"(lane));'))
-    asm("mov.u32 %0, %%laneid; // %%tid" : "=r"(lane));
-    """
-    return _TEMPLATE.sub(lambda asm: re.sub(r"(?<!%)%(?=[A-Za-z_])", "%%", asm[0]), text)
+def _respelled_headers(source: Source, scratch: Path) -> Iterator[str]:
+    """Options that have clang read an edited copy of a header, under the header's own name."""
+    for number, (path, text) in enumerate(source.headers().items()):
+        if (edited := for_clang(text)) != text:
+            (scratch / f"labkit header {number}").write_text(edited, encoding="utf-8")
+            yield from ("-Xclang", "-remap-file", "-Xclang", f"{path};labkit header {number}")
 
 
 def _front_end(
@@ -122,7 +122,7 @@ def _front_end(
 ) -> tuple[str, str]:
     """The IR as it is before any optimisation, and the warnings."""
     request = named(f"__device__ auto labkit_wanted = &{wanted};\n", "the name") if wanted else ""
-    text = f"{_with_escaped_registers(source.with_macros())}\n\n{request}"
+    text = f"{for_clang(source.with_macros())}\n\n{request}"
     (scratch / "labkit source").write_text(text, encoding="utf-8")
     command = [
         *(zig_program(), "clang", "-x", "cuda", "labkit source", "-S", "-emit-llvm", "-o", "ir.ll"),
@@ -132,6 +132,7 @@ def _front_end(
         *("-Xclang", "-disable-llvm-passes"),
         *(*_KEEP_MISTAKES, *WARNING_OPTIONS, *FORMAT_OPTIONS, *options),
         *("-include", HEADERS / "prelude.h", f"-iquote{source.folder.resolve()}"),
+        *_respelled_headers(source, scratch),
         *(f"-I{folder}" for folder in source.include_dirs),
         *(f"-isystem{HEADERS}", *standard_library_options(_HOST)),
     ]

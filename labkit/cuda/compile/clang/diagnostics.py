@@ -52,7 +52,8 @@ def reworded(log: str) -> str:
     for found in _MESSAGE.finditer(log):
         text = f"{found['file']}({found['line']}): {found['kind']}: {found['reason']}"
         if found["caret"]:
-            text += f"\n  {found['code']}\n  {found['caret'].replace('~', ' ')}"
+            code = found["code"].replace("__DEVICE__", "__device__")  # see dialect.py
+            text += f"\n  {code}\n  {found['caret'].replace('~', ' ')}"
         if found["kind"] != "note":
             messages.append([text])
         elif messages and "error" in messages[-1][0] and not _is_ours(found["file"]):

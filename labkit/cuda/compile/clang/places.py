@@ -44,7 +44,7 @@ class Location(NamedTuple):
 
 
 def tag_accesses(ir: str) -> str:
-    """Notes the line of each of a kernel's own loads and stores, where the optimiser leaves it be."""
+    """Notes the line of each of a kernel's own loads and stores, in a way that outlasts moves."""
     lines = {found["number"]: found["line"] for found in _LOCATION.finditer(ir)}
     kernels = set(re.findall(r'!\{ptr (@[\w$]+), !"kernel"', ir))
 

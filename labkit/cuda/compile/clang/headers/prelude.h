@@ -12,6 +12,7 @@
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
+#define __DEVICE__ __host__ __device__  // see dialect.py
 #define __managed__ __device__
 #define __forceinline__ __inline__ __attribute__((always_inline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -44,6 +45,8 @@ template <class T> constexpr size_t labkit_alignment() { return alignof(T); }
 #include "prelude/functions.h"
 #include "prelude/runtime.h"
 
+extern "C" __device__ void* malloc(size_t bytes) noexcept;
+extern "C" __device__ void free(void* memory) noexcept;
 extern "C" __device__ int printf(const char* format, ...);
 extern "C" __device__ int vprintf(const char* format, const char* values);
 extern "C" __device__ void __assertfail(const char* condition, const char* file, unsigned line,

@@ -23,11 +23,18 @@ LABKIT_DEVICE void* memset(void* to, int byte, size_t bytes) {
 }
 LABKIT_DEVICE void* operator new(size_t, void* place) noexcept { return place; }
 
-// The simulator has no cache for a hint to steer, so these are plain accesses.
+// The simulator has no cache for a hint to steer, so these are plain accesses of global memory.
+template <class T>
+LABKIT_DEVICE T* labkit_in_global(T* pointer) {
+  size_t address;
+  asm("cvta.to.global.u64 %0, %1;" : "=l"(address) : "l"(pointer));
+  return (T*)__cvta_global_to_generic(address);
+}
 #define LABKIT_LOAD(name) \
-  template <class T> LABKIT_DEVICE T name(const T* pointer) { return *pointer; }
+  template <class T> LABKIT_DEVICE T name(const T* pointer) { return *labkit_in_global(pointer); }
 #define LABKIT_STORE(name) \
-  template <class T> LABKIT_DEVICE void name(T* to, __remove_cv(T) value) { *to = value; }
+  template <class T>       \
+  LABKIT_DEVICE void name(T* to, __remove_cv(T) value) { *labkit_in_global(to) = value; }
 LABKIT_LOAD(__ldg) LABKIT_LOAD(__ldca) LABKIT_LOAD(__ldcg)
 LABKIT_LOAD(__ldcs) LABKIT_LOAD(__ldlu) LABKIT_LOAD(__ldcv)
 LABKIT_STORE(__stwb) LABKIT_STORE(__stcg) LABKIT_STORE(__stcs) LABKIT_STORE(__stwt)
