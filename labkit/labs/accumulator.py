@@ -7,7 +7,7 @@ from typing import Any
 from labkit.cuda import gpu_available
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
-from labkit.labs.gemm_shared import chosen_rung, kernel_choice, simulated_rung
+from labkit.labs.gemm_shared import card_lacks, chosen_rung, kernel_choice, simulated_rung
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.accumulator_probe import MOST_BITS, AccumulatorReport, probe_accumulator
 from labkit.ops.gemm.fp8_ladder import LADDER
@@ -39,10 +39,11 @@ def predict(params: Params) -> AccumulatorReport:
 
 
 def run(params: Params) -> AccumulatorReport | StandIn:
-    if not gpu_available():
+    lacks = card_lacks(LADDER, chosen_rung(LADDER, params.kernel))
+    if lacks or not gpu_available():
         rung = simulated_rung(LADDER, params.kernel)
         job = partial(check_gemm_fp8, rung, (16, 16, 64), params.format)
-        return stand_in([job], notes=[_NEEDS_A_CARD])
+        return stand_in([job], notes=[*lacks, _NEEDS_A_CARD])
     return probe_accumulator("gpu", chosen_rung(LADDER, params.kernel), params.format)
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from labkit.cuda import gpu_available
+from labkit.cuda import current_gpu, gpu_available
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number, text
-from labkit.labs.no_gpu import button_text, stand_in
+from labkit.labs.no_gpu import button_text, stand_in, too_new
 from labkit.layout import CopyAtom, Fragments, MmaAtom, atom, parse_layout
 from labkit.ops.atoms import INPUTS, AtomCheck, check_atom
+from labkit.ops.atoms.instructions import cards_for, runs_on
 from labkit.ops.simulated.checks import check_instruction
 from labkit.viz import Picture, show
 from labkit.viz.canvas.grid import grid_svg
@@ -70,9 +71,11 @@ def predict(params: Params) -> Trial:
 
 
 def run(params: Params) -> Trial | StandIn:
-    if not gpu_available():
-        return stand_in([partial(check_instruction, predict(params).check, params.inputs)])
-    return _trial(params, on_gpu=True)
+    chosen = _chosen(params)
+    if gpu_available() and runs_on(chosen, current_gpu().sm):
+        return _trial(params, on_gpu=True)
+    notes = [too_new(chosen.name, cards_for(chosen))] if gpu_available() else []
+    return stand_in([partial(check_instruction, predict(params).check, params.inputs)], notes=notes)
 
 
 def draw(trial: Trial | StandIn) -> Picture:

@@ -22,6 +22,7 @@ from labkit.labs import patches
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number
 from labkit.labs.gemm_shared import (
+    card_lacks,
     check_shape,
     chosen_rung,
     kernel_choice,
@@ -181,10 +182,10 @@ def run(params: Params) -> Comparison | StandIn:
     m, n, k = shape
     by_tile = params.compare == "tiles"
     rung = chosen_rung(LADDER, TUNED.name if by_tile else params.kernel)
-    if not gpu_available():
+    if (lacks := card_lacks(LADDER, rung)) or not gpu_available():
         corner = _last_corner(*shape)
         job = partial(check_gemm_b1, simulated_rung(LADDER, params.kernel), corner, params.op)
-        return stand_in([job], _recorded(shape, rung, by_tile))
+        return stand_in([job], _recorded(shape, rung, by_tile), lacks)
 
     with stage("describing the patches"):
         a = patches.descriptors(to_gpu(patches.patches(patches.second_photograph(), m)), k)

@@ -10,6 +10,7 @@ from labkit.cuda import gpu_available
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number
 from labkit.labs.gemm_shared import (
+    card_lacks,
     check_shape,
     chosen_rung,
     kernel_choice,
@@ -64,11 +65,11 @@ def run(params: Params) -> Comparison | StandIn:
     """
     shape = check_shape(params.m, params.n, params.k)
     rung = chosen_rung(LADDER, params.kernel)
-    if not gpu_available():
+    if (lacks := card_lacks(LADDER, rung)) or not gpu_available():
         case = case_name(nearest_shape(shape, SHAPES), params.accumulate)
         note = "These figures are for the nearest recorded shape."
         job = partial(check_gemm_fp8, simulated_rung(LADDER, params.kernel), shape)
-        return stand_in([job], Comparison(SUITE.recorded().only(case), rung, note))
+        return stand_in([job], Comparison(SUITE.recorded().only(case), rung, note), lacks)
 
     limits = limits_of_this_card(FP8_LOOPS, UNIT)
     with stage("checking the rungs"):

@@ -18,6 +18,7 @@ from labkit.cuda import KernelRecord, choose_rung, current_gpu, find_rung, gpu_a
 from labkit.cuda.simulator.backend import portable
 from labkit.errors import LabkitError
 from labkit.labs import controls
+from labkit.labs.no_gpu import too_new
 
 FASTEST = "fastest here"
 
@@ -84,8 +85,15 @@ def simulated_rung(ladder: tuple[KernelRecord, ...], choice: str) -> str:
 
 
 def chosen_rung(ladder: tuple[KernelRecord, ...], choice: str) -> str:
-    """The name of the rung that a menu's choice stands for. One that the card lacks is refused."""
-    name = None if choice == FASTEST else choice
-    if gpu_available():
-        return choose_rung(ladder, name, current_gpu()).name
-    return find_rung(ladder, name or ladder[-1].name).name
+    """The name of the rung that a menu's choice stands for, even if the card lacks it."""
+    if choice != FASTEST:
+        return find_rung(ladder, choice).name
+    return (choose_rung(ladder, None, current_gpu()) if gpu_available() else ladder[-1]).name
+
+
+def card_lacks(ladder: tuple[KernelRecord, ...], name: str) -> list[str]:
+    """A note, if there is a GPU and it cannot run this rung. A lab then does as with no GPU."""
+    rung = find_rung(ladder, name)
+    if not gpu_available() or rung.supports(current_gpu().sm):
+        return []
+    return [too_new(f'The "{name}" kernel', rung.needs)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from labkit.analysis import BankReport
 from labkit.bench.suites.banks import measured_or_recorded
-from labkit.cuda import gpu_available
+from labkit.cuda import current_gpu, gpu_available
 from labkit.errors import LabkitError, UnavailableError
 from labkit.ops.bank_probe import BankMeasurement
 from labkit.ops.hopper.trial import hopper_available
@@ -32,6 +32,11 @@ def stand_in(jobs: Iterable[Job], recorded: Any = None, notes: Iterable[str] = (
         if not run.is_right:
             raise LabkitError(f"Simulating {run.label} gave a wrong result. Please report this.")
     return StandIn(tuple(runs), tuple(dict.fromkeys([*refusals, *notes])), recorded)
+
+
+def too_new(what: str, needs: str) -> str:
+    gpu = current_gpu()
+    return f"{what} needs {needs}, but {gpu.name} is sm_{gpu.sm}. So it did not run on the GPU."
 
 
 def button_text(with_a_gpu: str) -> str:

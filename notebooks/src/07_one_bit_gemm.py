@@ -199,7 +199,7 @@ gemm_b1.rungs_4_and_5()
 # **Guess:** the operands here take 8 MiB each. How large is the result?
 
 # %%
-roofline = gemm_b1.predict(gemm_b1.Params(m=8192, n=8192, k=8192))
+roofline = gemm_b1.predict(gemm_b1.Params(m=8192, n=8192, k=8192, kernel="tuned"))
 assert roofline.nbytes == (8 + 8 + 256) * 2**20
 assert roofline.limit == "memory" and roofline.ceiling < rate["wgmma AND"]
 roofline

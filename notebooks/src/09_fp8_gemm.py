@@ -182,8 +182,8 @@ lk.show(both_modes, highlight="tuned")
 # %%
 from labkit.labs import gemm_fp8
 
-skinny = gemm_fp8.predict(gemm_fp8.Params(m=128, n=8192, k=8192))
-square = gemm_fp8.predict(gemm_fp8.Params(m=8192, n=8192, k=8192))
+skinny = gemm_fp8.predict(gemm_fp8.Params(m=128, n=8192, k=8192, kernel="tuned"))
+square = gemm_fp8.predict(gemm_fp8.Params(m=8192, n=8192, k=8192, kernel="tuned"))
 assert skinny.limit == "memory" and square.limit != "memory"
 skinny
 

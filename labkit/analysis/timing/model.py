@@ -74,7 +74,8 @@ class _Launch:
         resident = self.occupancy.warps
         lopsided = ceil_div(resident, SCHEDULERS) * SCHEDULERS / resident
         self.cycles = {
-            resource: np.sum([*by_line.values()], axis=0) * (1 if resource in _UNDIVIDED else lopsided)
+            resource: np.sum([*by_line.values()], axis=0)
+            * (1 if resource in _UNDIVIDED else lopsided)
             for resource, by_line in self.demands.cycles.items()
         }
         self.shared_seconds = {

@@ -137,11 +137,14 @@ def runs_on(atom: Atom, sm: int) -> bool:
     return atom.min_sm <= sm and _RECORDS[atom.opcode].supports(sm)
 
 
+def cards_for(atom: Atom) -> str:
+    return WGMMA.needs if atom.opcode == "wgmma" else f"sm_{atom.min_sm} or newer"
+
+
 def require_instruction(atom: Atom, gpu: Gpu) -> None:
     if not runs_on(atom, gpu.sm):
-        needs = WGMMA.needs if atom.opcode == "wgmma" else f"sm_{atom.min_sm} or newer"
         raise UnavailableError(
-            f"{atom.name} needs {needs}, but {gpu.name} is sm_{gpu.sm}. "
+            f"{atom.name} needs {cards_for(atom)}, but {gpu.name} is sm_{gpu.sm}. "
             "The prediction needs no GPU."
         )
 
