@@ -1,6 +1,6 @@
 // Rung 3: the codes are reordered once, so that a few logic instructions convert them.
-// One 16-byte load brings a lane 32 weights of 4 bits. Two neighbours lie 16 bits apart, so one LOP3
-// makes both into float16 and one subtraction takes their offset off: see converters.cuh.
+// One 16-byte load brings a lane 32 weights of 4 bits. Two neighbours lie 16 bits apart, so one
+// LOP3 makes both into float16, and one subtraction takes their offset off: see converters.cuh.
 //
 // The scales are read as they are stored, and applied in float32. So this rung takes any blocks and
 // any scales, and serves the weights that the tensor-core rungs cannot.
@@ -28,14 +28,16 @@ __device__ void add_chunk(float (&sums)[TOKENS][2], const Operands& operands, co
     for (int r = 0; r < 2; ++r) {
       if (SCALED_TOGETHER < RUN_COLUMNS || run * RUN_COLUMNS % SCALED_TOGETHER == 0) {
         scaled[r][0] = stored.scaling(first_row + r, column);
-        scaled[r][1] = SCALED_TOGETHER > 1 ? scaled[r][0] : stored.scaling(first_row + r, column + 1);
+        scaled[r][1] = stored.scaling(first_row + r, SCALED_TOGETHER > 1 ? column : column + 1);
       }
       const int pair = 2 * run + r;
       const int word = pair / PAIRS_PER_WORD;
       const uint32_t bits = share.codes[word / PIECE_WORDS].at[word % PIECE_WORDS];
       const Pair offset = CODE_OFFSET ? power_of_two(CODE_BITS - 1) : 0;
       Pair values = convert_pair(bits, pair % PAIRS_PER_WORD, offset);
-      if constexpr (CODE_SHIFT > 0) values = times(values, power_of_two(CODE_SHIFT + WIDENING_SHIFT));
+      if constexpr (CODE_SHIFT > 0) {
+        values = times(values, power_of_two(CODE_SHIFT + WIDENING_SHIFT));
+      }
       weights[r][0] = scaled[r][0](convert_float16(values));
       weights[r][1] = scaled[r][1](convert_float16(values >> 16));
     }

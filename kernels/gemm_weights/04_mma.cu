@@ -5,15 +5,6 @@
 #include "gemm_weights/mma_loop.cuh"
 #include "gemm_weights/reordered.cuh"
 
-static_assert(PANEL_ROWS % WARP_ROWS == 0, "a warp's rows lie in one panel");
-
-// The first chunk or span of a row's panel. A row past the matrix reads the last panel.
-template <typename Part>
-__device__ const Part* first_of(const void* parts, int columns, const Operands& operands, int row) {
-  const int64_t panel = min(row, operands.n - 1) / PANEL_ROWS;
-  return static_cast<const Part*>(parts) + panel * (ceil_div(operands.k, 128) * (128 / columns));
-}
-
 struct ReorderedWeights {
   struct alignas(16) Staged {
     Words<PIECE_WORDS> codes[PIECES][TILES * WARP_SIZE];
@@ -21,20 +12,31 @@ struct ReorderedWeights {
   };
   using Held = Share;
 
-  WarpCopier codes;
-  WarpCopier scales;
+  WarpCopier<TILES, sizeof(Staged::codes) / PIECES / TILES> codes;
+  WarpCopier<TILES, sizeof(Staged::scales) / TILES> scales;
 
-  __device__ ReorderedWeights(const Operands& operands, int first_row)
-      : codes(first_of<ChunkCodes>(operands.codes, CHUNK_COLUMNS, operands, first_row)->pieces[0] +
-              first_row % PANEL_ROWS * 2),
-        scales(first_of<SpanScales>(operands.scales, SPAN_COLUMNS, operands, first_row)->quads +
-               first_row % PANEL_ROWS / 2) {}
+  // A warp's tiles may lie in several panels. One that lies past the matrix reads the last tile.
+  __device__ ReorderedWeights(const Operands& operands, int first_row) {
+    const int64_t columns = ceil_div(operands.k, 128) * 128;
+    auto row_of = [&](int tile) { return uint32_t(min(first_row + tile * MMA_M, operands.n - 1)); };
+    auto first_thread = [&](int tile) { return row_of(tile) % PANEL_ROWS / MMA_M * WARP_SIZE; };
+    codes.aim([&](int tile) {
+      const ChunkCodes* chunks = static_cast<const ChunkCodes*>(operands.codes);
+      const ChunkCodes& first = chunks[row_of(tile) / PANEL_ROWS * (columns / CHUNK_COLUMNS)];
+      return &first.pieces[0][first_thread(tile)];
+    });
+    scales.aim([&](int tile) {
+      const SpanScales* spans = static_cast<const SpanScales*>(operands.scales);
+      const SpanScales& first = spans[row_of(tile) / PANEL_ROWS * (columns / SPAN_COLUMNS)];
+      return &first.quads[first_thread(tile) / 4];
+    });
+  }
 
   __device__ void start_copy(Staged& staged, uint32_t chunk) const {
 #pragma unroll
     for (int piece = 0; piece < PIECES; ++piece) {
-      const uint64_t offset_bytes = chunk * sizeof(ChunkCodes) + piece * sizeof(ChunkCodes) / PIECES;
-      codes.start_copy(staged.codes[piece], offset_bytes);
+      const uint64_t piece_bytes = piece * sizeof(ChunkCodes) / PIECES;
+      codes.start_copy(staged.codes[piece], chunk * sizeof(ChunkCodes) + piece_bytes);
     }
     if constexpr (GROUP > 0) {
       scales.start_copy(staged.scales, chunk / (SPAN_COLUMNS / CHUNK_COLUMNS) * sizeof(SpanScales));
@@ -51,6 +53,7 @@ struct ReorderedWeights {
   }
 };
 
-extern "C" __global__ __launch_bounds__(THREADS) void gemm_weights_mma(const Operands operands) {
+extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void gemm_weights_mma(
+    const Operands operands) {
   multiply_on_tensor_cores<ReorderedWeights>(operands);
 }

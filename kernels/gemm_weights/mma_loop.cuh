@@ -1,11 +1,13 @@
 // The product on tensor cores, by mma.sync.
 //
 // The weights are operand A, which has 16 rows, and the tokens are operand B, which has 8. So a few
-// tokens waste little. With few tokens there are too few tiles to keep the memory busy, so a block's
-// warps also take turns along K. They add their sums in a fixed order, and so always get the same.
+// tokens waste little. With few tokens there are too few tiles to keep the memory busy, so a
+// block's warps also take turns along K. They add their sums in a fixed order, which keeps the
+// result the same from run to run.
 //
-// Options: a warp takes TILES times 16 rows, and TOKENS tokens. ROW_WARPS warps lie side by side and
-// share the tokens, and SPLITS such teams take turns along K. Each has a ring of DEPTH chunks.
+// Options: a warp takes TILES times 16 rows, and TOKENS tokens. A team of ROW_WARPS warps lies side
+// by side and shares the tokens. SPLITS teams take turns along K, each with a ring of DEPTH chunks.
+// RESIDENT blocks must fit on a multiprocessor together.
 #pragma once
 #include "common/mma.cuh"
 #include "gemm_weights/operands.cuh"
@@ -16,6 +18,7 @@ constexpr int TEAM_THREADS = ROW_WARPS * WARP_SIZE;
 constexpr int THREADS = SPLITS * TEAM_THREADS;
 constexpr int WARP_ROWS = TILES * MMA_M;
 constexpr int TOKEN_TILES = TOKENS / MMA_N;
+constexpr int PARTS = TILES * TOKEN_TILES;  // of a warp's results; an MMA adds to one
 
 // c += a * b, for 16 columns. sm_75 takes 8 at a time.
 __device__ inline void mma_16(float (&c)[4], const Pair (&a)[4], Pair b_first, Pair b_second) {
@@ -45,7 +48,7 @@ struct Stage {
 template <typename Weights>
 union SharedMemory {
   Stage<Weights> rings[SPLITS][DEPTH];
-  float4 partial_sums[SPLITS > 1 ? SPLITS : 1][SPLITS > 1 ? TILES * TOKEN_TILES : 1][TEAM_THREADS];
+  float4 partial_sums[SPLITS][SPLITS > 1 ? PARTS : 1][TEAM_THREADS];
 };
 
 // `Weights` copies a warp's rows of a chunk to its `Staged`, and makes operands of them there.
@@ -55,7 +58,7 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
   auto& shared = dynamic_shared<SharedMemory<Weights>>();
   // The shuffle tells the compiler that this is the same in every lane, and so is all that follows
   // from it. That moves the loop's bookkeeping to the uniform registers.
-  const int split = __shfl_sync(ALL_LANES, threadIdx.x / TEAM_THREADS, 0);
+  const int split = SPLITS > 1 ? __shfl_sync(ALL_LANES, threadIdx.x / TEAM_THREADS, 0) : 0;
   const int member = threadIdx.x % TEAM_THREADS;
   const int row_warp = member / WARP_SIZE;
   const Tile tile = tile_of_block(ROW_WARPS * WARP_ROWS, TOKENS, operands.m);
@@ -64,7 +67,8 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
   const int chunks = ceil_div(operands.k, STAGED_COLUMNS);
 
   const Weights weights(operands, first_row);
-  const RowCopier<TOKENS, TEAM_THREADS> token_copier(operands.token(tile.col), tokens, operands.runs());
+  const RowCopier<TOKENS, TEAM_THREADS> token_copier(operands.token(tile.col), tokens,
+                                                     operands.runs());
   auto start_copies = [&](Stage<Weights>& stage, int chunk) {
     if (chunk < chunks) {
       weights.start_copy(stage.weights[row_warp], chunk);
@@ -77,17 +81,20 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
 #pragma unroll
   for (int step = 0; step < DEPTH - 1; ++step) start_copies(ring[step], step * SPLITS + split);
 
-  // A lane has two neighbouring rows of each tile. With enough teams, each finishes parts of one tile
-  // only, and asks for their endings now. At the end, that would cost a wait.
-  auto row_of = [&](int i) { return first_row + i * MMA_M + 2 * lane_group(); };
-  constexpr bool FINISHES_ONE_TILE = SPLITS % TILES == 0;
-  RowEnding upper, lower;
-  if constexpr (FINISHES_ONE_TILE) {
-    upper = operands.ending(row_of(split % TILES));
-    lower = operands.ending(row_of(split % TILES) + 1);
-  }
+  // The teams take turns to finish the parts, of which a lane has two neighbouring rows. If they
+  // are few, it asks for their endings now. At the end, that costs a wait.
+  constexpr int OWN_PARTS = ceil_div(PARTS, SPLITS);
+  constexpr bool ENDINGS_FIRST = OWN_PARTS <= 4;
+  auto row_of = [&](int part) { return first_row + part % TILES * MMA_M + 2 * lane_group(); };
+  RowEnding endings[OWN_PARTS][2];
+  auto load_endings = [&](int turn) {
+    endings[turn][0] = operands.ending(row_of(turn * SPLITS + split));
+    endings[turn][1] = operands.ending(row_of(turn * SPLITS + split) + 1);
+  };
+#pragma unroll
+  for (int turn = 0; ENDINGS_FIRST && turn < OWN_PARTS; ++turn) load_endings(turn);
 
-  float sums[TILES][TOKEN_TILES][4] = {};
+  float sums[PARTS][4] = {};
   int current = 0, previous = DEPTH - 1;
   for (int chunk = split; chunk - split < chunks; chunk += SPLITS) {
     wait_for_copies<DEPTH - 2>();
@@ -120,42 +127,38 @@ __device__ void multiply_on_tensor_cores(const Operands& operands) {
         held[i].dequantize(a, slice);
 #pragma unroll
         for (int j = 0; j < TOKEN_TILES; ++j) {
-          mma_16(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+          mma_16(sums[j * TILES + i], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
         }
       }
     }
   }
 
-  auto finish = [&](int i, int j, float4 total) {
-    if constexpr (!FINISHES_ONE_TILE) {
-      upper = operands.ending(row_of(i));
-      lower = operands.ending(row_of(i) + 1);
-    }
-    const int token = tile.col + j * MMA_N + 2 * lane_member();
-    operands.store_pair(token, row_of(i), upper(total.x), lower(total.z));
-    operands.store_pair(token + 1, row_of(i), upper(total.y), lower(total.w));
+  auto own_sums = [&](int part) {
+    return float4{sums[part][0], sums[part][1], sums[part][2], sums[part][3]};
   };
-
-  if constexpr (SPLITS > 1) __syncthreads();  // every team has finished with its ring
-#pragma unroll
-  for (int part = 0; part < TILES * TOKEN_TILES; ++part) {
-    const float(&sum)[4] = sums[part % TILES][part / TILES];
-    if constexpr (SPLITS > 1) {
-      shared.partial_sums[split][part][member] = {sum[0], sum[1], sum[2], sum[3]};
-    } else {
-      finish(part % TILES, part / TILES, {sum[0], sum[1], sum[2], sum[3]});
-    }
-  }
   if constexpr (SPLITS > 1) {
-    __syncthreads();  // every team's sums are there
-    for (int part = split; part < TILES * TOKEN_TILES; part += SPLITS) {
-      float4 total = shared.partial_sums[0][part][member];
+    __syncthreads();  // every team has finished with its ring, whose memory the sums now take
 #pragma unroll
-      for (int other = 1; other < SPLITS; ++other) {
-        const float4 more = shared.partial_sums[other][part][member];
-        total = {total.x + more.x, total.y + more.y, total.z + more.z, total.w + more.w};
-      }
-      finish(part % TILES, part / TILES, total);
+    for (int part = 0; part < PARTS; ++part) {
+      shared.partial_sums[split][part][member] = own_sums(part);
     }
+    __syncthreads();  // every team's sums are there
+  }
+
+#pragma unroll
+  for (int turn = 0; turn < OWN_PARTS; ++turn) {
+    const int part = turn * SPLITS + split;
+    if (part >= PARTS) break;
+    if constexpr (!ENDINGS_FIRST) load_endings(turn);
+    float4 total = SPLITS > 1 ? shared.partial_sums[0][part][member] : own_sums(turn);
+#pragma unroll
+    for (int other = 1; other < SPLITS; ++other) {
+      const float4 more = shared.partial_sums[other][part][member];
+      total = {total.x + more.x, total.y + more.y, total.z + more.z, total.w + more.w};
+    }
+    const auto& [first, second] = endings[turn];
+    const int token = tile.col + part / TILES * MMA_N + 2 * lane_member();
+    operands.store_pair(token, row_of(part), first(total.x), second(total.z));
+    operands.store_pair(token + 1, row_of(part), first(total.y), second(total.w));
   }
 }

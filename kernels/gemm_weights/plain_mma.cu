@@ -31,6 +31,7 @@ struct PlainWeights {
   }
 };
 
-extern "C" __global__ __launch_bounds__(THREADS) void gemm_plain_mma(const Operands operands) {
+extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void gemm_plain_mma(
+    const Operands operands) {
   multiply_on_tensor_cores<PlainWeights>(operands);
 }

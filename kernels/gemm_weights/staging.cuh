@@ -38,21 +38,32 @@ __device__ inline uint32_t settled(uint32_t number) {
   return number;
 }
 
-// A warp copies arrays as they are, from a place in global memory or some bytes further on.
+// A warp copies `Parts` stretches of `PartBytes`, and lays them side by side. Each copy takes them
+// from where `start_of(part)` says, or all from the same number of bytes further on.
+template <int Parts, int PartBytes>
 struct WarpCopier {
-  const uint8_t* source;  // this lane's first 16 bytes
+  static constexpr int PART_PIECES = PartBytes / 16;
+  static constexpr int PASSES = ceil_div(Parts * PART_PIECES, WARP_SIZE);
 
-  __device__ explicit WarpCopier(const void* start)
-      : source(settled(static_cast<const uint8_t*>(start) + 16 * lane_id())) {}
+  const uint8_t* sources[PASSES];
 
-  template <typename Array>
-  __device__ void start_copy(Array& target, uint64_t offset_bytes) const {
-    constexpr int PIECES = sizeof(target) / 16;
+  template <typename Starts>
+  __device__ void aim(Starts start_of) {
 #pragma unroll
-    for (int first = 0; first < PIECES; first += WARP_SIZE) {
-      if (first + WARP_SIZE > PIECES && first + lane_id() >= PIECES) break;
-      start_copy_16(reinterpret_cast<uint4*>(&target) + first + lane_id(),
-                    reinterpret_cast<const uint4*>(source + offset_bytes) + first);
+    for (int pass = 0; pass < PASSES; ++pass) {
+      const uint32_t piece = pass * WARP_SIZE + lane_id();
+      const void* start = start_of(piece / PART_PIECES);
+      sources[pass] = settled(static_cast<const uint8_t*>(start) + piece % PART_PIECES * 16);
+    }
+  }
+
+  __device__ void start_copy(void* target, uint64_t offset_bytes) const {
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass) {
+      const int piece = pass * WARP_SIZE + lane_id();
+      if ((pass + 1) * WARP_SIZE > Parts * PART_PIECES && piece >= Parts * PART_PIECES) break;
+      const uint4* source = reinterpret_cast<const uint4*>(sources[pass] + offset_bytes);
+      start_copy_16(static_cast<uint4*>(target) + piece, source);
     }
   }
 };
@@ -100,7 +111,8 @@ struct RowCopier {
 #pragma unroll
     for (int pass = 0; pass < PERIOD; ++pass) {
       const int target = pass * ROWS_PER_PASS + row();
-      target_bytes[pass] = settled(16 * (target * STAGED_RUNS + StagedRows<Rows>::place(target, run())));
+      const int place = StagedRows<Rows>::place(target, run());
+      target_bytes[pass] = settled(16 * (target * STAGED_RUNS + place));
     }
   }
 
@@ -109,7 +121,8 @@ struct RowCopier {
     const uint4* next = source + (is_inside ? chunk * STAGED_RUNS : 0);
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass, next += pass_runs) {
-      uint8_t* target = reinterpret_cast<uint8_t*>(staged.runs[pass / PERIOD * PERIOD * ROWS_PER_PASS]) + target_bytes[pass % PERIOD];
+      uint4* period = staged.runs[pass / PERIOD * PERIOD * ROWS_PER_PASS];
+      uint8_t* target = reinterpret_cast<uint8_t*>(period) + target_bytes[pass % PERIOD];
       if (pass * ROWS_PER_PASS + row() < rows) {
         start_copy_16(reinterpret_cast<uint4*>(target), next, is_inside);
       }

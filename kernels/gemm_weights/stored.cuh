@@ -26,7 +26,8 @@ __device__ inline float as_real(ScaleE8M0 scale) {
 // Its fields are put where a float16 has its own, which makes the value 256 times too small.
 __device__ inline float as_real(ScaleE4M3 scale) {
   const int magnitude = scale.code & 0x7f;
-  return 256 * convert_float16((scale.code & 0x80) << 8 | (magnitude == 0x7f ? 0xff : magnitude) << 7);
+  const int fields = magnitude == 0x7f ? 0xff : magnitude;  // NaN stays NaN
+  return 256 * convert_float16((scale.code & 0x80) << 8 | fields << 7);
 }
 
 // The integer in the lowest bits of a word.
@@ -49,7 +50,9 @@ struct Scaling {
   float scale;
   float zero;
 
-  __device__ float operator()(float value) const { return (ZERO_BITS ? value - zero : value) * scale; }
+  __device__ float operator()(float value) const {
+    return (ZERO_BITS ? value - zero : value) * scale;
+  }
 };
 
 // labkit/ops/gemm/weights/problem.py fills it in under the same names.
@@ -78,7 +81,8 @@ struct Stored {
 
   __device__ Scaling scaling(int row, int column) const {
     const int64_t block = block_of(row, column);
-    Scaling found = {as_real(scales[block]) * (tensor_scale ? *tensor_scale : 1.0f), 0};
+    const float scale = as_real(scales[block]);
+    Scaling found = {scale * (tensor_scale ? *tensor_scale : 1.0f), 0};
     if constexpr (ZERO_BITS > 0) {
       const uint32_t word = load_32_bits(zero_points, zero_point_bytes, block * ZERO_BITS);
       found.zero = integer_in<ZERO_BITS ? ZERO_BITS : 1, ZERO_IS_SIGNED>(word);

@@ -6,6 +6,7 @@ and is trusted again only when nobody else holds it. When in doubt, a copy count
 
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -67,12 +68,20 @@ def is_in_other_hands(fetch: Callable[[], Any]) -> bool:
 
 
 def _is_shared(fetch: Callable[[], Any]) -> bool:
-    """Whether an array has a second holder, or a view. A view refers to it, or to its base."""
-    holder = [object()]
-    with_one_holder = sys.getrefcount(holder[0])
-    if sys.getrefcount(fetch()) > with_one_holder:
-        return True
-    return fetch().base is not None and sys.getrefcount(fetch().base) > with_one_holder
+    """Whether anything leads to an array's memory but the array's one holder."""
+    control = object()  # it has one holder too, and shows what the counting itself adds
+    links = [control, *_links_to_memory(fetch())]
+    # Each entry stands for a reference that is accounted for, and is another itself.
+    entries = Counter(map(id, links))
+    expected, *found = [sys.getrefcount(link) - 2 * entries[id(link)] for link in links]
+    return max(found) > expected
+
+
+def _links_to_memory(array: Any) -> list[Any]:
+    """What the array's holder refers to, and so on down to the memory: an entry a reference."""
+    arrays = [array] if array.base is None else [array, array.base]
+    pointers = [each.data for each in arrays if is_cupy_array(each)]
+    return [*arrays, *pointers, *(pointer.mem for pointer in {id(p): p for p in pointers}.values())]
 
 
 class HandedOut:

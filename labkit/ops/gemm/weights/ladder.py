@@ -71,7 +71,7 @@ class _PlainMma(_Mma):
 
 
 _OPERANDS = operand_defines(EXAMPLE)
-_TILING = MmaTiling(tokens=16, tiles=4, row_warps=1, splits=4, depth=3)
+_TILING = MmaTiling(tokens=16, tiles=4, row_warps=1, splits=4, depth=2, resident=3)
 
 DEQUANTIZE_FIRST = _DequantizeFirst(
     name="dequantize_first",

@@ -84,7 +84,8 @@ def aligned_rows(
     """The array itself where the kernels can read it as it lies; else a copy."""
     rows, columns, row_stride, column_stride, _, element_bytes = matrix
     is_dense = column_stride == 1 and (rows == 1 or row_stride == columns)
-    if is_dense and is_aligned and columns % RUN_COLUMNS == 0 and column_order is None:
+    is_ready = is_dense and is_aligned and columns % RUN_COLUMNS == 0 and column_order is None
+    if is_ready or columns == 0:
         return Address(name)
     runs = rows * ceil_div(columns, RUN_COLUMNS)
     copy = draft.scratch(f"{name}_aligned", runs * RUN_COLUMNS * element_bytes)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from labkit.cuda import Backend, Plan, gpu_backend
+from labkit.cuda import Backend, Plan, gpu_backend, on_gpu
 from labkit.cuda.border.owners import as_result
 from labkit.cuda.reals import cuda_type
 from labkit.errors import LabkitError
@@ -212,12 +212,16 @@ class ReorderedWeights:
 
 
 def matrix_shape(weights: Quantized) -> tuple[int, int]:
-    """(N, K), if the weights are a matrix that the kernels can count."""
+    """(N, K), if the weights are a matrix that the kernels can read."""
     shape = weights.shape
     if len(shape) != 2 or max(shape) > LARGEST_DIMENSION:
         raise LabkitError(
             f"The weights have shape {shape}, but must be a matrix, (N, K), whose sides are at "
             f"most {LARGEST_DIMENSION:,}."
+        )
+    if len({on_gpu(part) for part in weights._own_parts.values()}) > 1:
+        raise LabkitError(
+            'The weights have parts on both the CPU and the GPU. Move them all with .to("gpu").'
         )
     return shape[0], shape[1]
 
