@@ -68,15 +68,11 @@ def test_the_first_notebook_lists_it_with_its_time(path):
 
 
 @each(PATHS)
-def test_each_lab_has_a_picture_of_its_own_before_it(path):
+def test_each_lab_keeps_a_picture(path):
     """A code host shows no widgets."""
-    pictures = 0
     for cell in cells_of(path):
         if cell.cell_type == "code" and ".lab(" in cell.source:
-            assert pictures, cell.source
-            pictures = 0
-        else:
-            pictures += sum(bool(PICTURES & data.keys()) for data in shown(cell))
+            assert any(PICTURES & data.keys() for data in shown(cell)), cell.source
 
 
 @each(PATHS)
