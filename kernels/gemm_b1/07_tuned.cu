@@ -6,6 +6,7 @@
 //
 // labkit/ops/gemm/b1/tiling.py fits the tile and these options to the problem's shape:
 //   COUNT_IN_TILE  each tile counts its own rows; else idle warps count every row once, for all
+//   COUNTED        ragged rows were counted beforehand, as align_and_count.cu copied them
 //   SPLIT          K is cut into parts, whose results are added to a C of zeros
 //   RAGGED         the rows of C are not aligned for TMA
 //   BY_COLUMNS     a block takes whole columns of tiles
@@ -185,9 +186,10 @@ extern "C" PIPELINE_KERNEL void gemm_b1_tuned(const __grid_constant__ Arguments 
   using MainLoop = ChainedLoop<int>;
 #endif
   shared.counts.set_up(COUNT_IN_TILE ? CONSUMER_WARPS : 1);
+  if (COUNTED) wait_for_previous_kernel();  // which writes the operands
 
   run_pipeline<MainLoop, ParkingEpilogue>(shared, args, scheduler, [&](int assistant) {
-    SharedCounts counts{args.ones, a_of(args), b_of(args)};
+    SharedCounts counts{args.ones, a_of(args), b_of(args), !COUNTED};
     if (assistant == 1) prefetch_and_keep(counts.b, chunks_to_keep(counts.b, args.m));
     if (COUNT_IN_TILE) return;
     if (NEEDS_ONES) wait_for_previous_kernel();  // which clears the counts

@@ -14,6 +14,10 @@ __device__ inline int chunks_to_keep(const Operand& b, int m) {
   return b_is_read_again(m) ? min(int64_t{b.rows} * b.chunks_per_row, int64_t{KEPT_CHUNKS}) : 0;
 }
 
+__device__ inline bool keeps_row(int row_of_b, int chunks_per_row, int m) {
+  return b_is_read_again(m) && row_of_b < KEPT_CHUNKS / chunks_per_row;
+}
+
 // Nothing is written during the first tile, so if all of B can stay, that is the time to fetch it.
 // One warp of each block calls this.
 __device__ inline void prefetch_and_keep(const Operand& b, int kept) {
@@ -38,6 +42,15 @@ __device__ inline uint4 load_and_keep(const uint4* chunk) {
       : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
       : "l"(chunk));
   return bits;
+}
+
+__device__ inline void store_and_keep_if(bool keep, uint32_t* target, uint32_t word) {
+  uint64_t last, normal;
+  asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(last));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+  asm volatile("st.global.L2::cache_hint.u32 [%0], %1, %2;"
+               :
+               : "l"(target), "r"(word), "l"(keep ? last : normal));
 }
 
 // The marks would outlast the kernel, and take cache from the next. All consumers of `blocks`

@@ -78,7 +78,8 @@ struct RaggedWriter {
 
   // Eight lanes take a row, and store 16 bytes each.
   __device__ void store_sectors(int* corner, int height, int width, bool starts_tile) {
-    const int place = lane_id() % 8 * 4;
+    int place = lane_id() % 8 * 4;
+    if (COUNT_IN_TILE) pin(place);  // counting leaves no registers to hold addresses in
 #pragma unroll
     for (int i = 0; i < MMA_M / 4; ++i) {
       const int upper_row = lane_id() / 8 + i % 2 * 4;  // rows 8 apart share a lead and an address

@@ -3,6 +3,7 @@
 // `words` holds a count for each row of A, then for each row of B, then the last ticket handed out.
 // All start as -1. Warps from every block draw tickets for batches of rows until none are left.
 // Since no row belongs to any one block, a block that has not started yet holds up no one.
+// If a kernel has made the counts after all, there are no `rows_left` and no tickets.
 #pragma once
 #include "gemm_b1/bit_sums.cuh"
 #include "gemm_b1/keep_in_l2.cuh"
@@ -20,16 +21,16 @@ struct SharedCounts {
   volatile int* words;
   Operand a;
   Operand b;
-  bool rows_left = true;
+  bool rows_left;
 
-  // A warp that has to wait helps to count meanwhile, with the registers that it has left.
+  // A warp that has to wait helps to count meanwhile. Thresholds leave it fewer registers.
   __device__ TileOnes wait_for(Tile tile) {
     while (true) {
       TileOnes ones;
       const bool has_rows = fetch(ones.rows, words, tile.row, a.rows);
       const bool has_cols = fetch(ones.cols, words + a.rows, tile.col, b.rows);
       if (__all_sync(ALL_LANES, has_rows && has_cols)) return ones;
-      if (rows_left) count_some_rows<3>();
+      if (rows_left) count_some_rows<FUSED ? 3 : 4>();
     }
   }
 
@@ -71,7 +72,7 @@ struct SharedCounts {
     const int row = row_in_turn(min(first_turn + lane_id() / LANES_PER_ROW, m + b.rows - 1));
     const uint4* chunks = row < m ? a.at(row, 0) : b.at(row - m, 0);
     // Counting reads all of B early on, which is the moment to mark it.
-    const bool keep = b_is_read_again(m) && row >= m && row - m < KEPT_CHUNKS / length;
+    const bool keep = row >= m && keeps_row(row - m, length, m);
     int ones = 0;
 #pragma unroll 1
     for (int first = lane_id() % LANES_PER_ROW; first < length;

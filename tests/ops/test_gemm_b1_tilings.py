@@ -41,6 +41,8 @@ def operands(m, n, k):
         ((1024, 2**18, 1024), "128 x 256, by columns"),
         ((8192, 8192, 65536), "128 x 256, rows counted once"),
         ((256, 2**20, 4096), "128 x 256"),
+        ((1500, 1500, 2**18), "128 x 256, K in 5 parts"),
+        ((1000, 1000, 2000), "128 x 64, rows counted once"),
     ],
 )
 def test_the_way_suits_the_shape(sizes, way):
@@ -51,12 +53,15 @@ sizes = st.builds(lambda base, shift: base << shift, st.integers(1, 99), st.inte
 
 
 @given(st.builds(Demand, sizes, sizes, sizes, st.booleans(), st.booleans()), st.integers(1, 144))
-def test_each_part_of_k_has_a_step_and_a_multiprocessor(demand, multiprocessors):
+def test_each_part_of_k_has_a_step_and_only_long_ones_wait_for_a_multiprocessor(
+    demand, multiprocessors
+):
     tiling = choose_tiling(demand, multiprocessors)
     if tiling.pipeline is not None and (splits := tiling.pipeline.splits) > 1:
         assert tiling.counts_in_tile
         assert (splits - 1) * 1024 < demand.k
-        assert splits * tiling.pipeline.tiles(demand.m, demand.n) <= multiprocessors
+        blocks = splits * tiling.pipeline.tiles(demand.m, demand.n)
+        assert blocks <= multiprocessors * (3 if demand.k > splits * 47 * 1024 else 1)
 
 
 @pytest.mark.nvrtc
@@ -83,6 +88,40 @@ def test_on_the_simulator(way, n, threshold):
         assert run.result.tobytes() == expected.tobytes()
         assert run.result.layout == lk.Layout((133, 75), (96, 1))  # rows of whole words
     assert not any(launch.problems for launch in run.launches)
+
+
+def ragged_views(m, n, k, device="cpu"):
+    """One operand ends with its storage. The other starts within a byte, and skips rows."""
+    a, b = (each.to(device) for each in operands(m, 2 * n, k + 3))
+    return a[:, 3:].contiguous(), b[::2, 3:]
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("k", [5, 97, 1000])
+def test_rows_that_are_counted_as_they_are_copied_on_the_simulator(k):
+    a, b = ragged_views(9, 8, k)
+    rungs = (tuned_with(Tiling(SMALL, counts_in_tile=False)),)
+    run = simulate(gemm_b1_on, rungs, a, b, "dot", gpu=card_for([TUNED], 2))
+    np.testing.assert_array_equal(run.result, lk.gemm_b1(a, b, "dot"))
+    assert [launch.problems for launch in run.launches] == [(), ()]
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("option", ["RAGGED", "FUSED", "COUNT_IN_TILE"])
+def test_the_variants_with_the_fewest_registers_to_spare_spill_none(option):
+    kernel = TUNED.kernel(**{option: 1})
+    assert kernel.resources(90).spill_bytes == 0
+
+
+@pytest.mark.gpu
+@pytest.mark.hopper
+@pytest.mark.parametrize("k", [5, 97, 1000, 4099, 40001, 70001, 3328])
+def test_rows_that_are_counted_once_on_hopper(k):
+    """With more rows than one band has, part of B is marked to stay in the cache."""
+    a, b = ragged_views(2100, 32, k, "gpu")
+    with gpu_backend(a, b) as backend:
+        result = gemm_b1_on(backend, (tuned_with(WAYS["counted once"]),), a, b, "dot")
+    np.testing.assert_array_equal(result.get(), lk.gemm_b1(a, b, "dot", "tiled").get())
 
 
 @pytest.mark.gpu

@@ -33,11 +33,11 @@ struct BandScheduler {
     // The tensor cores wait between tiles, and a division takes hundreds of cycles. Only the last
     // band, if it is lower than the others, needs one.
     int band_top = 0;
-    for (uint32_t in_band = blockIdx.x / CLUSTER_SIZE;; in_band += clusters) {
+    uint32_t in_band = blockIdx.x / CLUSTER_SIZE;
+    for (; band_top * across + in_band < down * across; in_band += clusters) {
 #pragma unroll 1
       for (; in_band >= BAND * across; in_band -= BAND * across) band_top += BAND;
       const int height = min(BAND, down - band_top);
-      if (int(in_band) >= height * across) return;  // past the last tile
       const int tile_col = height == BAND ? in_band / BAND : in_band / max(down % BAND, 1);
       const int cluster_row = band_top + in_band - tile_col * height;
       visit(Work{tile_in_cluster(cluster_row, tile_col), 0, steps});

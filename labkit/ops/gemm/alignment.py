@@ -1,12 +1,13 @@
 """Operands as every GEMM kernel wants them: rows on 16-byte boundaries, filled up with zeros."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from labkit.arithmetic import ceil_div, round_up
-from labkit.cuda import Address, KernelRecord, Scalar
+from labkit.cuda import Address, KernelRecord, Launch, Scalar
 from labkit.cuda.plan import Draft
 from labkit.packed.form import Form
 from labkit.packed.placement import Placement
@@ -67,8 +68,21 @@ def describe_rows(name: str, form: Form, numbers: dict[str, int]) -> tuple[Rows,
     return rows, 0
 
 
-def align_rows(draft: Draft, a: Rows, b: Rows, whole_lines: bool) -> AlignedRows:
-    """Each operand itself where it is laid out so already; else a copy that is still packed."""
+def _thread_for_each_chunk(rows: int, chunks_per_row: int, args: tuple[Any, ...]) -> Launch:
+    return ALIGN_ROWS.launch(rows * chunks_per_row, args)
+
+
+def align_rows(
+    draft: Draft,
+    a: Rows,
+    b: Rows,
+    whole_lines: bool,
+    copying: Callable[[int, int, tuple[Any, ...]], Launch] = _thread_for_each_chunk,
+) -> AlignedRows:
+    """Each operand itself where it is laid out so already; else a copy that is still packed.
+
+    `copying` gives the launch, for a rung with a kernel of its own that takes these arguments.
+    """
     is_ragged = a.row_bits % _CHUNK_BITS != 0  # then both need a copy
     row_bytes = aligned_row_bytes(a.row_bits, whole_lines and is_ragged)
     starts, copied_rows = [], 0
@@ -92,7 +106,7 @@ def align_rows(draft: Draft, a: Rows, b: Rows, whole_lines: bool) -> AlignedRows
 
     if copied_rows:
         copy, chunks = draft.scratch("aligned", copied_rows * row_bytes), row_bytes // CHUNK_BYTES
-        draft.prepare(ALIGN_ROWS.launch(copied_rows * chunks, (*sources, a.row_bits, chunks, copy)))
+        draft.prepare(copying(copied_rows, chunks, (*sources, a.row_bits, chunks, copy)))
     return AlignedRows(starts[0], starts[1], row_bytes)
 
 

@@ -48,6 +48,10 @@ class GemmRung(KernelRecord):
         """Why this rung cannot do what `options` ask, as the rest of a sentence about it."""
         return None
 
+    def aligned_rows(self, draft: Draft, problem: Problem, gpu: Gpu) -> AlignedRows:
+        """The operands as the kernel reads them. Any copying is added to `draft`."""
+        return align_rows(draft, problem.a, problem.b, self.whole_lines)
+
     def main_launch(self, draft: Draft, problem: Problem, rows: AlignedRows, gpu: Gpu) -> Launch:
         """The launch that writes `RESULT`. Whatever must run before it is added to `draft`."""
         raise NotImplementedError
@@ -55,7 +59,7 @@ class GemmRung(KernelRecord):
     @lru_cache(maxsize=1024)  # noqa: B019 (records last as long as the process)
     def plan(self, problem: Problem, gpu: Gpu) -> Plan:
         draft = Draft()
-        rows = align_rows(draft, problem.a, problem.b, self.whole_lines)
+        rows = self.aligned_rows(draft, problem, gpu)
         return draft.finish(self.main_launch(draft, problem, rows, gpu))
 
     @lru_cache(maxsize=1024)  # noqa: B019

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from labkit.arithmetic import ceil_div
+from labkit.arithmetic import ceil_div, power_of_two_from
 from labkit.cuda import Address, Gpu, KernelRecord, Launch, Scalar
 from labkit.cuda.plan import Draft, Struct
-from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
+from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows, align_rows
 from labkit.ops.gemm.b1.tiling import (
     FULL_TILES,
     SECTOR_RESULTS,
@@ -24,9 +24,10 @@ from labkit.ops.gemm.hopper import (
     PLAIN_PIPELINE,
     pipeline_launch,
 )
-from labkit.ops.gemm.rung import RESULT, SWIZZLED_RING_BYTES, GemmRung, Problem
+from labkit.ops.gemm.rung import RESULT, STEP_BYTES, SWIZZLED_RING_BYTES, GemmRung, Problem
 
 _COUNT_BYTES = 4
+_MOST_LINES_AT_ONCE = 8  # see align_and_count.cu; more take registers, and so leave fewer warps
 
 
 class BitOptions(NamedTuple):
@@ -81,6 +82,18 @@ class TunedRung(BitRung):
         needs_ones, fused = options.op in self.needs_ones_for, options.threshold is not None
         return self.tiling or choose_tiling(Demand(*sizes, needs_ones, fused), gpu.multiprocessors)
 
+    def aligned_rows(self, draft: Draft, problem: Problem, gpu: Gpu) -> AlignedRows:
+        if not self._tiling(problem.options, problem.sizes, gpu).counts_in_copy(problem.k):
+            return super().aligned_rows(draft, problem, gpu)
+
+        def counting(rows: int, chunks_per_row: int, args: tuple[Any, ...]) -> Launch:
+            lines = ceil_div(chunks_per_row * CHUNK_BYTES, STEP_BYTES)
+            at_once = min(power_of_two_from(lines), _MOST_LINES_AT_ONCE)
+            ones = draft.scratch("ones", rows * _COUNT_BYTES)
+            return ALIGN_AND_COUNT.launch(32 * rows, (*args, ones), LINES_AT_ONCE=at_once)
+
+        return align_rows(draft, problem.a, problem.b, self.whole_lines, counting)
+
     def main_launch(self, draft: Draft, problem: Problem, rows: AlignedRows, gpu: Gpu) -> Launch:
         (m, n, k), (op, threshold) = problem.sizes, problem.options
         tiling = self._tiling(problem.options, problem.sizes, gpu)
@@ -91,7 +104,9 @@ class TunedRung(BitRung):
         split, needs_ones = pipeline.splits > 1, op in self.needs_ones_for
         parking, ones = _parking(k, fused, tiling), None
         # The kernel starts early, so a filling must come last: it waits for nothing else.
-        if split:
+        if tiling.counts_in_copy(k):
+            ones = Address("ones")
+        elif split:
             draft.prepare(FILL_WORDS.launch(m * n, (RESULT, m * n, 0)))
         elif not tiling.counts_in_tile and (needs_ones or parking == "LOW_BITS"):
             words = m + n + 1  # see shared_counts.cuh
@@ -104,6 +119,7 @@ class TunedRung(BitRung):
             "OP": op.upper(),
             "PARKING": parking,
             "COUNT_IN_TILE": tiling.counts_in_tile and needs_ones,
+            "COUNTED": tiling.counts_in_copy(k),
             "SPLIT": split,
             "RAGGED": ragged,
             "BY_COLUMNS": tiling.by_columns and not ragged,
@@ -235,7 +251,7 @@ TUNED = _rung(
         **FULL_TILES.defines,
         "STORE_BY_TMA": 1,
         "PARKING": "WHOLE",
-        **dict.fromkeys(("COUNT_IN_TILE", "SPLIT", "RAGGED", "BY_COLUMNS", "FUSED"), 0),
+        **dict.fromkeys(("COUNT_IN_TILE", "COUNTED", "SPLIT", "RAGGED", "BY_COLUMNS", "FUSED"), 0),
     },
     **ON_HOPPER,
 )
@@ -248,6 +264,17 @@ COUNT_ROW_ONES = KernelRecord(
     idea="counts the ones in each row",
     instructions=("LDG.E.128", "POPC", "SHFL"),
     defines={"OP": "XOR"},
+)
+ALIGN_AND_COUNT = KernelRecord(
+    name="align_and_count",
+    file="gemm_b1/align_and_count.cu",
+    entry="align_and_count",
+    idea="moves the tuned rung's ragged rows to 16-byte boundaries, and counts their ones",
+    instructions=("SHF.R", "POPC", "REDUX"),
+    threads=128,
+    min_sm=90,
+    max_sm=90,
+    defines={**FULL_TILES.defines, "OP": "XOR", "LINES_AT_ONCE": _MOST_LINES_AT_ONCE},
 )
 FILL_WORDS = KernelRecord(
     name="fill_words",
@@ -271,7 +298,7 @@ DIRECT = KernelRecord(
     max_sm=90,
     defines={"OP": "XOR", "FUSED": 0, "BY_ROWS": 0},
 )
-KERNELS = (*LADDER, DIRECT, COUNT_ROW_ONES, FILL_WORDS)
+KERNELS = (*LADDER, DIRECT, COUNT_ROW_ONES, ALIGN_AND_COUNT, FILL_WORDS)
 
 
 @lru_cache(maxsize=256)

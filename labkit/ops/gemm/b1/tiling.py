@@ -19,9 +19,10 @@ STEP_BITS = 1024
 SECTOR_RESULTS = 8
 FULL_TILES = Pipeline(tile_m=128, tile_n=256, cluster_size=2, strip_buffers=2, edge_bytes=2048)
 
-# Microseconds on an H100, for a full tile. They were fitted to a sweep of 220 shapes.
-_STEP = 0.73
-_COUNTING_STEP = 0.96
+# Microseconds on an H100, for a full tile. They were fitted to sweeps of 300 shapes.
+_STEP = 0.70
+_COUNTING_STEP = 0.93
+_BETWEEN_STEPS = 0.03  # whatever the tile
 _CHANGE_TILE = 1.1
 _WRITE_TILE = {False: 4.3, True: 1.3}  # by whether results leave as bits
 _CLEARING_LAUNCH = 1.8
@@ -29,8 +30,13 @@ _COMPARING_LAUNCHES = 6  # where K is split, thresholds are applied afterwards
 _MEMORY_BYTES_PER_US = 2.8e6
 _IDLE_WARPS_BYTES_PER_US = 0.65e6
 _IDLE_WARPS_ROWS_PER_US = 1400  # they draw their tickets from one word
+_COUNTING_COPY_ROWS_PER_US = 6000  # it takes a warp for each
+_EARLY_START = 1  # saved behind that copy
 
+# The steps in a part of K, for each number of waves. Nothing hides a change of waves there.
+_SHORTEST_PARTS = {1: 2, 2: 48, 3: 48}
 _DIRECT_SIDE = 32
+_CHUNK_BITS = 128
 
 
 class Demand(NamedTuple):
@@ -50,6 +56,10 @@ class Tiling:
     pipeline: Pipeline | None
     counts_in_tile: bool = True
     by_columns: bool = False
+
+    def counts_in_copy(self, k: int) -> bool:
+        """Whether rows are counted once, and are so ragged that all of them are copied first."""
+        return not self.counts_in_tile and k % _CHUNK_BITS != 0
 
     def __str__(self) -> str:
         if self.pipeline is None:
@@ -129,9 +139,10 @@ def tilings(demand: Demand, multiprocessors: int) -> Iterator[Tiling]:
         if in_pairs:
             yield Tiling(pipeline, counts_in_tile=False)
         yield Tiling(pipeline)
-        idle_share = multiprocessors // pipeline.tiles(demand.m, demand.n)
-        if (splits := min(idle_share, ceil_div(demand.k, STEP_BITS) // 2)) > 1:
-            yield Tiling(replace(pipeline, splits=splits))
+        tiles, steps = pipeline.tiles(demand.m, demand.n), ceil_div(demand.k, STEP_BITS)
+        for waves, fewest_steps in _SHORTEST_PARTS.items():
+            if (splits := min(waves * multiprocessors // tiles, steps // fewest_steps)) > waves:
+                yield Tiling(replace(pipeline, splits=splits))
 
 
 def estimate_us(demand: Demand, tiling: Tiling, multiprocessors: int) -> float:
@@ -144,13 +155,16 @@ def estimate_us(demand: Demand, tiling: Tiling, multiprocessors: int) -> float:
     steps = ceil_div(k, STEP_BITS * pipeline.splits)
     ragged = has_ragged_rows(n) and not fused and pipeline.splits == 1
     waves = ceil_div(count_tiles(pipeline, m, n, ragged) * pipeline.splits, multiprocessors)
-    in_blocks = waves * (steps * step + edges * _CHANGE_TILE)
+    in_blocks = waves * (steps * (step + _BETWEEN_STEPS) + edges * _CHANGE_TILE)
 
     operand_bytes, result_bytes = (m + n) * k / 8, m * n * (1 / 8 if fused else 4)
     in_memory = (operand_bytes + result_bytes) / _MEMORY_BYTES_PER_US
     before_and_after = area * _WRITE_TILE[fused and pipeline.splits == 1]
     if pipeline.splits > 1:
-        before_and_after += _CLEARING_LAUNCH + fused * _COMPARING_LAUNCHES
+        before_and_after = waves * before_and_after + _CLEARING_LAUNCH + fused * _COMPARING_LAUNCHES
+    elif tiling.counts_in_copy(k):
+        copying = 2 * operand_bytes / _MEMORY_BYTES_PER_US  # which every way pays
+        before_and_after += max((m + n) / _COUNTING_COPY_ROWS_PER_US - copying, 0) - _EARLY_START
     elif needs_ones and not tiling.counts_in_tile:
         before_and_after += _CLEARING_LAUNCH
         counting = max(operand_bytes / _IDLE_WARPS_BYTES_PER_US, (m + n) / _IDLE_WARPS_ROWS_PER_US)
