@@ -118,6 +118,20 @@ struct ClusterBarrier : Barrier {
   }
 };
 
+// Stores to the twin of `target` in block `rank`, where the twin of `landed` counts the bytes.
+__device__ inline void store_in_block(int rank, float4* target, float4 four,
+                                      ClusterBarrier& landed) {
+  asm volatile("{ .reg .b32 target, landed;\n"
+               "  mapa.shared::cluster.u32 target, %0, %2;\n"
+               "  mapa.shared::cluster.u32 landed, %1, %2;\n"
+               "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32\n"
+               "      [target], {%3, %4, %5, %6}, [landed]; }"
+               :
+               : "r"(shared_address(target)), "r"(shared_address(&landed)), "r"(rank), "f"(four.x),
+                 "f"(four.y), "f"(four.z), "f"(four.w)
+               : "memory");
+}
+
 // TMA and wgmma reach shared memory by a path of their own. This shows them ordinary writes.
 __device__ inline void publish_shared_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

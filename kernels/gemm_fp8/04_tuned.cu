@@ -2,6 +2,7 @@
 // Results leave through shared memory and TMA. Where registers allow, they are first parked as
 // 16-bit pairs and leave during the next tile. The host chooses the tile by the shape (see
 // labkit/ops/gemm/fp8_tiles.py), and in a large GEMM pairs of blocks share their loads of B.
+// A small result with a long K goes to relay.cu instead.
 #include "common/pipeline/pipeline.cuh"
 #if STRIP_BUFFERS
 #include "common/pipeline/strip_writer.cuh"

@@ -92,9 +92,10 @@ __device__ void load_scales(ScaleRing& ring, int assistant, const Arguments& arg
   const int thread = assistant * WARP_SIZE + lane_id();
   Cursor<SCALE_SLOTS> next;
   scheduler.for_each([&](Work work) {
-    const int last = SCALING == EACH_STEP ? work.steps - 1 : 0;  // all work starts at step 0
+    const int first = SCALING == EACH_STEP ? work.first_step : 0;
+    const int last = SCALING == EACH_STEP ? first + work.steps - 1 : 0;
 #pragma unroll 1
-    for (int step = 0; step <= last; step += SLOT_STEPS) {
+    for (int step = first; step <= last; step += SLOT_STEPS) {
       const ThreadScales<TILE_M, 1> rows(args.a_scales, thread, work.tile.row, args.m, step, last);
       const ThreadScales<COL_SCALES, COLS_PER_SCALE> cols(args.b_scales, thread, work.tile.col,
                                                           args.n, step, last);

@@ -33,6 +33,10 @@ struct ScaledLoop : ChainedLoop<float> {
     } else {
       ChainedLoop::multiply<Pauses>(consumer, work, meanwhile);
     }
+    scale_at_the_end();
+  }
+
+  __device__ void scale_at_the_end() {
     if constexpr (SCALING == AT_THE_END) {
       reader.wait() ? scale_sums<true>() : scale_sums<false>();
       reader.release();

@@ -1,4 +1,6 @@
-"""The tile that a shape gets, and that no tile changes a result's bits."""
+"""The tile that a shape gets, and that no tile or relay changes a result's bits."""
+
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ import labkit as lk
 from labkit.bench.suites.gemm_fp8 import MODEL_SHAPES
 from labkit.cuda import to_cpu
 from labkit.hardware import MAX_SHARED_BYTES
-from labkit.ops.gemm.fp8_tiles import TileScales, rank_tiles, tuned_pipeline
+from labkit.ops.gemm.fp8_relay import choose_relay, relay_pipeline
+from labkit.ops.gemm.fp8_tiles import NO_SCALES, TileScales, rank_tiles, tuned_pipeline
 from labkit.ops.gemm.simulated import simulate_gemm_fp8
 
 BLOCKS = TileScales(each_step=True, b_block_rows=128)
@@ -105,3 +108,57 @@ def test_a_row_has_the_same_bits_in_any_batch_and_on_the_cpu(guarded, case):
     last_row, scale = (a[-1:], None) if b_block is None else (a.values[-1:], a.scales[-1:].copy())
     alone = lk.gemm_fp8(last_row, b, out_dtype=out_dtype, a_scale=scale)
     assert result[-1:].tobytes() == alone.tobytes()
+
+
+def test_of_the_models_shapes_only_the_small_result_gets_a_relay():
+    assert [shape for shape in MODEL_SHAPES if choose_relay(*shape)] == [(16, 512, 32768)]
+
+
+@pytest.mark.parametrize("scales", [NO_SCALES, BLOCKS, BY_COLUMN])
+def test_all_runners_fit_on_the_card_and_have_a_leg(scales):
+    sides, steps = [1, 17, 64, 130, 576, 1500], [1, 31, 32, 33, 56, 257, 2**20]
+    for m, n, count, multiprocessors in product(sides, sides, steps, [1, 2, 78, 114, 132]):
+        if relay := choose_relay(m, n, 128 * count, multiprocessors, scales):
+            pipeline = relay_pipeline(relay, scales)
+            assert pipeline.tiles(m, n) * relay.runners <= multiprocessors
+            assert (relay.runners - 1) * relay.leg_steps < count
+            assert pipeline.shared_bytes <= MAX_SHARED_BYTES
+
+
+@pytest.mark.nvrtc
+def test_a_simulated_relay_gives_the_bits_of_the_cpu():
+    """Two blocks run two legs each. The first is short, and the last has extreme scales."""
+    a, b = operands((20, 13, 6300), (128, 128), extreme_step=40)
+    run = simulate_gemm_fp8(a, b, "tuned", multiprocessors=2)
+    assert run.simulation.kernel.name == "gemm_fp8_relay"
+    assert run.simulation.problems == ()
+    assert run.result.tobytes() == lk.gemm_fp8(a, b).tobytes()
+
+
+# Between them they have each width, each number of runners, and each kind of scale.
+RELAYS_ON_AN_H100 = [
+    ((16, 512, 32768), None, None, "bfloat16"),
+    ((1, 509, 20001), (128, 128), 100, "float32"),
+    ((70, 61, 16500), (1, 128), 5, "float16"),
+    ((130, 310, 19000), (128, 128), None, "bfloat16"),
+    ((100, 570, 30000), None, None, "float32"),
+    ((33, 1000, 9000), (64, 256), None, "bfloat16"),
+]
+
+
+@pytest.mark.gpu
+@pytest.mark.hopper
+class TestRelaysOnHopper:
+    @pytest.mark.parametrize("case", RELAYS_ON_AN_H100, ids=lambda case: str(case[0]))
+    def test_a_relay_gives_the_bits_of_one_block(self, guarded, case):
+        shape, b_block, extreme_step, out_dtype = case
+        a, b = (each.to("gpu") for each in operands(shape, b_block, extreme_step))
+        plain = to_cpu(lk.gemm_fp8(a, b, out_dtype=out_dtype, kernel="wgmma"))
+        result = lk.gemm_fp8(a, b, out_dtype=out_dtype, out=guarded(plain.shape, plain.dtype))
+        assert to_cpu(result).tobytes() == plain.tobytes()
+
+    def test_scales_at_the_end_give_the_bits_of_the_cpu(self):
+        a, b = operands((5, 37, 9000), None)
+        scales = {"a_scale": np.linspace(0.1, 3, 5), "b_scale": np.linspace(0.3, 2, 37)}
+        result = lk.gemm_fp8(a.to("gpu"), b.to("gpu"), **scales)
+        assert result.get().tobytes() == lk.gemm_fp8(a, b, **scales).tobytes()

@@ -32,10 +32,10 @@ def plan_b1(a, b, kernel=None, op="xor", threshold=None):
     return planner.plan
 
 
-def plan_fp8(a, kernel=None, scale=None):
+def plan_fp8(a, kernel=None, scale=None, accumulate="promoted"):
     planner, operand = Planner(), with_scale("a", a, scale)
     rungs = candidates(fp8_ladder.LADDER, kernel, H100)
-    fp8.gemm_fp8_on(planner, rungs, operand, operand, "promoted")
+    fp8.gemm_fp8_on(planner, rungs, operand, operand, accumulate)
     return planner.plan
 
 
@@ -53,12 +53,17 @@ def test_a_plan_depends_on_no_address_and_no_number():
 
 
 def test_the_tuned_rung_starts_early_only_behind_its_own_clearing():
-    large = lk.PackedTensor.frombuffer(bytes(2**23), "uint1", (8192, 8192))[:, :8191]
+    large = lk.PackedTensor.frombuffer(bytes(2**23), "uint1", (8192, 8192))[:, :8064]
     plan = plan_b1(large, large)
     assert names(plan) == ["align_rows", "fill_words", "gemm_b1_tuned"]
     assert [launch.prepares for launch in plan.launches] == [True, True, False]
     assert (plan.launches[-1].early, plan.launches[-1].cluster_blocks) == (True, 2)
     assert not plan_b1(large, large, op="and").launches[-1].early
+
+
+def test_ragged_rows_are_counted_as_they_are_copied():
+    ragged = lk.PackedTensor.frombuffer(bytes(1024 * 8191), "uint1", (8192, 8191))
+    assert names(plan_b1(ragged, ragged)) == ["align_and_count", "gemm_b1_tuned"]
 
 
 @pytest.mark.parametrize("threshold", [None, 3])
@@ -72,6 +77,14 @@ def test_a_small_one_bit_product_is_one_launch_with_no_workspace(threshold):
 def test_the_highest_rung_that_can_apply_the_scales_is_chosen(width, rung):
     plan = plan_fp8(lk.quantize(VALUES, "e4m3", "block", block=width))
     assert names(plan)[-1] == f"gemm_fp8_{rung}"
+
+
+def test_only_promoted_sums_are_handed_from_block_to_block():
+    long = lk.pack(np.ones((16, 8192)), "e4m3")
+    (launch,) = plan_fp8(long).launches
+    assert launch.kernel.name == "gemm_fp8_relay"
+    assert launch.blocks == launch.cluster_blocks > 1
+    assert names(plan_fp8(long, accumulate="fast")) == ["gemm_fp8_tuned"]
 
 
 def assertions_about(struct, cpp_type):

@@ -34,9 +34,10 @@ SHAPES = (
     (128, 8192, 8192),
     (5001, 7003, 4099),
 )
-# Layers of DeepSeek-V3 for few tokens and for many, and a cube among them.
+# Layers of DeepSeek-V3 for few tokens and for many, a cube, and a small result with a long K.
 MODEL_SHAPES = (
     (1, 7168, 16384),
+    (16, 512, 32768),
     (16, 4096, 7168),
     (64, 2112, 7168),
     (128, 7168, 2048),

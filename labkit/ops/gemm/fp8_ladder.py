@@ -10,6 +10,7 @@ from labkit.cuda import Address, Gpu, KernelRecord, Launch, Scalar
 from labkit.cuda.plan import Draft, Struct
 from labkit.formats.scales import ScaleBlocks
 from labkit.ops.gemm.alignment import AlignedRows
+from labkit.ops.gemm.fp8_relay import Relay, RelayPipeline, choose_relay, relay_pipeline
 from labkit.ops.gemm.fp8_tiles import NO_SCALES, TileScales, scaled_pipeline, tuned_pipeline
 from labkit.ops.gemm.hopper import ON_HOPPER, Pipeline, pipeline_launch
 from labkit.ops.gemm.rung import SWIZZLED_RING_BYTES, Defines, GemmRung, Problem
@@ -102,11 +103,17 @@ class _Wgmma(Fp8Rung):
         pipeline = self.pipeline(problem, scales, gpu)
         fields = _both_scales(draft, options, in_any_order=True) | pipeline.edge_maps(rows, m, n)
         defines, result_bytes = self.defines_for(options), options.out_dtype.itemsize
-        return pipeline_launch(self, pipeline, problem, rows, gpu, defines, result_bytes, **fields)
+        record = RELAY if isinstance(pipeline, RelayPipeline) else self
+        return pipeline_launch(
+            record, pipeline, problem, rows, gpu, defines, result_bytes, **fields
+        )
 
 
 class _Tuned(_Wgmma):
     def pipeline(self, problem: Problem, scales: TileScales, gpu: Gpu) -> Pipeline:
+        promotes = problem.options.accumulate != "fast"
+        if promotes and (relay := choose_relay(*problem.sizes, gpu.multiprocessors, scales)):
+            return relay_pipeline(relay, scales)
         result_bytes = problem.options.out_dtype.itemsize
         return tuned_pipeline(*problem.sizes, gpu.multiprocessors, scales, result_bytes)
 
@@ -209,6 +216,16 @@ TUNED = _Tuned(
 )
 LADDER = (CORES, MMA, WGMMA, TUNED)
 
+RELAY = KernelRecord(
+    name="relay",
+    file="gemm_fp8/relay.cu",
+    entry="gemm_fp8_relay",
+    idea="the tuned rung for a small result and a long K: a cluster's blocks take K in turns",
+    instructions=("UTMALDG", "QGMMA", "STAS"),
+    min_sm=90,
+    max_sm=90,
+    defines={**DEFINES, **relay_pipeline(Relay(22, 24, 4, 16), NO_SCALES).defines},
+)
 GATHER_SCALES = KernelRecord(
     name="gather_scales",
     file="operands/gather_scales.cu",
@@ -217,4 +234,4 @@ GATHER_SCALES = KernelRecord(
     instructions=("LDG", "STG"),
     defines={"SOURCE": "bfloat16"},
 )
-KERNELS = (*LADDER, GATHER_SCALES)
+KERNELS = (*LADDER, RELAY, GATHER_SCALES)

@@ -40,6 +40,12 @@ class TileScales(NamedTuple):
         """B's scales in one step of a tile: `COL_SCALES` of kernels/gemm_fp8/scale_ring.cuh."""
         return cols if self.by_column else cols // math.gcd(cols, self.b_block_rows)
 
+    def ring_bytes(self, rows: int, cols: int, slot_steps: int) -> int:
+        """The size of `ScaleRing` in that file."""
+        step_bytes = round_up(_FLOAT_BYTES * (rows + self.across(cols) + 8 * self.by_column), 16)
+        slots = 2 if self.each_step else 1
+        return slots * slot_steps * step_bytes + 64  # for flags and barriers
+
 
 NO_SCALES = TileScales()
 
@@ -114,15 +120,14 @@ def scaled_pipeline(
     cols_at_once = 256 if rows == 64 else 192  # whose pieces fit in a consumer's registers
     steps_at_once = max(steps for steps in (1, 2, 4) if steps == 1 or steps * cols <= cols_at_once)
 
-    slots, slot_steps = (2, _slot_steps(rows, cols, scales)) if scales.each_step else (1, 1)
-    step_bytes = round_up(_FLOAT_BYTES * (rows + scales.across(cols) + 8 * scales.by_column), 16)
+    slot_steps = _slot_steps(rows, cols, scales) if scales.each_step else 1
     return ScaledPipeline(
         tile_m=rows,
         tile_n=cols,
         cluster_size=cluster_size,
         exact_edges=cluster_size == 1,
         strip_buffers=strip_buffers,
-        edge_bytes=round_up(slots * slot_steps * step_bytes + 64, 1024),  # 64 for flags, barriers
+        edge_bytes=round_up(scales.ring_bytes(rows, cols, slot_steps), 1024),
         steps_at_once=steps_at_once,
         slot_steps=slot_steps,
     )

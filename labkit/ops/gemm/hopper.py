@@ -11,7 +11,7 @@ from labkit.cuda import Address, Gpu, KernelRecord, Launch
 from labkit.cuda.plan import Struct, TensorMap
 from labkit.hardware import MAX_SHARED_BYTES
 from labkit.ops.gemm.alignment import CHUNK_BYTES, AlignedRows
-from labkit.ops.gemm.rung import RESULT, STEP_BYTES, Defines, GemmRung, Problem
+from labkit.ops.gemm.rung import RESULT, STEP_BYTES, Defines, Problem
 
 HOPPER_TILE_M = 128
 _STRIP_ROWS = 16
@@ -29,7 +29,7 @@ class Pipeline:
     strip_buffers: int = 0
     edge_bytes: int = 5 * 1024  # room for an EdgeRing
     tile_m: int = HOPPER_TILE_M  # 64 for each consumer
-    splits: int = 1  # parts of K, for a kernel that uses the SplitScheduler
+    splits: int = 1  # blocks that share one tile's K, if a block has no other tile
     band_rows: int = 2048  # a multiple of the rows of a cluster
     exact_edges: bool = False  # for a kernel that takes `edge_maps`, and has no clusters
 
@@ -110,7 +110,7 @@ ON_HOPPER: dict[str, Any] = {"threads": 384, "tile": (128, 256), "min_sm": 90, "
 
 
 def pipeline_launch(
-    rung: GemmRung,
+    record: KernelRecord,
     pipeline: Pipeline,
     problem: Problem,
     rows: AlignedRows,
@@ -138,4 +138,4 @@ def pipeline_launch(
         k=np.int32(k),
         **fields,
     )
-    return pipeline.launch(rung, defines, arguments, m, n, gpu)
+    return pipeline.launch(record, defines, arguments, m, n, gpu)
