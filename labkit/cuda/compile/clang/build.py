@@ -31,6 +31,13 @@ _KEEP_MISTAKES = (
     "-fno-finite-loops",
     *("-Xclang", "-no-enable-noundef-analysis"),
 )
+# Inlining lets each call keep its own line. Unrolling keeps an array such as a wgmma's sums in
+# registers, even if only the loop that `= {}` stands for would index it.
+_AS_EAGER_AS_NVIDIA = (
+    *("-mllvm", "-inline-threshold=100000"),
+    *("-mllvm", "-unroll-threshold=1200"),
+    *("-mllvm", "-pragma-unroll-threshold=1000000"),
+)
 # nvcc's options, and clang's for the same. Those with none only steer the assembler or the host.
 _OPTIONS = {
     r"-?-std=(c\+\+\d\d)": r"-std=\1",
@@ -164,8 +171,7 @@ def _back_end(ir: str, target: str, filename: str, scratch: Path) -> str:
 
     ir, clusters = llvm.take_clusters(_WANTED.sub("", ir))
     ir = llvm.before_optimising(tag_accesses(llvm.with_grid_constants(ir)))
-    # NVIDIA's compiler inlines nearly everything too, and so each call keeps its own line.
-    ir = run(ir, "-emit-llvm", "-mllvm", "-inline-threshold=100000")
+    ir = run(ir, "-emit-llvm", *_AS_EAGER_AS_NVIDIA)
     ir, locations = number_places(llvm.with_wide_copies(llvm.without_unused_functions(ir)))
     ptx = run(ir, "-S", "-disable-llvm-passes", "-fno-dwarf-directory-asm", "-fno-verbose-asm")
     return llvm.with_clusters(spell_places(ptx, locations), clusters)
