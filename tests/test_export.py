@@ -73,7 +73,7 @@ def test_a_kernel_is_shown_as_it_is_written(site, pages):
 
 def test_a_cuda_cell_is_highlighted_as_cuda(site, pages):
     page = pages[site / "notebooks/07_one_bit_gemm.html"]
-    cell = next(block for block in page.find_all("pre") if block.get_text().startswith("%%cuda"))
+    cell = next(code for code in page.select(".input_area pre") if "%%cuda" in code.get_text())
     assert "__global__" in [token.get_text() for token in cell.select("[class^=k]")]
     assert cell.select_one(".c1").get_text().startswith("//")
 

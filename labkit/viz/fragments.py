@@ -21,7 +21,7 @@ from labkit.viz.picture import Picture, draw
 _REGISTER_PIXELS = 64  # the width of one register's worth of narrow elements
 _NARROW_BITS = 8
 _NARROW_COLUMNS = 32
-_MOST_HOLDERS_LINKED = 8
+_MOST_THREAD_LINKS = 16  # of one cell
 _RIGHT = "#cfe3f4"
 _NOT_CHOSEN = "#e3e8ee"
 
@@ -174,16 +174,18 @@ def draw_check(check: AtomCheck, *, rows: Any = None, columns: Any = None) -> Pi
 
 
 def _thread_links(fragments: Fragments, rows: range, columns: range) -> dict[Any, list[str]]:
-    """For each (row, column), the first few threads that hold it."""
-    height = fragments.shape[0]
+    """For each (row, column), the threads that hold it. Consecutive ones share a link."""
+    height, pitch = fragments.shape[0], fragments.threads + 1  # the gap ends a run at each element
     drawn = np.add.outer(np.array(rows), height * np.array(columns))
     threads, values = np.nonzero(np.isin(fragments.indices, drawn))
+    pairs = np.unique(fragments.indices[threads, values] * pitch + threads)
+    firsts = pairs[np.diff(pairs, prepend=-2) > 1]
+    lasts = pairs[np.diff(pairs, append=pairs.max(initial=0) + 2) > 1]
     links: dict[tuple[int, int], list[str]] = defaultdict(list)
-    indices = fragments.indices[threads, values].tolist()
-    for index, thread in dict.fromkeys(zip(indices, threads.tolist(), strict=True)):
-        holders = links[index % height, index // height]
-        if len(holders) < _MOST_HOLDERS_LINKED:
-            holders.append(link("thread", thread))
+    for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
+        column, row = divmod(first // pitch, height)
+        if len(links[row, column]) < _MOST_THREAD_LINKS:
+            links[row, column].append(link("thread", range(first % pitch, last % pitch + 1)))
     return links
 
 

@@ -148,7 +148,7 @@ def _load_grids(load: BoxLoad) -> list[Grid]:
 def _chunk_cell(chunk: Chunk) -> Cell:
     label = ",".join(map(str, chunk.first)) + "*" * (chunk.inside_bytes < CHUNK_BYTES)
     fill = category_fill(chunk.column if chunk.inside_bytes else _PALE + chunk.column % HUES)
-    return Cell(label, fill, shows=_chunk_at(chunk.address))
+    return Cell(label, fill, f"the chunk from {label}", shows=_chunk_at(chunk.address))
 
 
 def _memory_grid(cells: Mapping[int, Cell], title: str, notes: Sequence[str]) -> Grid:
@@ -163,7 +163,8 @@ def _memory_grid(cells: Mapping[int, Cell], title: str, notes: Sequence[str]) ->
             return _UNUSED
         bank = address % LINE_BYTES // WORD_BYTES
         banks = link("bank", range(bank, bank + CHUNK_BYTES // WORD_BYTES))
-        return replace(cells[address], shows=_chunk_at(address), groups=(banks,))
+        hover = f"byte {address}: {' '.join(cells[address].label.split())}"
+        return replace(cells[address], hover=hover, shows=_chunk_at(address), groups=(banks,))
 
     return Grid(
         [[cell(line + at) for at in offsets] for line in lines[:_MOST_LINES]],

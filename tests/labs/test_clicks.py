@@ -136,6 +136,11 @@ def test_the_workbench_links_one_element_through_all_its_pictures():
     assert {links[-2] for links in vectors} == {"bank 0..3", "new bank 8..11"}
 
 
+def test_an_element_is_linked_to_all_the_threads_that_share_it():
+    found = cells(fragments.lab(atom="SM90_64x64x16_F32F16F16_SS", operand="b"))
+    assert ["B element 2,3", "thread 0..127", "result column 2"] in found
+
+
 def test_a_new_paste_clears_the_settings_and_offers_them_back():
     lab = workbench.lab(element_bits=16, read="columns")
     lab.controls["text"].value = "__shared__ float tile[32][33];"

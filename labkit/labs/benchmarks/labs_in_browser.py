@@ -36,7 +36,8 @@ def measure(labs: Mapping[str, ModuleType] | None = None, rounds: int = 3) -> It
         widgets.nth(len(labs) - 1).locator("pre").last.wait_for(state="attached")
 
         def time_ms(name: str, moves: Sequence[Move]) -> list[float]:
-            lab, times_ms = widgets.nth(list(labs).index(name)), []
+            # A handle, since a locator would search the whole page again at every move.
+            lab, times_ms = widgets.nth(list(labs).index(name)).element_handle(), []
             lab.evaluate("lab => lab.scrollIntoView()")
             page.wait_for_timeout(_SETTLE_MS)
             controls = [field.name for field in fields(labs[name].Params)]
