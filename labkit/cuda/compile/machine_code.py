@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
@@ -12,6 +13,7 @@ from pathlib import Path
 from labkit.analysis.timing.work import Step
 from labkit.cuda.compile.cache import cached, digest
 from labkit.cuda.compile.compiler import NVRTC_FIX
+from labkit.cuda.compile.nvcc.tools import package_folder
 from labkit.errors import UnavailableError
 from labkit.progress import stage
 
@@ -62,6 +64,8 @@ def find_nvdisasm() -> str:
         from cuda.pathfinder import find_nvidia_binary_utility
 
         path = find_nvidia_binary_utility("nvdisasm")
+    if path is None and (wheels := package_folder("nvidia")):  # Colab's finder predates this wheel
+        path = shutil.which("nvdisasm", path=wheels / "cu13" / "bin")
     if path is None:
         raise UnavailableError(f"nvdisasm, which prints SASS, is missing. {NVRTC_FIX}")
     return path
