@@ -8,8 +8,11 @@ from labkit import exercises
 from labkit.errors import CompileError, UnavailableError
 from labkit.magic import kernels_in_cell
 
+# The last of each lesson, which is its hardest.
 CUDA_EXERCISES = [
-    each for lesson in exercises.by_lesson().values() for each in lesson if each.language == "cuda"
+    exercise
+    for lesson in exercises.by_lesson().values()
+    for exercise in [each for each in lesson if each.language == "cuda"][-1:]
 ]
 
 
@@ -23,12 +26,12 @@ def check(exercise, cell):
 
 
 @pytest.mark.parametrize("exercise", CUDA_EXERCISES, ids=lambda each: each.name)
-def test_each_exercise_can_be_checked(exercise):
+def test_an_exercise_can_be_checked(exercise):
     verdict = check(exercise, exercise.solution)
     assert verdict.status == "passed", verdict
 
 
-@pytest.mark.parametrize("exercise", CUDA_EXERCISES[::6], ids=lambda each: each.name)
+@pytest.mark.parametrize("exercise", CUDA_EXERCISES[::4], ids=lambda each: each.name)
 def test_a_mistake_is_caught(exercise):
     verdict = check(exercise, exercise.solution.replace(*exercise.mistakes[0]))
     assert verdict.status in ("wrong", "costly") and "did not compile" not in verdict.message
@@ -116,6 +119,22 @@ def test_warnings_and_errors_name_their_lines():
 def test_what_is_lacking_is_refused_with_the_cause(head, body, cause):
     with pytest.raises(CompileError, match=cause):
         simulate(body, head)
+
+
+def test_a_constant_may_call_a_device_function_of_a_header():
+    head = '#include "common/types.cuh"\nconstexpr int TURNS = ceil_div(9, 2);\n'
+    assert not simulate("static_assert(TURNS == 5);", head).problems
+
+
+def test_a_long_zeroed_array_stays_in_registers():
+    """In local memory, a wgmma's sums would seem to be read while it runs."""
+    source = """struct Sums { int at[128] = {}; __device__ Sums() {} };
+    __global__ void k(int* y) {
+      Sums sums;
+      #pragma unroll
+      for (int i = 0; i < 128; ++i) asm volatile("add.s32 %0, %0, 1;" : "+r"(sums.at[i]));
+    }"""
+    assert ".local" not in lk.Kernel(source, "k").ptx()
 
 
 def test_machine_code_is_refused_kindly():

@@ -165,7 +165,9 @@ def _back_end(ir: str, target: str, filename: str, scratch: Path) -> str:
         try:
             run_tool([*command, *options, "ir.ll", "-o", "made"], scratch, filename)
         except CompileError as error:
-            reason = str(error).partition("PLEASE submit")[0]
+            # The places that it names are in the IR, and would only mislead.
+            reasons = re.findall(r"error: (.*)", str(error)) or [str(error)]
+            reason = "\n".join(f"{filename}: error: {each}" for each in dict.fromkeys(reasons))
             raise CompileError(f"{filename} did not compile:\n{reason}") from None
         return (scratch / "made").read_text(encoding="utf-8")
 

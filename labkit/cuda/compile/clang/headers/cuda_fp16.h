@@ -1,8 +1,6 @@
 // Stands in for CUDA's header: __half and __half2.
 #pragma once
 
-LABKIT_PTX_1(float, "f", labkit_widened_half, "cvt.f32.f16", unsigned short, "h")
-
 #define LABKIT_ONE __half
 #define LABKIT_TWO __half2
 #define LABKIT_WORD half

@@ -55,6 +55,8 @@ LABKIT_DEVICE float __expf(float x) { return __nvvm_ex2_approx_f(x * 1.44269504f
 LABKIT_DEVICE float __exp10f(float x) { return __nvvm_ex2_approx_f(x * 3.32192809f); }
 LABKIT_DEVICE float __powf(float a, float b) { return __nvvm_ex2_approx_f(b * __log2f(a)); }
 
+LABKIT_PTX_1(float, "f", labkit_widened_half, "cvt.f32.f16", unsigned short, "h")
+
 // A float that rounds to any shorter type as `x` itself would: its last bit says that more follow.
 LABKIT_DEVICE float labkit_sticky_float(double x) {
   const float cut = __double2float_rz(x);

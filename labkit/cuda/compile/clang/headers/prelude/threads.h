@@ -42,15 +42,17 @@ LABKIT_DEVICE unsigned __ballot_sync(unsigned mask, int vote) {
 }
 
 // A shuffle moves a word at a time. Its last operand holds the width, and the lane to stop at.
-#define LABKIT_SHUFFLE(T, name, mode, Lane, last_lane)                                          \
-  LABKIT_DEVICE T name(unsigned mask, T value, Lane lane, int width = 32) {                     \
-    int words[2] = {};                                                                          \
-    __builtin_memcpy(words, &value, sizeof(T));                                                 \
-    const int bounds = (32 - width) << 8 | last_lane;                                           \
-    words[0] = __nvvm_shfl_sync_##mode##_i32(mask, words[0], lane, bounds);                     \
-    if (sizeof(T) == 8) words[1] = __nvvm_shfl_sync_##mode##_i32(mask, words[1], lane, bounds); \
-    __builtin_memcpy((void*)&value, words, sizeof(T));                                          \
-    return value;                                                                               \
+// The 16-bit floats use this after a user's macros, so its names are reserved ones.
+#define LABKIT_SHUFFLE(T, name, mode, Lane, last_lane)                                       \
+  LABKIT_DEVICE T name(unsigned __mask, T __value, Lane __lane, int __width = 32) {          \
+    int __words[2] = {};                                                                     \
+    __builtin_memcpy(__words, &__value, sizeof(T));                                          \
+    const int __bounds = (32 - __width) << 8 | last_lane;                                    \
+    for (int __n = 0; 4 * __n < sizeof(T); ++__n) {                                          \
+      __words[__n] = __nvvm_shfl_sync_##mode##_i32(__mask, __words[__n], __lane, __bounds);  \
+    }                                                                                        \
+    __builtin_memcpy((void*)&__value, __words, sizeof(T));                                   \
+    return __value;                                                                          \
   }
 #define LABKIT_SHUFFLES(T)                                \
   LABKIT_SHUFFLE(T, __shfl_sync, idx, int, 31)            \
