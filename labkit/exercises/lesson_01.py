@@ -5,6 +5,7 @@ import numpy as np
 import labkit as lk
 from labkit.exercises.attempt import Attempt
 from labkit.exercises.exercise import python_exercise
+from labkit.exercises.guesses import Guess
 from labkit.viz.canvas.colours import category_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.picture import Picture
@@ -26,7 +27,7 @@ DIAGONAL = python_exercise(
     diagonal,
     title="Pick the diagonal",
     task="""Write a layout of one mode whose offsets are those of a matrix's diagonal. The
-        matrix's rows may be padded.""",
+        matrix's rows may be padded: with `n` = 3 and `pitch` = 4, the diagonal is at 0, 5, 10.""",
     hints=(
         "The matrix is `(n,n):(pitch,1)`. Where is the element in row `i`, column `i`?",
         "One step along the diagonal is one step down and one step across: add their strides.",
@@ -52,10 +53,11 @@ def judge_transposed(attempt: Attempt) -> None:
 TRANSPOSED = python_exercise(
     transposed,
     title="Transpose without moving data",
-    task="Give the layout that sees the same memory as the transpose. Modes may be nested.",
+    task="""Give the layout that sees the same memory as the transpose. Modes may be nested.
+        `matrix[0]` is the first mode as a layout, and `lk.make_layout(a, b)` joins two modes.""",
     hints=(
-        "A step along a row must still add what it added before. So swap whole modes.",
-        "`matrix[0]` is the first mode, as a layout. `lk.make_layout` joins layouts as modes.",
+        "A step along a row must still add what it added before, but is now a step down.",
+        "Swap the two modes whole, each with its own extents and strides.",
     ),
     judge=judge_transposed,
     mistakes=[("lk.make_layout(matrix[1], matrix[0])", "lk.Layout(matrix.shape[::-1])")],
@@ -129,4 +131,63 @@ DEALT_OUT = python_exercise(
 )
 
 
-EXERCISES = (DIAGONAL, TRANSPOSED, IN_BLOCKS, DEALT_OUT)
+def offset_of(index: int, extents: list[int], strides: list[int]) -> int:
+    """The offset of an index. The mystery has the extents [4, 2, 3] and the strides [2, 1, 8]."""
+    offset = 0
+    for extent, stride in zip(extents, strides, strict=True):
+        index, digit = divmod(index, extent)
+        offset += digit * stride
+    return offset
+
+
+def judge_offset_of(attempt: Attempt) -> None:
+    layouts = [([3], [1]), ([3], [5]), ([2, 3], [3, 1]), ([4, 2, 3], [2, 1, 8])]
+    for extents, strides in [*layouts, ([3, 1, 2, 2], [0, 7, 9, 4])]:
+        layout = lk.Layout(tuple(extents), tuple(strides))
+        for index in range(layout.size):
+            got = attempt.call(index=index, extents=extents, strides=strides)
+            attempt.expect(got, layout(index), drawn=layout)
+
+
+OFFSET_OF = python_exercise(
+    offset_of,
+    title="Build a layout",
+    task="""Turn an index into an offset, without `lk.Layout`. The inner parentheses of a layout
+        make no difference to this, so you get flat lists.""",
+    hints=(
+        "Split the index into one digit for each mode. The first is `index % extents[0]`.",
+        "Carry `index // extents[0]` on to the next mode. Add up each digit times its stride.",
+    ),
+    without=(lk.Layout.__call__,),
+    judge=judge_offset_of,
+    mistakes=[("index, digit =", "_, digit ="), ("(extents, strides,", "(extents[::-1], strides,")],
+)
+
+
+EXERCISES = (DIAGONAL, OFFSET_OF, TRANSPOSED, IN_BLOCKS, DEALT_OUT)
+
+GUESSES = (
+    Guess(
+        "first_row",
+        right="c",
+        reasons={
+            "a": "The stride 2 goes with the extent 4, so it is a step down. The columns have the "
+            "shape `(2,3)` and the strides `(1,8)`.",
+            "b": "You split the columns into 2 and 3, and that is the idea. But you let the last "
+            "part run fastest, as NumPy would. CuTe does not.",
+            "c": "The columns are `(2,3):(1,8)`: 2 columns that lie 1 apart, and then that pair 3 "
+            "times, 8 apart. The leftmost part runs fastest.",
+        },
+    ),
+    Guess(
+        "tile_starts",
+        right="a",
+        reasons={
+            "a": "The copy at 1 takes 1 and 3, which fills the first copy's gap. Together they "
+            "cover four indices with no gap, so that pair repeats every 4.",
+            "b": "The first copy already has index 2. And which copy would ever take an odd index?",
+            "c": "The second copy is fine, but the third would start at 2, which the first has "
+            "taken.",
+        },
+    ),
+)

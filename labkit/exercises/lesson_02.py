@@ -6,6 +6,7 @@ import labkit as lk
 from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.guesses import Guess
 
 
 def sign_extend(code: int, bits: int) -> int:
@@ -28,7 +29,7 @@ SIGN_EXTEND = python_exercise(
         every other width from 2 to 8 bits.""",
     hints=(
         "The top bit counts `-2**(bits - 1)`. Read as unsigned, it counted `+2**(bits - 1)`.",
-        "For four bits, `(code ^ 8) - 8` does it. What is the 8 at another width?",
+        "If the top bit of a nibble is set, subtract 16. What is the 16 at another width?",
     ),
     judge=judge_sign_extend,
     mistakes=[("(code ^ sign) - sign", "code - 2 * sign if code > sign else code")],
@@ -145,4 +146,33 @@ __global__ void pack_nibbles(const int8_t* values, uint8_t* storage, int n) {
 )
 
 
-EXERCISES = (SIGN_EXTEND, ROW_START, READ_BITS, PACK_NIBBLES)
+EXERCISES = (READ_BITS, SIGN_EXTEND, ROW_START, PACK_NIBBLES)
+
+GUESSES = (
+    Guess(
+        "ones_as_255",
+        right="b",
+        reasons={
+            "a": "An element has only one bit, so there is nowhere to put a 255. `ones.unpack()` "
+            "gives nothing but ones.",
+            "b": "A pointer can point at a byte, and at nothing smaller. So each read fetches "
+            "eight elements, and eight ones in binary are 255. The tensor is right, and the "
+            "printing is wrong.",
+            "c": "That would be a signed bit, but `uint1` is unsigned. How many bits does a "
+            "`uint8_t*` read?",
+        },
+    ),
+    Guess(
+        "words_for_a_register",
+        right="c",
+        reasons={
+            "a": "A word now holds one place of many different rows. Look at the toy's right-hand "
+            "picture again.",
+            "b": "That would need eight neighbours of one row in a byte, but a byte now holds "
+            "bits of eight different rows.",
+            "c": "Each of the register's 32 bits lies in a different word, just as row b lay in "
+            "all four words of the toy. No copy can gather them, so the matrix must be transposed "
+            "first.",
+        },
+    ),
+)

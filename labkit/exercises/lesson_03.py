@@ -6,9 +6,11 @@ import math
 import numpy as np
 
 import labkit as lk
+from labkit.analysis.coalescing import coalescing
 from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.guesses import Guess
 
 
 def widest_vector(columns: int, pitch: int, start: int, element_bits: int) -> int:
@@ -155,4 +157,63 @@ __global__ void double_matrix(float* matrix, int rows, int columns) {
 )
 
 
-EXERCISES = (WIDEST_VECTOR, ALIGNED_PITCH, WIDEN_COPY, DOUBLE_MATRIX)
+def count_sectors(addresses: list[int]) -> int:
+    """For one request, in which each lane reads a float. Addresses are in bytes."""
+    return len({address // 32 for address in addresses})
+
+
+def judge_count_sectors(attempt: Attempt) -> None:
+    requests = [[0], [0, 4], [0, 32], [28, 32], [0, 0], [0, 256], [64, 0, 68]]
+    for first, stride in itertools.product((0, 4), (4, 8, 32, 128)):
+        requests.append([first + stride * lane for lane in range(32)])
+    for addresses in requests:
+        report = coalescing(addresses)
+        attempt.expect(attempt.call(addresses=addresses), report.sectors, drawn=report)
+
+
+COUNT_SECTORS = python_exercise(
+    count_sectors,
+    title="Count the sectors",
+    task="How many sectors does a request fetch? Work it out without `coalescing`.",
+    hints=(
+        "Sector 0 is bytes 0 to 31, sector 1 is bytes 32 to 63, and so on.",
+        "A sector is fetched once, however many lanes want it. A Python set drops repeats.",
+    ),
+    without=(coalescing,),
+    judge=judge_count_sectors,
+    mistakes=[
+        ("{address // 32 for address in addresses}", "addresses"),
+        ("address // 32", "(address - min(addresses)) // 32"),
+    ],
+)
+
+
+EXERCISES = (WIDEN_COPY, WIDEST_VECTOR, COUNT_SECTORS, ALIGNED_PITCH, DOUBLE_MATRIX)
+
+GUESSES = (
+    Guess(
+        "six_ints",
+        right="a",
+        reasons={
+            "a": "A 128-bit vector holds four ints, so six are a vector and a half. The widest "
+            "vector that divides them has 64 bits.",
+            "b": "A vector knows nothing of columns. It needs only neighbours in memory, and the "
+            "offsets 0 to 5 are all neighbours.",
+            "c": "A copy moves bits, whatever they mean. How many ints does one vector hold?",
+        },
+    ),
+    Guess(
+        "narrow_copy",
+        right="c",
+        reasons={
+            "a": "It does take four times the instructions. But is it instructions that a copy "
+            "waits for?",
+            "b": "Count the sectors that each of them moves, from the start of the array to its "
+            "end.",
+            "c": "Both move the same sectors, and the memory sets the pace. A copy slows down "
+            "only when too few bytes are under way to keep the memory busy, as this one does at 8 "
+            "bits. Width matters more in a matrix product, where each extra load holds up the "
+            "arithmetic.",
+        },
+    ),
+)

@@ -8,6 +8,7 @@ import labkit as lk
 from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.guesses import Guess
 
 
 def count_wavefronts(addresses: list[int]) -> int:
@@ -66,7 +67,8 @@ LEAST_PADDING = python_exercise(
     least_padding,
     title="Pad as little as you can",
     task="""A tile of floats is `columns` wide. Lane `i` reads the first `vector` floats of row
-        `i` in one access. What is the least padding of a row that leaves no conflict?""",
+        `i` in one access. What is the least padding of a row that leaves no conflict? It may be
+        0. Solve it for single floats first.""",
     hints=(
         "A wide access must be aligned, so the padding must be a whole number of vectors.",
         "Count the pitch in vectors. As with single floats, it is free of conflicts if odd.",
@@ -165,4 +167,42 @@ __global__ void block_sum(const int* values, int* total, int n) {
 )
 
 
-EXERCISES = (COUNT_WAVEFRONTS, LEAST_PADDING, TRANSPOSE_TILE, BLOCK_SUM)
+EXERCISES = (COUNT_WAVEFRONTS, TRANSPOSE_TILE, LEAST_PADDING, BLOCK_SUM)
+
+GUESSES = (
+    Guess(
+        "row_or_column",
+        right="c",
+        reasons={
+            "a": "It has no sectors, but it does have banks, as in lesson 00. Which bank is each "
+            "of the column's words in?",
+            "b": "Sectors belong to global memory. Shared memory has banks, as in lesson 00. How "
+            "many of them does the column use?",
+            "c": "The column's words lie 32 apart, so all are in one bank, which hands them out "
+            "one at a time. The row's words are in 32 different banks.",
+        },
+    ),
+    Guess(
+        "one_word_for_all",
+        right="a",
+        reasons={
+            "a": "The bank hands out that word once, and every lane that asked for it gets it. "
+            "This is called a broadcast, and it is as quick as a row.",
+            "b": "Handing a word to the lanes is part of the wavefront, and costs no pass of its "
+            "own.",
+            "c": "They do all want one bank. But how many words does that bank have to hand out?",
+        },
+    ),
+    Guess(
+        "gain_from_padding",
+        right="b",
+        reasons={
+            "a": "That would need a kernel that does nothing but read the tile. This one also "
+            "moves the whole matrix in and out of global memory.",
+            "b": "The conflict made shared memory the slowest part. With it gone, the kernel is "
+            "nearly as fast as a plain copy, and global memory sets the pace.",
+            "c": "It can hide a small conflict. But 32 cycles for every 128 bytes is slower than "
+            "even global memory.",
+        },
+    ),
+)

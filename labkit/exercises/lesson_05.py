@@ -7,6 +7,7 @@ import numpy as np
 import labkit as lk
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.guesses import Guess
 
 _TILE_BYTES = 32 * 8 * 16
 
@@ -137,4 +138,75 @@ __global__ void gather_columns(const uint4* in, uint4* out, int rows) {
 )
 
 
-EXERCISES = (SWIZZLED, LDMATRIX_SWIZZLE, GATHER_COLUMNS)
+def conflict_ways(columns: list[int]) -> int:
+    """`columns` has a number for each bit that varies: the bank bits that it flips."""
+    banks = {0}
+    for column in columns:
+        banks |= {bank ^ column for bank in banks}
+    return 2 ** len(columns) // len(banks)
+
+
+def judge_conflict_ways(attempt: Attempt) -> None:
+    cases = [[1], [0], [0, 1], [1, 1], [2, 1], [0, 0], [1, 2, 3], [1, 3, 4], [3, 5, 6], [0, 0, 0]]
+    for columns in cases + attempt.rng.integers(0, 32, (8, 5)).tolist():
+        # A lane's number gives its varying bits. Each lane reads a word in a line of its own.
+        lanes = np.arange(2 ** len(columns))
+        chosen = (lanes[:, None] >> np.arange(len(columns)) & 1) * columns
+        words = 32 * lanes + np.bitwise_xor.reduce(chosen, axis=1)
+        report = lk.bank_conflicts((4 * words).tolist())
+        attempt.expect(attempt.call(columns=columns), report.ways, drawn=report)
+
+
+CONFLICT_WAYS = python_exercise(
+    conflict_ways,
+    title="From columns to a conflict",
+    task="""There is a lane for each combination of the bits that vary. How many lanes share a
+        bank? The table's rows are `[0b00, 0b01]`, `[0b01, 0b01]` and `[0b10, 0b01]`, and should
+        give 2, 2 and 1.""",
+    hints=(
+        "Collect the banks in a set, which starts as `{0}`. Each column adds its XOR with each.",
+        "There are `2 ** len(columns)` lanes, spread evenly over the banks in that set.",
+    ),
+    without=(lk.bank_conflicts,),
+    judge=judge_conflict_ways,
+    mistakes=[("bank ^ column", "bank | column"), ("len(banks)", "2 ** len(set(columns) - {0})")],
+)
+
+
+EXERCISES = (SWIZZLED, CONFLICT_WAYS, GATHER_COLUMNS, LDMATRIX_SWIZZLE)
+
+GUESSES = (
+    Guess(
+        "reorder_the_rows",
+        right="c",
+        reasons={
+            "a": "Then all rows change alike, so two elements of one column still share a bank.",
+            "b": "The first request reads rows 0 and 2, and neither of them has changed.",
+            "c": "Each request reads one of rows 0 and 1, and one of rows 2 and 3. Its lower pair "
+            "now lies in the two banks that its upper pair leaves free.",
+        },
+    ),
+    Guess(
+        "into_a_busy_bit",
+        right="b",
+        reasons={
+            "a": "The bank sees both, but in the same place. What happens to the lane that has "
+            "both bits set?",
+            "b": "The two bits cancel: the lane with both set lands in the bank of the lane with "
+            "neither. Bank bit 1 is still idle, so four lanes still share two banks.",
+            "c": "Two lanes that differ only in bit 0 still reach different banks, so they cannot "
+            "all collide.",
+        },
+    ),
+    Guess(
+        "bits_that_vary",
+        right="c",
+        reasons={
+            "a": "Those count the 8 halves within one lane's 16 bytes. Write the offsets 0, 64 "
+            "and 128 in binary.",
+            "b": "Those choose the 16 bytes within a row, and all 8 lanes read the same columns.",
+            "c": "The lanes' offsets are 64 apart, so the row's number starts at bit 6. The bank "
+            "sees none of those three bits, which makes the conflict 8-way.",
+        },
+    ),
+)

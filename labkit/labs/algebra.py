@@ -7,7 +7,7 @@ from labkit import layout as algebra
 from labkit.errors import LabkitError
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, text
-from labkit.layout import AnyLayout, Steps, parse_layout
+from labkit.layout import AnyLayout, Layout, Steps, parse_layout
 from labkit.layout.text.parse import parse_tiler
 from labkit.viz import Picture
 from labkit.viz.canvas.grid import grid_svg
@@ -15,7 +15,8 @@ from labkit.viz.layouts import layout_grid
 from labkit.viz.picture import text_html
 
 _WORKED = ("composition", "complement", "logical_divide", "zipped_divide")
-OPERATIONS = (*_WORKED, "logical_product", "blocked_product", "raked_product", "tile_to_shape")
+_ARRANGING = ("blocked_product", "raked_product")
+OPERATIONS = (*_WORKED, "logical_product", *_ARRANGING, "tile_to_shape")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ def predict(params: Params) -> Outcome:
         raise LabkitError(f"Choose from {', '.join(OPERATIONS)}, not {params.operation!r}.")
     operation = getattr(algebra, params.operation)
     a, b = parse_layout(params.a), parse_tiler(params.b)
+    if params.operation in _ARRANGING and not isinstance(b, AnyLayout):
+        b = Layout(b)  # so many copies along each mode
     if params.operation in _WORKED:
         return Outcome(a, algebra.steps(operation, a, b))
     return Outcome(a, Steps(f"{params.operation}({a}, {params.b})", (), operation(a, b), None))

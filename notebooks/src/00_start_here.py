@@ -10,10 +10,13 @@
 # - **You need:** some NumPy and a little CUDA.
 # - **It takes:** about 10 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
+# - **On a T4:** it all runs on the card. The bank model was checked only on Hopper, so your cycles
+#   may differ.
 #
 # This course is about how bits are laid out and moved on a GPU. Every lesson repeats one loop:
 # **predict** what the hardware will do, **run** it, and **compare**. Here is one turn of it. Press
-# Shift+Enter to run a cell and move to the next.
+# Shift+Enter to run a cell and move to the next. (On Colab or Kaggle, each lesson first needs
+# [one set-up cell](../docs/install.md#colab-and-kaggle).)
 #
 # ## Predict
 #
@@ -164,11 +167,11 @@ for ability, is_here in abilities.items():
 #
 # | lesson | it opens on | after | minutes |
 # |---|---|---|---|
-# | [01. Layouts](01_layouts.ipynb) | what `(4,(2,3)):(2,(1,8))` means | | 30 |
-# | [02. Sub-byte packing](02_sub_byte_packing.ipynb) | ones that print as 255 | 01 | 30 |
-# | [03. Copy vectorization](03_copy_vectorization.ipynb) | six ints and no wide copy | 01 | 30 |
-# | [04. Bank conflicts](04_bank_conflicts.ipynb) | a row, a column and a stopwatch | 03 | 30 |
-# | [05. Swizzles](05_swizzles.ipynb) | a tile rearranged by XOR | 04 | 40 |
+# | [01. Layouts](01_layouts.ipynb) | what `(4,(2,3)):(2,(1,8))` means | | 60 |
+# | [02. Sub-byte packing](02_sub_byte_packing.ipynb) | ones that print as 255 | 01 | 60 |
+# | [03. Copy vectorization](03_copy_vectorization.ipynb) | six ints and no wide copy | 01 | 60 |
+# | [04. Bank conflicts](04_bank_conflicts.ipynb) | a row, a column and a stopwatch | 03 | 50 |
+# | [05. Swizzles](05_swizzles.ipynb) | a tile rearranged by XOR | 04 | 75 |
 # | [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) | a hidden wrong layout | 02 | 30 |
 # | [07. 1-bit GEMM](07_one_bit_gemm.ipynb) | an XOR far slower than AND | 06 | 50 |
 # | [08. FP8 numbers](08_fp8_numbers.ipynb) | 1,024 ones that sum to 16 | 02 | 40 |
@@ -178,8 +181,9 @@ for ability, is_here in abilities.items():
 # | [12. wgmma and pipelines](12_wgmma_and_pipelines.ipynb) | a near miss | 06, 11 | 120 |
 #
 # Take them in order, or pick a thread: 01, 03, 04 and 05 for moving memory; 01, 02, 06, 07 and 10
-# for single bits; 08 and 09 for FP8; then 11 and 12 for the machinery of an H100. Each lesson ends
-# with exercises that check themselves, and with the same thing in CuTe's C++.
+# for single bits; 08 and 09 for FP8; then 11 and 12 for the machinery of an H100. Each lesson has
+# exercises that check themselves, and ends with the same thing in CuTe's C++. If you meet a word
+# that you have forgotten, look in the [glossary](../docs/glossary.md).
 #
 # If you came with a slow or wrong layout from your own kernel, paste it into the
 # [Workbench](workbench.ipynb).

@@ -9,91 +9,105 @@
 #
 # - **You need:** [01. Layouts](01_layouts.ipynb), and the vectors and coalescing of
 #   [03. Copy vectorization](03_copy_vectorization.ipynb).
-# - **It takes:** about 30 minutes.
+# - **It takes:** about 50 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
+# - **On a T4:** it all runs on the card. The bank model was checked only on Hopper, so your cycles
+#   may differ.
 #
-# **Shared memory** is the small, fast memory that the threads of one block share. Threads run in
-# **warps** of 32 **lanes**, and when a warp runs a load, its 32 addresses make one **request**.
+# [Shared memory](../docs/glossary.md#shared-memory) is the small, fast memory that the threads of
+# one block use together. When the 32 [lanes](../docs/glossary.md#lane) of a
+# [warp](../docs/glossary.md#warp) run a load, their 32 addresses make one
+# [request](../docs/glossary.md#request).
 #
-# Put a 32 x 32 tile of floats in shared memory, row after row. One warp reads a row; another reads
-# a column. Each gets 32 floats with one instruction.
-#
-# **Guess:** do they take the same time?
+# Put a 32 x 32 [tile](../docs/glossary.md#tile) of floats in shared memory, row after row. One warp
+# reads a row, and another reads a column. Each gets 32 floats with one instruction.
 
 # %%
 import labkit as lk
-from labkit.bench.suites.banks import measured_or_recorded
+from labkit import exercises
 
 # One byte address for each lane. A float is 4 bytes, so a row of the tile is 128.
-row = lk.bank_conflicts([4 * lane for lane in range(32)])
-column = lk.bank_conflicts([128 * lane for lane in range(32)])
-
-measured_or_recorded({"a row": row, "a column": column})
+along_a_row = [4 * lane for lane in range(32)]
+down_a_column = [128 * lane for lane in range(32)]
+print("a row:   ", *along_a_row[:6], "...")
+print("a column:", *down_a_column[:6], "...")
 
 # %% [markdown]
-# The column is 32 times slower, though it moves the same number of bytes. The hatched bars were
-# predicted on the CPU from the addresses alone. By the end of this lesson you can do that in your
-# head.
+# **Guess:** how long does the column take, beside the row?
 #
+# - **(a)** The same time. Shared memory has no sectors, so the order does not matter.
+# - **(b)** 8 times as long, as it would fetch 8 times the sectors from global memory.
+# - **(c)** 32 times as long.
+
+# %%
+exercises.guess("row_or_column", "?")
+
+# %%
+from labkit.bench.suites.banks import measured_or_recorded
+
+row, column = lk.bank_conflicts(along_a_row), lk.bank_conflicts(down_a_column)
+opening = measured_or_recorded({"a row": row, "a column": column})
+exercises.folded("After you have guessed: the times", opening)
+
+# %% [markdown]
 # ## The smallest case
 #
-# Shared memory is cut into 4-byte **words**, dealt out in turn to **banks**: word `w` lives in bank
-# `w % 32`. In one pass, a **wavefront**, each bank can hand out one word. Take a toy memory with 4
-# banks, a warp of 4 lanes and a 4 x 4 tile. Each cell below shows its bank.
+# Shared memory is cut into 4-byte **words**, which are dealt out in turn to 32 **banks**: word `w`
+# lives in bank `w % 32`. In one pass, a **wavefront**, each bank can hand out one word. A wavefront
+# takes one clock [cycle](../docs/glossary.md#cycle).
+#
+# Take a toy memory with 4 banks, a warp of 4 lanes and a 4 x 4 tile. An `Access` lists which
+# element each lane asks for, in each request. This one reads the tile row by row. The upper picture
+# shows each element's bank, and the lower one shows which lane each bank serves.
 
 # %%
-assert (row.cycles, column.cycles) == (1, 32)
-
 toy = lk.Layout((4, 4), (4, 1))
-lk.Access.rows(toy, lanes=4).conflicts(toy, element_bits=32, banks=4)
+toy_rows = lk.Access.rows(toy, lanes=4).conflicts(toy, element_bits=32, banks=4)
+toy_rows
 
 # %% [markdown]
-# An `Access` lists, for each request, the coordinate that each lane asks for. A row has one word in
-# every bank, so one wavefront serves it.
-#
-# **Guess:** how many wavefronts does a column take?
+# A row has one word in every bank, so one wavefront serves it. Now read the same tile column by
+# column:
 
 # %%
-toy_column = lk.Access.columns(toy, lanes=4).conflicts(toy, element_bits=32, banks=4)
-assert toy_column.ways == 4
-toy_column
+toy_columns = lk.Access.columns(toy, lanes=4).conflicts(toy, element_bits=32, banks=4)
+toy_columns
 
 # %% [markdown]
 # All four words are in bank 0, so the lanes queue up while three banks stand idle. That is a 4-way
 # **bank conflict**.
 #
-# > A request takes as many wavefronts as the most *different* words that it needs from one bank.
+# **Guess:** back on the real memory, all 32 lanes read the very same word. How many wavefronts does
+# that take?
 #
-# Lanes that want the *same* word get it together, a **broadcast**. Here three lanes share a word,
-# and the fourth wants another from the same bank:
+# - **(a)** One.
+# - **(b)** Two: one to read the word, and one to hand it round.
+# - **(c)** 32, since they all want the same bank.
 
 # %%
-broadcast = lk.bank_conflicts([0, 0, 0, 16], banks=4)
-assert broadcast.wavefronts == 2
-broadcast
+exercises.guess("one_word_for_all", "?")
+
+# %%
+same_word = lk.bank_conflicts([0] * 32)
+exercises.folded("After you have guessed: the prediction", same_word)
 
 # %% [markdown]
 # ## Strides
 #
-# Back to 32 banks. If lane `i` reads word `i * stride`, let g be the greatest common divisor of the
-# stride and 32. The lanes reach only every g-th bank, and g of them share each. So every odd stride
-# is free of conflicts.
+# Most requests have a [stride](../docs/glossary.md#stride): lane `i` reads word `i * stride`. A row
+# has a stride of 1, and a column of our tile has 32. Here is the conflict at some others. Look for
+# the pattern before you read on.
 
 # %%
-import math
-
-for stride in (1, 2, 3, 4, 8, 16, 24, 31, 32, 33):
-    ways = lk.bank_conflicts([4 * stride * lane for lane in range(32)]).ways
-    assert ways == math.gcd(stride, 32)
-    print(f"stride {stride:2}: {'#' * ways} {ways}")
-
-# %%
-lk.bank_conflicts([4 * 2 * lane for lane in range(32)])
+ways = {}
+for stride in (1, 2, 3, 4, 6, 8, 16, 24, 31, 32, 33):
+    ways[stride] = lk.bank_conflicts([4 * stride * lane for lane in range(32)]).ways
+    print(f"stride {stride:2}: {'#' * ways[stride]} {ways[stride]}")
 
 # %% [markdown]
-# **Your turn.** That is stride 2; try others. On a GPU, the button has 16 warps issue the very same
-# request thousands of times while the kernel counts clock cycles. Without one, it simulates that
-# kernel.
+# **Your turn.** Predict the conflict at a "stride" of `12`, `20` and `40`, and check each in the
+# lab. Which banks are used? On a GPU, the button has 16 warps issue the request thousands of times
+# while the kernel counts cycles. Without one, it simulates that kernel.
 
 # %%
 from labkit.labs import strided_request
@@ -101,106 +115,30 @@ from labkit.labs import strided_request
 strided_request.lab()
 
 # %% [markdown]
-# ## Wide accesses
-#
-# A lane can move 8 or 16 bytes at once, such as a `float4`. A warp of those wants 512 bytes, and a
-# wavefront holds 128. So the warp is served in **groups**: 16 lanes at a time for 8 bytes, 8 lanes
-# for 16 bytes. Only lanes of the same group can collide.
-
-# %%
-float4_row = lk.bank_conflicts([16 * lane for lane in range(32)], width=16)
-assert float4_row.wavefronts == float4_row.ideal == 4
-float4_row
-
-# %% [markdown]
-# Lanes 0 and 8 use the same banks, yet this is no conflict: four wavefronts is the **ideal** for
-# that many bytes. Always compare wavefronts with the ideal, not with 1.
-#
-# There is one more rule. If the lanes of a wide *load* pair up, each with the same address as lane
-# `i ^ 1`, or each with the same as lane `i ^ 2`, the groups double in size. Stores never do this.
-# (`^` is XOR, so those partners are 1 or 2 lanes away.) Here is all of it on the hardware:
-
-# %%
-cases = {
-    "one float for all lanes": lk.bank_conflicts([0] * 32),
-    "float4 row": float4_row,
-    "float4 column": lk.bank_conflicts([128 * lane for lane in range(32)], width=16),
-    "one float4 for all, load": lk.bank_conflicts([0] * 32, width=16),
-    "one float4 for all, store": lk.bank_conflicts([0] * 32, width=16, op="store"),
-}
-assert [case.cycles for case in cases.values()] == [1, 4, 32, 2, 4]
-measured_or_recorded(cases)
-
-# %% [markdown]
-# ## The first cure: padding
-#
-# The column collided because the rows are 32 words apart. Make that **pitch** 33, by leaving one
-# word unused after each row, and every row starts one bank further on.
-
-# %%
-padded = lk.Layout((32, 32), (33, 1))
-padded_columns = lk.Access.columns(padded).conflicts(padded, element_bits=32)
-assert padded_columns.conflict_free
-padded_columns
-
-# %% [markdown]
-# **Your turn.** Raise the padding and step through the requests. Leave the swizzle for the next
-# lesson. Then set 4 elements a lane: which paddings are still allowed?
-
-# %%
-from labkit.labs import tile_access
-
-tile_access.lab()
-
-# %% [markdown]
 # <details><summary>Answer</summary>
 #
-# Multiples of 4, since a 16-byte access must start on a multiple of 16 bytes. A padding of 4 clears
-# the conflict.
+# They are 4-way, 4-way and 8-way. Let g be the greatest common divisor of the stride and 32. The
+# lanes reach only every g-th bank, and g of them queue at each. So every odd stride is free of
+# conflicts.
 #
 # </details>
+#
+# ## The rule
+#
+# Lanes that want the *same* word get it together, which is called a **broadcast**. Only different
+# words have to queue. On the toy, three lanes here share a word, and the fourth wants another from
+# the same bank:
 
 # %%
-by_four = lk.Layout((32, 32), (36, 1))
-assert lk.Access.columns(by_four, vector=4).conflicts(by_four, element_bits=32).conflict_free
+broadcast = lk.bank_conflicts([0, 0, 0, 16], banks=4)
+broadcast
 
 # %% [markdown]
-# ## Does it matter? A transpose
+# > A request takes as many wavefronts as the most *different* words that it needs from one bank.
 #
-# Global memory is fast only when a warp's addresses are neighbours. Here is a **ladder** of
-# kernels, in which each **rung** adds one idea to the one before. Open two side by side: the
-# difference is the lesson.
-#
-# | rung | what it does |
-# |---|---|
-# | [naive](../kernels/transpose/01_naive.cu) | reads rows, and so must write columns |
-# | [shared](../kernels/transpose/02_shared.cu) | reads the columns from a tile in shared memory |
-# | [padded](../kernels/transpose/03_padded.cu) | the same, with a pitch of 33 |
+# That is the whole model for loads of up to 4 bytes, and you can write it in three lines.
 
 # %%
-from labkit.bench import recorded
-
-case = "16384 x 16384 float32"
-ladder = recorded("transpose").only(case)
-gain = ladder.value(case, "padded") / ladder.value(case, "shared")
-assert 1 < gain < 8
-print(f"One unused word a row makes the whole kernel {gain:.1f} times faster.")
-lk.show(ladder, highlight="padded")
-
-# %% [markdown]
-# The gain is far below 32, because the kernel also waits for global memory. The swizzled and
-# vectorized rungs belong to the next lesson.
-
-# %% [markdown]
-# ## Exercises
-#
-# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
-# A `%%cuda` cell holds a kernel: run it, then the check below it, which
-# [simulates](../docs/simulator.md) it on the CPU.
-
-# %%
-from labkit import exercises
-
 exercises.task("count_wavefronts")
 
 
@@ -212,17 +150,109 @@ def count_wavefronts(addresses: list[int]) -> int:
 
 exercises.check("count_wavefronts")
 
+# %% [markdown]
+# ## Wide accesses
+#
+# A lane can move a [vector](../docs/glossary.md#vector) of 8 or 16 bytes, such as a `float4`. A
+# warp of those wants 512 bytes, but a wavefront holds only 128. So the warp is served in
+# **groups**: 16 lanes at a time for 8 bytes, and 8 lanes for 16 bytes. Only lanes of the same group
+# can collide.
+
 # %%
-exercises.task("least_padding")
+float4_row = lk.bank_conflicts([16 * lane for lane in range(32)], width=16)
+float4_row
 
+# %% [markdown]
+# Lanes 0 and 8 use the same banks, yet this is no conflict: four wavefronts is the **ideal** for
+# that many bytes. Always compare wavefronts with the ideal, not with 1.
+#
+# Here is the model beside the hardware. The last two cases show a fine point. A wide load can serve
+# two groups at once if its lanes share addresses in pairs, but a store never does.
+# [Banks](../docs/banks.md) has the exact rule.
 
 # %%
-def least_padding(columns: int, vector: int) -> int:
-    """In floats. `vector` is 1, 2 or 4 floats a lane, and divides `columns`."""
-    return ...
+cases = {
+    "one float for all lanes": same_word,
+    "float4 row": float4_row,
+    "float4 column": lk.bank_conflicts(down_a_column, width=16),
+    "one float4 for all, load": lk.bank_conflicts([0] * 32, width=16),
+    "one float4 for all, store": lk.bank_conflicts([0] * 32, width=16, op="store"),
+}
+timed = measured_or_recorded(cases)
+timed
 
+# %% [markdown]
+# ## The first cure: padding
+#
+# A column collides because each row starts in the same bank. So leave one word unused after each
+# row, which is called **padding**. The toy's [pitch](../docs/glossary.md#pitch) goes from 4 to 5,
+# and each row starts one bank further on:
 
-exercises.check("least_padding")
+# %%
+padded = lk.Layout((4, 4), (5, 1))
+padded_columns = lk.Access.columns(padded, lanes=4).conflicts(padded, element_bits=32, banks=4)
+padded_columns
+
+# %% [markdown]
+# **Your turn.** The lab opens on the real 32 x 32 tile, read by columns. Set "row padding" to `1`,
+# and then to `2`. Is more padding better? Then set "elements a lane" to "4", so that each lane
+# reads a `float4`. Which paddings does the lab allow now, and which is the least that clears the
+# conflict? Leave the swizzle's controls for the next lesson.
+
+# %%
+from labkit.labs import tile_access
+
+tile_access.lab()
+
+# %% [markdown]
+# <details><summary>Answer</summary>
+#
+# A padding of 1 clears the conflict, but 2 brings back a 2-way one, since a pitch of 34 is even.
+# With `float4` the lab allows only multiples of 4, because 16 bytes must be
+# [aligned](../docs/glossary.md#alignment) to 16. A padding of 4 clears the conflict.
+#
+# </details>
+#
+# ## Does it matter? A transpose
+#
+# A transpose must read rows and write columns, but global memory is fast only along rows. The way
+# out is to turn each tile round in shared memory, and that means reading its columns. Here is a
+# **ladder** of kernels, in which each **rung** adds one idea to the one before. Open two side by
+# side: the difference is the lesson.
+#
+# | rung | what it does |
+# |---|---|
+# | [naive](../kernels/transpose/01_naive.cu) | reads rows of global memory, and writes columns |
+# | [shared](../kernels/transpose/02_shared.cu) | reads the columns from a tile in shared memory |
+# | [padded](../kernels/transpose/03_padded.cu) | the same, with a pitch of 33 |
+#
+# **Guess:** padding makes the tile's columns 32 times quicker to read. How much faster is the whole
+# padded kernel than the shared one?
+#
+# - **(a)** About 32 times.
+# - **(b)** Between 1.2 and 2 times.
+# - **(c)** Not at all, since global memory hides the conflict.
+
+# %%
+exercises.guess("gain_from_padding", "?")
+
+# %%
+from labkit.bench import recorded
+
+case = "16384 x 16384 float32"
+ladder = recorded("transpose").only(case)
+gain = ladder.value(case, "padded") / ladder.value(case, "shared")
+exercises.folded(
+    "After you have guessed: the ladder, with two rungs from the next lesson",
+    f"One unused word a row makes the whole kernel {gain:.1f} times faster.",
+    lk.show(ladder, highlight="padded"),
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# Start by curing that transpose yourself. Edit the kernel and run its cell, and then run the check
+# below it, which [simulates](../docs/glossary.md#simulator) it on the CPU.
 
 # %%
 exercises.task("transpose_tile")
@@ -241,6 +271,18 @@ exercises.task("transpose_tile")
 
 # %%
 exercises.check("transpose_tile")
+
+# %%
+exercises.task("least_padding")
+
+
+# %%
+def least_padding(columns: int, vector: int) -> int:
+    """In floats. `vector` is 1, 2 or 4 floats a lane, and divides `columns`."""
+    return ...
+
+
+exercises.check("least_padding")
 
 # %%
 exercises.task("block_sum")
@@ -277,8 +319,8 @@ exercises.check("block_sum")
 # ```
 #
 # In Nsight Compute, NVIDIA's profiler, `l1tex__data_pipe_lsu_wavefronts_mem_shared` counts the
-# wavefronts that `lk.bank_conflicts` predicts. [docs/banks.md](../docs/banks.md) gives the whole
-# rule.
+# wavefronts that `lk.bank_conflicts` predicts. To find the conflicts in a file of your own with no
+# GPU, use [`labkit check`](../docs/check.md).
 #
 # **To change this lesson:** labkit's source has its text in `notebooks/src/04_bank_conflicts.py`;
 # its labs in `labkit/labs/strided_request.py` and `labkit/labs/tile_access.py`; its exercises in

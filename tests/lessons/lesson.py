@@ -13,6 +13,7 @@ from IPython.display import display
 from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
+from labkit import exercises
 from labkit.labs.binder import Lab
 from labkit.magic import register_magic
 from labkit.paths import NOTEBOOK_DIR
@@ -59,7 +60,8 @@ class Lesson:
 
     def __init__(self, shell, cells, earlier=()):
         self._shell, self._cells, self._ran = shell, cells, list(earlier)
-        shell.reset(new_session=False)
+        for name in _own_names(shell):
+            del shell.user_ns[name]
         shell.push(self._ran[-1].names if earlier else {})
         for kind, source in cells[len(earlier) :]:
             self._ran.append(self._run(source, kind == "code"))
@@ -90,10 +92,17 @@ class Lesson:
         last = max(places) if until is None else self._place_of(until)
         return Lesson(self._shell, cells[: last + 1], self._ran[: min(places)])
 
-    def lab(self, name):
-        """A fresh lab, as the cell with `name.lab(` opens it."""
-        opening = f"{name}.lab("
+    def lab(self, name, arguments=""):
+        """A fresh lab, as its cell opens it. If two cells do, give how one's `arguments` start."""
+        opening = f"{name}.lab({arguments}"
         return LabInUse(self.edited((opening, opening))._ran[-1].value)
+
+    def right_option(self, guess):
+        """The words of the option that this guess counts as right."""
+        question = self._ran[self._place_of(f'exercises.guess("{guess}"') - 1].source
+        options = re.findall(r"(?m)^- \*\*\((\w)\)\*\*(.*(?:\n  .*)*)", question)
+        (words,) = [words for letter, words in options if exercises.guess(guess, letter)]
+        return " ".join(words.split())
 
     def in_sight_of(self, guess):
         """The text and the outputs that share a screen with this guess, but for what is folded.
@@ -122,9 +131,7 @@ class Lesson:
                 display(value)
         text = html.escape(shown.stdout + shown.stderr)
         text += "\n".join(_markup_of(output.data) for output in shown.outputs)
-        names = self._shell.user_ns.items()
-        own = {name: value for name, value in names if name not in self._shell.user_ns_hidden}
-        return Ran(source, True, own, text, value)
+        return Ran(source, True, _own_names(self._shell), text, value)
 
 
 class LabInUse:
@@ -153,6 +160,10 @@ class LabInUse:
     def text(self):
         """The words in its pictures."""
         return _as_text(self._lab.prediction_view.value + self._lab.result_view.value)
+
+
+def _own_names(shell):
+    return {name: each for name, each in shell.user_ns.items() if name not in shell.user_ns_hidden}
 
 
 def _markup_of(data):

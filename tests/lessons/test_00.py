@@ -6,7 +6,7 @@ import pytest
 def test_every_second_word_takes_two_wavefronts(lesson):
     assert "1 wavefront" in lesson.output("4 * lane for")
     assert lesson.prediction.wavefronts == 2
-    assert lesson.exercises.guess("every_second_word", "b")
+    assert lesson.right_option("every_second_word") == "Two."
 
 
 def test_nothing_in_sight_gives_the_guess_away(lesson):
