@@ -123,7 +123,7 @@ def _listing(cubin: bytes, symbol: str) -> str:
             path = Path(folder) / "kernel.cubin"
             path.write_bytes(cubin)
             options = ["--print-code", "--print-line-info-ptx", "--print-instruction-encoding"]
-            command = [find_nvdisasm(), *options, path]
+            command = [find_nvdisasm(), *options, str(path)]
             # It warns of the format of CUDA 12's files, which it reads well enough.
             return {"sass": subprocess.check_output(command, stderr=subprocess.PIPE)}
 

@@ -131,7 +131,7 @@ def _front_end(
     request = named(f"__device__ auto labkit_wanted = &{wanted};\n", "the name") if wanted else ""
     text = f"{for_clang(source.with_macros())}\n\n{request}"
     (scratch / "labkit source").write_text(text, encoding="utf-8")
-    command = [
+    command: list[str | Path] = [
         *(zig_program(), "clang", "-x", "cuda", "labkit source", "-S", "-emit-llvm", "-o", "ir.ll"),
         *("--cuda-device-only", f"--cuda-gpu-arch={target}", f"--cuda-feature={_PTX_VERSION}"),
         *("-nocudainc", "-nocudalib", f"--cuda-path={scratch}"),  # whatever else is installed
