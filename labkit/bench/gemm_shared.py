@@ -22,7 +22,7 @@ WORKSPACE_CASE = "workspace"
 _MOST_COPIES = 16
 
 
-def shape_text(shape: Shape) -> str:
+def shape_text(shape: tuple[int, ...]) -> str:
     return " x ".join(map(str, shape))
 
 

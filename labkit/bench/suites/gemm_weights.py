@@ -8,7 +8,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from labkit.bench.checks import cuda_torch, require_right
-from labkit.bench.gemm_shared import HOST_CASE, Shape, copy_bandwidth, shape_text
+from labkit.bench.gemm_shared import HOST_CASE, copy_bandwidth, shape_text
 from labkit.bench.host_time import SHAPE, TORCH_CASE, host_time
 from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
@@ -40,7 +40,7 @@ _FIRST_SM_WITH_BFLOAT = 80
 Calls = dict[str, Callable[[], Any]]
 
 
-def case_name(shape: Shape, topic: str = INT4) -> str:
+def case_name(shape: tuple[int, ...], topic: str = INT4) -> str:
     """`topic` is "int4" for the comparison with peers, "ladder" or "formats"."""
     return f"{shape_text(shape)}, {topic}"
 

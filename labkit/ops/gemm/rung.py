@@ -38,15 +38,20 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class GemmRung(KernelRecord):
-    """A family's rungs say how they are launched, and what problems they cannot take."""
-
-    shared_bytes: int = 0
-    whole_lines: bool = False  # see `aligned_row_bytes`
+class ChoosyRung(KernelRecord):
+    """A rung that may turn a problem down, which then goes to the rung below."""
 
     def objection(self, options: Any) -> str | None:
         """Why this rung cannot do what `options` ask, as the rest of a sentence about it."""
         return None
+
+
+@dataclass(frozen=True, eq=False)
+class GemmRung(ChoosyRung):
+    """A family's rungs say how they are launched, and what problems they cannot take."""
+
+    shared_bytes: int = 0
+    whole_lines: bool = False  # see `aligned_row_bytes`
 
     def aligned_rows(self, draft: Draft, problem: Problem, gpu: Gpu) -> AlignedRows:
         """The operands as the kernel reads them. Any copying is added to `draft`."""
@@ -94,7 +99,7 @@ class GemmRung(KernelRecord):
         return Launch(self.kernel(**defines), blocks, self.threads, args, self.shared_bytes)
 
 
-Rung = TypeVar("Rung", bound=GemmRung)
+Rung = TypeVar("Rung", bound=ChoosyRung)
 
 
 @lru_cache(maxsize=256)

@@ -181,26 +181,30 @@ def gemm_on(
     key = rungs, matrix, form, dtype, bias_type, aligned, backend.gpu
     rung, plan = _prepare(*key, True)
 
-    if is_plain:
-        arrays = {"codes": b}
-    elif rung.reads is Reads.STORED:
-        stored = b._restore(backend) if isinstance(b, ReorderedWeights) else b
-        arrays = arrays_of(stored._own_parts)
-        arrays["codes"] = arrays["values"]
-    else:
-        reordered = b if isinstance(b, ReorderedWeights) else kept_copy(backend, b)
-        arrays = reordered._arrays
-        if rung.reads is Reads.REORDERED:
-            scales = reordered._scales_for(backend, matrix.type)
-            if scales.fit:
-                arrays = arrays | scales.arrays
-            else:
-                rung, plan = _prepare(*key, False)
+    arrays = {"codes": b} if is_plain else _weight_arrays(backend, b, rung.reads, matrix.type)
+    if arrays is None:
+        rung, plan = _prepare(*key, False)
+        arrays = _weight_arrays(backend, b, rung.reads, matrix.type)
     if bias is None:
         backend.run(plan, a=a, c=result, **arrays)
     else:
         backend.run(plan, a=a, c=result, bias=bias, **arrays)
     return result
+
+
+def _weight_arrays(
+    backend: Backend, b: Quantized | ReorderedWeights, reads: Reads, activations: str
+) -> Any:
+    """The weights as a rung reads them, by name; or None if their scales do not fit 16 bits."""
+    if reads is Reads.STORED:
+        stored = b._restore(backend) if isinstance(b, ReorderedWeights) else b
+        arrays = arrays_of(stored._own_parts)
+        return arrays | {"codes": arrays["values"]}
+    reordered = b if isinstance(b, ReorderedWeights) else kept_copy(backend, b)
+    if reads is Reads.REORDERED_CODES:
+        return reordered._arrays
+    scales = reordered._scales_for(backend, activations)
+    return reordered._arrays | scales.arrays if scales.fit else None
 
 
 @lru_cache(maxsize=1024)
@@ -216,8 +220,9 @@ def _prepare(
 ) -> tuple[WeightsRung, Plan]:
     """All that needs no data. `aligned` says which of a, b and the result start on 16 bytes."""
     weights = b.format.type if isinstance(b.format, Matrix) else b.format
+    n, k = b.shape
     problem = Problem(
-        a.rows, *b.shape, a.type, weights, dtype, bias_type, aligned[2], gpu.sm, scales_fit
+        a.rows, n, k, a.type, weights, dtype, bias_type, aligned[2], gpu.sm, scales_fit
     )
     preferred = tuple(
         rung for rung in rungs if rung.objection(problem) or rung.is_preferred(problem)

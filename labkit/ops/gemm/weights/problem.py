@@ -11,7 +11,7 @@ from labkit.arithmetic import ceil_div
 from labkit.cuda import Address
 from labkit.cuda.plan import Struct
 from labkit.cuda.reals import cuda_type
-from labkit.formats import ElementType, FloatType, bytes_needed, element_type
+from labkit.formats import FloatType, IntegerType, bytes_needed, element_type
 from labkit.formats.scales import ScaleBlocks
 from labkit.packed import PackedTensor
 from labkit.packed.plans.floats import format_defines
@@ -26,11 +26,11 @@ LONGEST_GROUP = 128
 class WeightFormat:
     """Quantised weights without their data or their shape. Make one with `format_of`."""
 
-    codes: ElementType
+    codes: IntegerType | FloatType
     block_height: int  # 0 for all the rows
     block_width: int  # 0 for a whole row
     scale_type: str  # as kernels/gemm_weights/stored.cuh calls it
-    zero_type: ElementType | None
+    zero_type: IntegerType | None
     has_tensor_scale: bool
 
     @property
@@ -79,7 +79,8 @@ class WeightFormat:
             of_codes: Defines = dict(format_defines(kind, kind.bits))
         else:
             of_codes = {"BITS": kind.bits, "IS_SIGNED": int(kind.signed), "EXPONENT_BITS": 0}
-        return of_codes | {
+        return {
+            **of_codes,
             "SCALE": self.scale_type,
             "BLOCK_ROWS": self.block_height,
             "BLOCK_COLUMNS": self.block_width,
@@ -125,7 +126,7 @@ class WeightFormat:
 shared_format = lru_cache(maxsize=None)(WeightFormat)
 
 
-def format_of(codes: ElementType, blocks: ScaleBlocks, parts: dict[str, Any]) -> WeightFormat:
+def format_of(codes: Any, blocks: ScaleBlocks, parts: dict[str, Any]) -> WeightFormat:
     """The format of a `Quantized` that has these parts."""
     scales, zeros = parts["scales"], parts.get("zero_points")
     if isinstance(scales, PackedTensor):

@@ -5,10 +5,10 @@ from enum import Enum
 
 import numpy as np
 
-from labkit.cuda import Address, Gpu, KernelRecord, Launch
+from labkit.cuda import Address, Gpu, Launch
 from labkit.cuda.plan import Draft, Struct
 from labkit.ops.gemm.fp8_ladder import OUTPUT_NAMES
-from labkit.ops.gemm.rung import RESULT
+from labkit.ops.gemm.rung import RESULT, ChoosyRung
 from labkit.ops.gemm.weights.problem import SLICE_COLUMNS, Defines, Problem
 
 _FIRST_SM_WITH_BFLOAT = 80
@@ -23,13 +23,12 @@ class Reads(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class WeightsRung(KernelRecord):
+class WeightsRung(ChoosyRung):
     """As it stands, it describes a rung on tensor cores. Those on CUDA cores override more."""
 
     reads: Reads = Reads.REORDERED
 
     def objection(self, problem: Problem) -> str | None:
-        """Why this rung cannot take the problem, as the rest of a sentence about it."""
         way_out = "Leave `kernel` out."
         if problem.activations == "float":
             return f"takes 16-bit activations, but a is dequantised to float32. {way_out}"
