@@ -70,6 +70,6 @@ quantize_blocks(const VALUE* __restrict__ values, uint32_t rows, uint32_t row_gr
   }
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
-    store_with_warp(packed, groups[turn], is_inside[turn], codes[turn]);
+    store_with_warp<BLOCK_THREADS>(packed, groups[turn], is_inside[turn], codes[turn]);
   }
 }

@@ -35,6 +35,6 @@ quantize_tensor(const VALUE* __restrict__ values, uint32_t group_count,
       const bool all_finite = isfinite(largest_magnitude(loaded[turn]));
       codes = quantize_group(loaded[turn], all_finite, values, group, divisor, seed);
     }
-    store_with_warp(packed, group, group < group_count, codes);
+    store_with_warp<THREADS>(packed, group, group < group_count, codes);
   }
 }

@@ -46,27 +46,31 @@ __device__ inline PackedGroup quantize_group(const FloatGroup& loaded, bool all_
 
 // Stores a group's codes, if it `is_inside`. Every lane of the warp must call it.
 // At 5 and 7 bits a group is that many 2-byte pieces. If each lane stored its own, each store would
-// touch a little of every sector, at a third of the speed. So the warp deals the pieces out afresh,
+// touch a little of every sector, at a third of the speed. So the pieces go through shared memory,
 // and neighbouring lanes store neighbouring ones.
+template <int BlockThreads>
 __device__ inline void store_with_warp(uint8_t* packed, uint32_t group, bool is_inside,
                                        const PackedGroup& codes) {
-  if (BITS != 5 && BITS != 7) {
+  if constexpr (BITS != 5 && BITS != 7) {
     if (is_inside) store_group(packed, group, codes);
-    return;
-  }
-  constexpr uint32_t OUTSIDE = ~0u;
+  } else {
+    constexpr uint32_t OUTSIDE = ~0u;
+    __shared__ uint4 codes_of[BlockThreads];
+    __shared__ uint32_t group_of[BlockThreads];
+    codes_of[threadIdx.x] = {codes.words[0], codes.words[1], codes.words[2], codes.words[3]};
+    group_of[threadIdx.x] = is_inside ? group : OUTSIDE;
+    __syncwarp();  // every lane's codes are written before any are read
+
+    const uint32_t lane = threadIdx.x % WARP_SIZE;
 #pragma unroll
-  for (int step = 0; step < BITS; ++step) {
-    const uint32_t place = step * WARP_SIZE + threadIdx.x % WARP_SIZE;
-    const uint32_t owner = place / BITS, piece = place % BITS;
-    uint32_t pair = 0;
-#pragma unroll
-    for (int word = 0; 2 * word < BITS; ++word) {
-      const uint32_t fetched = __shfl_sync(ALL_LANES, codes.words[word], owner);
-      if (word == piece / 2) pair = fetched;
+    for (int step = 0; step < BITS; ++step) {
+      const uint32_t place = step * WARP_SIZE + lane;
+      const uint32_t owner = threadIdx.x - lane + place / BITS, piece = place % BITS;
+      const uint32_t target = group_of[owner];
+      uint16_t* pieces = reinterpret_cast<uint16_t*>(packed) + uint64_t{target} * BITS;
+      const uint16_t bits = reinterpret_cast<const uint16_t*>(codes_of + owner)[piece];
+      if (target != OUTSIDE) pieces[piece] = bits;
     }
-    const uint32_t target = __shfl_sync(ALL_LANES, is_inside ? group : OUTSIDE, owner);
-    uint16_t* pieces = reinterpret_cast<uint16_t*>(packed) + uint64_t{target} * BITS;
-    if (target != OUTSIDE) pieces[piece] = pair >> (16 * (piece % 2));
+    __syncwarp();  // all are read before the next call overwrites them
   }
 }
