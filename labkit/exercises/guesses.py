@@ -1,12 +1,15 @@
 """A lesson's questions: the learner commits to a letter, and only then sees the answer."""
 
 import reprlib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 
 from labkit.viz import Picture, show
 from labkit.viz.picture import text_html
+
+_AROUND_A_LETTER = " ().*\"'\u2018\u2019\u201c\u201d\u200b\ufeff"  # with quotes and unseen marks
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +39,8 @@ class Guess:
     reasons: Mapping[str, str]  # by letter: why that option is right, or what speaks against it
 
     def reply_to(self, letter: object) -> Reply:
-        chosen = letter.strip(" \t\n().*").lower() if isinstance(letter, str) else repr(letter)
+        typed = letter if isinstance(letter, str) else repr(letter)
+        chosen = unicodedata.normalize("NFKC", typed).strip().strip(_AROUND_A_LETTER).lower()
         if chosen == self.right:
             return Reply(True, self._verdict_on(chosen))
         if chosen in self.reasons:

@@ -121,7 +121,7 @@ DEALT_OUT = python_exercise(
     title="Deal elements to threads",
     task="""In each round, thread 0 takes the next `vector` elements, then thread 1 does, and so
         on. With 3 threads, vectors of 2 and 2 rounds, thread 1 holds 2, 3, 8, 9. Write the
-        thread-value layout.""",
+        thread-value layout. It has two modes, so nest the second.""",
     hints=(
         "The shape is `(threads, (vector, rounds))`.",
         "How far is it to the next thread's first element? And to its own next round?",

@@ -54,7 +54,7 @@ ROW_START = python_exercise(
     row_start,
     title="Find the start of a row",
     task="""A packed matrix has `columns` elements of `bits` bits in each row, and no padding.
-        Where does a row start?""",
+        Where does a row start? With 3 columns of 4 bits, row 1 starts at `(1, 4)`.""",
     hints=(
         "Count in bits first: element `i` starts at bit `i * bits`.",
         "The row's first element is number `row * columns`. `divmod` splits bits into bytes.",

@@ -66,8 +66,8 @@ def judge_aligned_pitch(attempt: Attempt) -> None:
 ALIGNED_PITCH = python_exercise(
     aligned_pitch,
     title="Pad for alignment",
-    task="""How far must rows be padded so that a 128-bit vector can start each of them?
-        Elements may have any width, 6 bits included.""",
+    task="""Pad rows as little as you can, so that a 128-bit vector can start each of them.
+        Return the pitch: for 5 floats it is 8. Elements may have any width, 6 bits included.""",
     hints=(
         "`pitch * element_bits` must be a multiple of 128.",
         "128 // 6 elements do not fill a vector. The first count that ends on one is 64.",

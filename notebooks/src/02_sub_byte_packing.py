@@ -388,7 +388,7 @@ packing_speed.lab()
 #
 # ## Exercises
 #
-# The first is arithmetic, and in the second you write the packing kernel.
+# The first is arithmetic, and in the second you repair a packing kernel.
 
 # %%
 exercises.task("row_start")

@@ -138,7 +138,7 @@ except lk.LabkitError as error:
 # In a matrix, *every* row must start at such a place. The distance from one row's start to the next
 # is the **pitch**. Take rows of 16 floats, and give the destination a pitch of 17, as people do for
 # a reason that [lesson 04](04_bank_conflicts.ipynb) gives. `lk.plan_copy` takes the two layouts,
-# and finds the widest vector that is safe.
+# and finds the widest vector that is safe. (Skip its last note for now.)
 
 # %%
 rows = lk.Layout((4, 16), (16, 1))
@@ -219,8 +219,9 @@ else:
 
 # %% [markdown]
 # The plain loop makes six stores of 32 bits. Given the promise, the compiler finds our body and
-# tail: one store of 128 bits, and one of 64. Do not rely on that, though. NVRTC 12.8, which Colab
-# has, ignores the promise, while a vector type always works.
+# tail: one store of 128 bits, and one of 64. Do not rely on that, though.
+# [NVRTC](../docs/glossary.md#nvrtc) 12.8, which Colab has, ignores the promise, while a vector type
+# always works.
 #
 # ## Coalescing
 #
@@ -247,7 +248,7 @@ spread
 
 # %% [markdown]
 # Here is what that costs. These copies read only every second float, or every fourth, and so on.
-# The bars count the bytes that were wanted. The hatched one is a
+# The bars count only the bytes that were wanted. The hatched one is a
 # [device copy](../docs/glossary.md#device-copy), the driver's own, timed in the same run.
 
 # %%

@@ -89,7 +89,9 @@ def test_the_broken_gemm_tells_of_one_bug_after_another_and_launches_nothing(mon
     assert verdicts[-1]
 
 
-@pytest.mark.parametrize("typed", ["c", "C", " c ", "(c)", "c)", "c.", "**(c)**"])
+@pytest.mark.parametrize(
+    "typed", ["c", "C", " c ", "(c)", "c)", "c.", "**(c)**", "\u201cc\u201d\xa0"]
+)
 def test_a_guess_is_read_as_people_type_it(typed):
     assert exercises.guess("missing_tile", typed)
 

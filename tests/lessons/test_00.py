@@ -12,7 +12,8 @@ def test_every_second_word_takes_two_wavefronts(lesson):
 def test_nothing_in_sight_gives_the_guess_away(lesson):
     in_sight = lesson.in_sight_of("every_second_word")
     assert "2 wavefronts" not in in_sight and "2-way" not in in_sight
-    assert "2 wavefronts" in lesson.output("the prediction")
+    fold = 'exercises.folded("After you have guessed: the prediction", prediction)'
+    assert "2 wavefronts" in lesson.edited((fold, "prediction")).in_sight_of("every_second_word")
 
 
 def test_the_kernel_does_as_predicted(lesson):
