@@ -16,7 +16,9 @@ Calls = dict[str, tuple[Role, Callable[[], Any]]]
 
 def random_bytes(nbytes: int) -> Any:
     """A uint8 array on the GPU, the same on every run."""
-    words = cupy().random.default_rng(0).integers(0, 2**32, ceil_div(nbytes, 4), np.uint32)
+    # CuPy 13 draws from at most 31 bits. A product with a large odd number spreads them over 32.
+    words = cupy().random.default_rng(0).integers(0, 2**31 - 1, ceil_div(nbytes, 4), np.uint32)
+    words *= np.uint32(0x9E3779B1)
     return words.view(np.uint8)[:nbytes]
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from labkit.ops.simulated.checks import CheckedRun
 from labkit.viz.picture import Picture, draw
 
-SIMULATED = "No GPU here, so this was simulated on the CPU. It gives counts, never times."
-NOT_SIMULATED = "No GPU here, and nothing was simulated."
+SIMULATED = "This was simulated on the CPU. It gives counts, never times."
+NOT_SIMULATED = "Nothing ran on a GPU, and nothing was simulated."
 RECORDED = "Recorded earlier on a GPU, and shipped with labkit:"
 
 _CELL = "padding:2px 14px 2px 0;text-align:left;vertical-align:top"

@@ -21,6 +21,7 @@ from labkit.bench.host_time import gemm_fp8_host_times
 from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
 from labkit.cuda import cupy, current_gpu, time_side_by_side, to_gpu
+from labkit.cuda.border.arrays import to_float32
 from labkit.ops.gemm.alignment import ALIGN_ROWS
 from labkit.ops.gemm.fp8 import gemm_fp8
 from labkit.ops.gemm.fp8_ladder import KERNELS, LADDER
@@ -152,7 +153,7 @@ def _check(case: str, calls: Calls, expected: Any, k: int) -> None:
     m, n = expected.shape
     tolerance = (0.01 + 1e-6 * k) * float(abs(expected).max())
     for name, call in calls.items():
-        values = to_gpu(call().float()) if name == PEER else call().astype(np.float32)
+        values = to_gpu(call().float()) if name == PEER else to_float32(call())
         require_right(abs(values[:m, :n] - expected).max() <= tolerance, f"{name} at {case}")
 
 
