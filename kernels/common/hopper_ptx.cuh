@@ -34,6 +34,13 @@ __device__ inline void sync_cluster() {
                : "memory");
 }
 
+// The same in two halves, for a kernel that has work to do before it needs its neighbours.
+__device__ inline void arrive_in_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+__device__ inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
 // ---- A barrier's phase ends when all expected arrivals, and all announced bytes, are in.
 
 // For the threads of one block.
@@ -150,6 +157,16 @@ __device__ inline void tma_load(void* target, const TensorMap& map, int row, int
                :
                : "r"(shared_address(target)), "l"(&map), "r"(col), "r"(row),
                  "r"(shared_address(&landed))
+               : "memory");
+}
+
+// A plain run of bytes needs no map. Its ends must lie on 16-byte boundaries.
+__device__ inline void tma_load_bytes(void* target, const void* source, int bytes,
+                                      ClusterBarrier& landed) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+               "[%0], [%1], %2, [%3];"
+               :
+               : "r"(shared_address(target)), "l"(source), "r"(bytes), "r"(shared_address(&landed))
                : "memory");
 }
 

@@ -1,4 +1,4 @@
-// The Hopper pipeline of both GEMMs. It moves bytes, and does not care what they mean.
+// The Hopper pipeline of all the GEMMs. It moves bytes, and does not care what they mean.
 //
 //   global memory --TMA--> a ring of stages in shared memory --wgmma--> registers
 //                 producer                                   consumers, 64 rows each
@@ -14,6 +14,8 @@
 //   main loop  from stages to sums                                          main_loop.cuh
 //   epilogue   from sums to results                                         results.cuh
 //
+// A kernel whose operands do not both come by a map overloads `prefetch_maps` and `produce`.
+//
 // The host asks for SHARED_BYTES, in which the kernel keeps its `Shared`: the ring, and whatever
 // its main loop and epilogue need.
 #pragma once
@@ -22,6 +24,17 @@
 
 // Asking lane 0 shows the compiler that all lanes agree, so it keeps one copy for the warp.
 __device__ inline int warp_id() { return __shfl_sync(ALL_LANES, threadIdx.x / WARP_SIZE, 0); }
+
+template <typename Arguments>
+__device__ void prefetch_maps(const Arguments& args) {
+#if EXACT_EDGES
+  tma_prefetch_map(args.m < TILE_M ? args.a_edge_map : args.a_map);
+  tma_prefetch_map(args.n < TILE_N ? args.b_edge_map : args.b_map);
+#else
+  tma_prefetch_map(args.a_map);
+  tma_prefetch_map(args.b_map);
+#endif
+}
 
 // TMA fills a box that hangs over the edge of a matrix with zeros, but takes several times as long
 // for such a row as for a real one. With -DEXACT_EDGES=1 the last tiles have maps of their own,
@@ -58,7 +71,7 @@ __device__ void consume(Consumer<Ring> consumer, const Scheduler& scheduler, Mai
   epilogue.finish();
 }
 
-// Gives each warp its role. Four or eight consume, each with a main loop and an epilogue of its
+// Gives each warp its role. Whole warpgroups consume, each with a main loop and an epilogue of its
 // own, which are made from (shared, args, warp). One thread of the next produces. The last three,
 // which are there only because registers move by the warpgroup, call assist(0 to 2).
 template <typename MainLoop, typename Epilogue, typename Shared, typename Arguments,
@@ -67,20 +80,12 @@ __device__ void run_pipeline(Shared& shared, const Arguments& args, const Schedu
                              Assist assist) {
   static_assert(sizeof(Shared) <= SHARED_BYTES, "the host must ask for all of this");
   using Ring = decltype(shared.ring);
-  if (threadIdx.x == 0) {
-#if EXACT_EDGES
-    tma_prefetch_map(args.m < TILE_M ? args.a_edge_map : args.a_map);
-    tma_prefetch_map(args.n < TILE_N ? args.b_edge_map : args.b_map);
-#else
-    tma_prefetch_map(args.a_map);
-    tma_prefetch_map(args.b_map);
-#endif
-  }
+  if (threadIdx.x == 0) prefetch_maps(args);
   shared.ring.set_up();
 
   const int warp = warp_id();
   if (warp < CONSUMER_WARPS) {
-    if constexpr (CONSUMERS == 2) grow_registers<232>();  // one alone has all it can use
+    if constexpr (CONSUMERS == 2) grow_registers<232>();
     MainLoop loop{shared, args, warp};
     Epilogue epilogue{shared, args, warp};
     consume(Consumer<Ring>{shared.ring, warp}, scheduler, loop, epilogue);

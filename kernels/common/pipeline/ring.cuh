@@ -100,16 +100,24 @@ struct Producer {
   Ring& ring;
   Cursor<STAGES> next;
 
+  // Once the next stage is free, load(stage, full) must start copies of `bytes` in all.
+  template <typename Load>
+  __device__ void fill(int bytes, Load load) {
+    ClusterBarrier& full = ring.full[next.place];
+    ring.empty[next.place].wait(next.parity ^ 1);  // passes at once on the first lap
+    full.arrive_and_expect(bytes);
+    load(ring.stages[next.place], full);
+    next.advance();
+  }
+
   // The maps' boxes may be `missing_rows` short of the stage.
   __device__ void load_step(const TensorMap& a, const TensorMap& b, Tile tile, int step,
                             int missing_rows) {
-    auto& stage = ring.stages[next.place];
-    ClusterBarrier& full = ring.full[next.place];
-    ring.empty[next.place].wait(next.parity ^ 1);  // passes at once on the first lap
-    full.arrive_and_expect(sizeof(stage) - missing_rows * STEP_BYTES);
-    stage.a.load(a, tile.row, step, full);
-    stage.b.load(b, tile.col, step, full);
-    next.advance();
+    using Stage = typename Ring::Stage;
+    fill(sizeof(Stage) - missing_rows * STEP_BYTES, [&](Stage& stage, ClusterBarrier& full) {
+      stage.a.load(a, tile.row, step, full);
+      stage.b.load(b, tile.col, step, full);
+    });
   }
 
   // The block must outlive the last arrivals from its neighbours.
