@@ -39,7 +39,9 @@ def test_the_hopper_pipeline_starts_with_the_registers_that_it_hands_over(record
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("record", [r for r in all_kernels() if r.name == "tuned"])
+@pytest.mark.parametrize(
+    "record", [r for r in all_kernels() if r.name == "tuned" and r.defines["CLUSTER_SIZE"] > 1]
+)
 def test_barriers_between_blocks_have_the_clusters_scope(record):
     """The default scope is the block, and PTX then promises nothing to a neighbour."""
     operations = set(re.findall(r"mbarrier\.[\w.:]+", record.kernel().ptx(90)))

@@ -8,7 +8,6 @@
 //
 // Options: CODE_BITS (2, 4 or 8), and CODES (INTEGER, E2M1, E4M3 or E5M2).
 #pragma once
-#include "common/real.cuh"
 #include "gemm_weights/pairs.cuh"
 
 enum class Codes { INTEGER, E2M1, E4M3, E5M2 };

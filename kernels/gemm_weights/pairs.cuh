@@ -2,7 +2,7 @@
 //
 // Options: BFLOAT is 1 for bfloat16, which needs sm_80, and 0 for float16.
 #pragma once
-#include "common/types.cuh"
+#include "common/real.cuh"
 
 #if BFLOAT
 #define REAL_TYPE "bf16"
@@ -54,6 +54,11 @@ __device__ inline Pair spread(Pair pair, int half) {
         : "r"(pair));
   }
   return result;
+}
+
+__device__ inline float float_of(Pair pair, int half) {
+  if constexpr (BFLOAT) return __uint_as_float(half == 0 ? pair << 16 : pair & 0xffff0000);
+  return convert_float16(pair >> 16 * half);
 }
 
 // Rounds to nearest even.

@@ -72,17 +72,26 @@ struct Share {
     if constexpr (GROUP > 0) scales = span->quads[thread / 4];
   }
 
-  // The operand A of one MMA. `slice` must be known when compiling.
-  __device__ void dequantize(Pair (&a)[4], int slice) const {
-    const int group = slice * SPAN_GROUPS / CHUNK_SLICES;
+  __device__ static int group_of(int slice) { return slice * SPAN_GROUPS / CHUNK_SLICES; }
+
+  // The operand A of one MMA, not yet scaled. `slice` must be known when compiling.
+  __device__ void convert(Pair (&a)[4], int slice) const {
 #pragma unroll
     for (int r = 0; r < 4; ++r) {
       const int pair = 4 * slice + r;
       const int word = pair / PAIRS_PER_WORD;
       const uint32_t bits = codes[word / PIECE_WORDS].at[word % PIECE_WORDS];
-      a[r] = convert_pair(bits, pair % PAIRS_PER_WORD, zero_of(group, r % 2));
+      a[r] = convert_pair(bits, pair % PAIRS_PER_WORD, zero_of(group_of(slice), r % 2));
+    }
+  }
+
+  // The same, scaled.
+  __device__ void dequantize(Pair (&a)[4], int slice) const {
+    convert(a, slice);
+#pragma unroll
+    for (int r = 0; r < 4; ++r) {
       if constexpr (GROUP > 0) {
-        a[r] = times(a[r], spread(scales_of(group), r % 2));
+        a[r] = times(a[r], spread(scales_of(group_of(slice)), r % 2));
       } else if constexpr (CODE_SHIFT > 0) {
         a[r] = times(a[r], power_of_two(CODE_SHIFT));
       }

@@ -7,6 +7,7 @@ from labkit.ops.gemm.weights.matrices import RUN_COLUMNS
 from labkit.ops.gemm.weights.mma_tiles import MmaTiling, choose_tiling
 from labkit.ops.gemm.weights.problem import EXAMPLE, Defines, Problem, WeightFormat
 from labkit.ops.gemm.weights.rung import Reads, WeightsRung, operand_defines
+from labkit.ops.gemm.weights.tuned import TUNED
 
 _MOST_TOKENS_ON_CORES = 8
 
@@ -119,7 +120,7 @@ MMA = _Mma(
         **_TILING.defines(EXAMPLE.weights),
     },
 )
-LADDER: tuple[WeightsRung, ...] = (DEQUANTIZE_FIRST, REGISTERS, REORDERED, MMA)
+LADDER: tuple[WeightsRung, ...] = (DEQUANTIZE_FIRST, REGISTERS, REORDERED, MMA, TUNED)
 
 # Weights that are a plain array have nothing to convert, so their ladder has only its two ends.
 PLAIN_MMA = _PlainMma(

@@ -1,0 +1,52 @@
+"""The rung of `lk.gemm` on Hopper's pipeline."""
+
+import numpy as np
+
+from labkit.arithmetic import round_up
+from labkit.cuda import Gpu, Launch
+from labkit.cuda.plan import Draft, Struct, TensorMap
+from labkit.ops.gemm.weights.matrices import RUN_COLUMNS
+from labkit.ops.gemm.weights.problem import EXAMPLE, Problem
+from labkit.ops.gemm.weights.rung import WeightsRung, operand_defines
+from labkit.ops.gemm.weights.tuned_tiles import Tiling, choose_tiling, chunks_of
+
+
+class TunedRung(WeightsRung):
+    def tiling(self, problem: Problem, gpu: Gpu) -> Tiling:
+        return choose_tiling(problem, gpu.multiprocessors)
+
+    def main_launch(self, draft: Draft, problem: Problem, gpu: Gpu, operands: Struct) -> Launch:
+        tiling = self.tiling(problem, gpu)
+        row_bytes = 2 * round_up(problem.k, RUN_COLUMNS)
+        box_rows = min(problem.m, tiling.tokens)
+        arguments = Struct(
+            token_map=TensorMap(operands.fields["a"], problem.m, row_bytes, 1, box_rows),
+            operands=operands,
+            chunks=np.int32(chunks_of(problem)),
+        )
+        paired = problem.result_is_aligned and problem.n % 2 == 0
+        defines = self.defines_for(problem) | tiling.defines | {"PAIRED_STORES": int(paired)}
+        kernel, blocks = self.kernel(**defines), tiling.blocks(problem, gpu.multiprocessors)
+        return Launch(
+            kernel, blocks, tiling.threads, (arguments,), tiling.shared_bytes, tiling.splits
+        )
+
+
+_TILING = Tiling(EXAMPLE.weights, panels=2, tokens=64, splits=2)
+
+TUNED = TunedRung(
+    name="tuned",
+    file="gemm_weights/05_tuned.cu",
+    entry="gemm_weights_tuned",
+    idea="TMA fetches, and wgmma takes the converted weights from registers",
+    instructions=("LOP3", "UBLKCP", "UTMALDG", "HGMMA", "STAS"),
+    threads=_TILING.threads,
+    min_sm=90,
+    max_sm=90,
+    defines={
+        **operand_defines(EXAMPLE),
+        **EXAMPLE.weights.reordered_defines(EXAMPLE.activations),
+        **_TILING.defines,
+        "PAIRED_STORES": 1,
+    },
+)
