@@ -3,6 +3,7 @@
 import json
 import re
 
+import jupytext
 import nbformat
 import pytest
 
@@ -15,7 +16,7 @@ START, *LESSONS = COURSE
 
 HEADER = re.compile(
     r"# .+\n\n- \*\*You need:\*\* (?P<needs>(?:.|\n  )+)\n"
-    r"- \*\*It takes:\*\* about (?P<minutes>\d+) minutes\.\n- \*\*With no GPU:\*\* "
+    r"- \*\*It takes:\*\* about (?P<minutes>\d+) minutes\.(?:.|\n  )*\n- \*\*With no GPU:\*\* "
 )
 LINK = re.compile(r"\]\((?!https:)([^)#]+)(?:#([^)]+))?\)")
 MACHINE_PATH = re.compile(r"(?<![\w.~])/(?:home|root|Users|tmp|work|opt|usr|mnt)/|site-packages")
@@ -31,7 +32,9 @@ def cells_of(path):
 
 
 def prose(path):
-    return "\n".join(cell.source for cell in cells_of(path) if cell.cell_type == "markdown")
+    """From the source, so that a slip shows before the notebook is rebuilt."""
+    cells = jupytext.read(NOTEBOOK_DIR / "src" / f"{path.stem}.py").cells
+    return "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
 
 
 def shown(cell):

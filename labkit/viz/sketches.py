@@ -37,7 +37,7 @@ def sketch(
     grids = []
     for title, panel in panels.items():
         table = _as_table(panel)
-        shown = window(*table.shape, None, None)
+        shown = window(table.shape[0], table.shape[1])
         values = table[: len(shown.rows), : len(shown.columns)].tolist()
         cells = [[Cell(str(value), fills.get(value, EMPTY)) for value in row] for row in values]
         grids.append(Grid(cells, title, rows, columns, notes=shown.notes))
