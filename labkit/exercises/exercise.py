@@ -5,12 +5,14 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Literal
 
+from labkit.analysis.timing.table import TimeTable
 from labkit.cuda import Kernel
 from labkit.exercises.attempt import Attempt, Stop, busiest_thread_bytes
+from labkit.exercises.full_size import FULL_SIZES, compare_at_full_size
 from labkit.exercises.guesses import folded_markup
 from labkit.exercises.verdict import Verdict
 from labkit.magic import cell_of, kernels_in_cell
@@ -45,9 +47,13 @@ class Exercise:
             return self.not_found()
 
         verdict = self._judged(Attempt(self.name, answer, self.without))
+        if self.name in FULL_SIZES and verdict.status in ("passed", "costly"):
+            verdict = replace(verdict, estimate_times=partial(self._times, answer))
         if is_cuda and not verdict and _code(cell_of(answer)) == _code(self.stub):
             message = f"This is what the kernel does as given.\n{verdict.message}"
-            return Verdict("unattempted", message, verdict.pictures[:1])
+            return replace(
+                verdict, status="unattempted", message=message, pictures=verdict.pictures[:1]
+            )
         return verdict
 
     def not_found(self, cause: str = "") -> Verdict:
@@ -66,6 +72,10 @@ class Exercise:
         if attempt.overspent is not None:
             return attempt.overspent
         return Verdict("passed", f"{self.name} is right in all {attempt.cases} cases.")
+
+    def _times(self, answer: Kernel) -> TimeTable:
+        is_changed = _code(cell_of(answer)) != _code(self.stub)
+        return compare_at_full_size(self.name, answer, self.stub, self.solution, is_changed)
 
     @cached_property
     def _busiest_bytes_of_solution(self) -> list[int]:

@@ -1,10 +1,13 @@
 """`Verdict`: what a check found."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from html import escape
 from typing import Literal
 
+from labkit.analysis.timing.table import TimeTable
 from labkit.viz.canvas.colours import ALARM
 from labkit.viz.picture import Picture, draw
 
@@ -25,6 +28,12 @@ class Verdict:
     status: Status
     message: str
     pictures: tuple[Picture, ...] = ()
+    estimate_times: Callable[[], TimeTable] | None = field(default=None, compare=False)
+
+    @cached_property
+    def times(self) -> TimeTable | None:
+        """For a right answer to an exercise about speed. It is worked out only when it is shown."""
+        return self.estimate_times() if self.estimate_times else None
 
     def __bool__(self) -> bool:
         return self.status == "passed"
@@ -38,11 +47,14 @@ class Verdict:
         display({"text/html": _banner(self), "text/plain": repr(self)}, raw=True)
         for picture in self.pictures:
             display(picture)
+        if self.times is not None:
+            display(draw(self.times))
 
 
 @draw.register
 def draw_verdict(verdict: Verdict) -> Picture:
     pictures = "".join(picture.html for picture in verdict.pictures)
+    pictures += draw(verdict.times).html if verdict.times else ""
     return Picture.from_html(_banner(verdict) + pictures, repr(verdict))
 
 

@@ -6,6 +6,7 @@ from labkit.viz import (  # noqa: F401
     banks,
     charts,
     copies,
+    estimates,
     explanation,
     fragments,
     hopper,
