@@ -14,6 +14,7 @@ from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
 from labkit.cuda import cupy, current_gpu, time_side_by_side, to_cpu, to_gpu
 from labkit.ops.gemm.weights import gemm, ladder, reordering
+from labkit.ops.gemm.weights.problem import FIRST_SM_WITH_BFLOAT
 from labkit.ops.gemm.weights.reordered import ReorderedWeights
 from labkit.packed import Quantized, quantize
 
@@ -35,7 +36,6 @@ FORMATS: dict[str, Callable[[Any], Quantized]] = {
 OURS, CUBLAS, TORCH_INT4, FLOOR = "lk.gemm", "cuBLAS bfloat16", "torch's int4", "memory floor"
 
 _CHECKED_ROWS = slice(None, None, 211)
-_FIRST_SM_WITH_BFLOAT = 80
 
 Calls = dict[str, Callable[[], Any]]
 
@@ -107,7 +107,7 @@ def _host_times() -> Iterator[Measurement]:
 
 
 def _activations(m: int, weights: Any) -> Any:
-    dtype = bfloat16 if current_gpu().sm >= _FIRST_SM_WITH_BFLOAT else np.float16
+    dtype = bfloat16 if current_gpu().sm >= FIRST_SM_WITH_BFLOAT else np.float16
     values = np.random.default_rng(m).standard_normal((m, weights.shape[1]), np.float32)
     return to_gpu(values.astype(dtype))
 
@@ -133,7 +133,7 @@ def _time(case: str, calls: Calls) -> Iterator[Measurement]:
 def _peers(weights: Quantized) -> Callable[[Any], Calls]:
     """From activations to the peers' calls, on the same int4 weights."""
     torch = cuda_torch()
-    if torch is None or current_gpu().sm < _FIRST_SM_WITH_BFLOAT:
+    if torch is None or current_gpu().sm < FIRST_SM_WITH_BFLOAT:
         return lambda x: {}
     plain = torch.from_dlpack(weights.dequantize()).bfloat16()
     # torch wants codes of 0..15, the first of two in the high bits, and an offset for each scale.

@@ -159,6 +159,8 @@ def test_the_copy_goes_with_the_weights():
 def test_reordered_weights_move_and_pickle():
     x, w = on_gpu("gptq3")
     reordered = lk.ReorderedWeights(w.to("cpu")).to("gpu")
+    reordered.prepare(np.float16)
+    assert reordered.nbytes > reordered.to("cpu").nbytes
     for each in (reordered, pickle.loads(pickle.dumps(reordered))):
         assert (lk.gemm(x, each) == lk.gemm(x, w)).all()
     assert_product(lk.gemm(x, reordered, kernel="registers"), x, w, exact=True)

@@ -20,6 +20,7 @@ Defines = dict[str, int | str]
 
 SLICE_COLUMNS = 16  # what one MMA takes along K
 LONGEST_GROUP = 128
+FIRST_SM_WITH_BFLOAT = 80
 
 
 @dataclass(frozen=True, eq=False)

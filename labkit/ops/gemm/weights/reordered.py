@@ -8,15 +8,14 @@ import numpy as np
 
 from labkit.cuda import Backend, Plan, gpu_backend, on_gpu
 from labkit.cuda.border.owners import as_result
-from labkit.cuda.reals import cuda_type
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed, element_type
+from labkit.formats.spellings import type_name
 from labkit.layout import Layout
-from labkit.ops.gemm.fp8 import _output_type
 from labkit.ops.gemm.operands import LARGEST_DIMENSION
 from labkit.ops.gemm.weights import reordering
 from labkit.ops.gemm.weights.order import padded_shape, reordered_placement, widened_codes
-from labkit.ops.gemm.weights.problem import SLICE_COLUMNS, format_of
+from labkit.ops.gemm.weights.problem import FIRST_SM_WITH_BFLOAT, SLICE_COLUMNS, format_of
 from labkit.packed import PackedTensor, Quantized, pack
 from labkit.packed.arrays import to_device
 from labkit.packed.routines.kernels import contiguous
@@ -130,12 +129,14 @@ class ReorderedWeights:
 
     def prepare(self, dtype: Any) -> None:
         """Make the 16-bit scales for activations of `dtype` now, rather than in the first call."""
-        kind = _output_type(dtype)
+        name = type_name(dtype).removeprefix("torch.")
+        if name not in ("float16", "bfloat16"):
+            raise LabkitError(f'Activations are "float16" or "bfloat16", but got {dtype!r:.60}.')
         if self.device == "cpu" or 0 in self.shape or self._format.block_width % SLICE_COLUMNS:
             return
         with gpu_backend(self._codes) as backend:
-            if kind == np.float16 or (kind.itemsize == 2 and backend.gpu.sm >= 80):
-                self._scales_for(backend, cuda_type(kind))
+            if name == "float16" or backend.gpu.sm >= FIRST_SM_WITH_BFLOAT:
+                self._scales_for(backend, name)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what can be made again."""

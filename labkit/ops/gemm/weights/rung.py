@@ -9,9 +9,7 @@ from labkit.cuda import Address, Gpu, Launch
 from labkit.cuda.plan import Draft, Struct
 from labkit.ops.gemm.fp8_ladder import OUTPUT_NAMES
 from labkit.ops.gemm.rung import RESULT, ChoosyRung
-from labkit.ops.gemm.weights.problem import SLICE_COLUMNS, Defines, Problem
-
-_FIRST_SM_WITH_BFLOAT = 80
+from labkit.ops.gemm.weights.problem import FIRST_SM_WITH_BFLOAT, SLICE_COLUMNS, Defines, Problem
 
 
 class Reads(Enum):
@@ -32,7 +30,7 @@ class WeightsRung(ChoosyRung):
         way_out = "Leave `kernel` out."
         if problem.activations == "float":
             return f"takes 16-bit activations, but a is dequantised to float32. {way_out}"
-        if problem.activations == "bfloat16" and problem.sm < _FIRST_SM_WITH_BFLOAT:
+        if problem.activations == "bfloat16" and problem.sm < FIRST_SM_WITH_BFLOAT:
             return f"needs sm_80 for bfloat16, but the card is sm_{problem.sm}. {way_out}"
         if self.reads is Reads.REORDERED and problem.weights.block_width % SLICE_COLUMNS:
             return (
