@@ -110,13 +110,15 @@ def test_a_row_has_the_same_bits_in_any_batch_and_on_the_cpu(guarded, case):
     assert result[-1:].tobytes() == alone.tobytes()
 
 
-def test_of_the_models_shapes_only_the_small_result_gets_a_relay():
-    assert [shape for shape in MODEL_SHAPES if choose_relay(*shape)] == [(16, 512, 32768)]
+@pytest.mark.parametrize("scales", [NO_SCALES, BLOCKS])
+def test_of_the_models_shapes_only_the_small_result_gets_a_relay(scales):
+    relayed = [shape for shape in MODEL_SHAPES if choose_relay(*shape, 132, scales)]
+    assert relayed == [(16, 512, 32768)]
 
 
 @pytest.mark.parametrize("scales", [NO_SCALES, BLOCKS, BY_COLUMN])
 def test_all_runners_fit_on_the_card_and_have_a_leg(scales):
-    sides, steps = [1, 17, 64, 130, 576, 1500], [1, 31, 32, 33, 56, 257, 2**20]
+    sides, steps = [1, 17, 64, 130, 576, 1500], [1, 39, 40, 41, 56, 257, 2**20]
     for m, n, count, multiprocessors in product(sides, sides, steps, [1, 2, 78, 114, 132]):
         if relay := choose_relay(m, n, 128 * count, multiprocessors, scales):
             pipeline = relay_pipeline(relay, scales)

@@ -16,7 +16,7 @@ _LEG_STEPS = {16: (16, 16), 24: (16, 12), 32: (12, 8)}
 # A cluster cannot straddle two groups of multiprocessors, so large ones leave some unused. This
 # many of each size run at once on the 132 of an H100.
 _CLUSTERS_AT_ONCE = {2: 66, 3: 39, 4: 30, 6: 17}
-_FEWEST_STEPS = 32
+_FEWEST_STEPS = 40  # below that, launching a cluster costs what it saves
 
 # An H100's cycles, fitted to timings of every relay on 200 small results.
 _LONE_STEP_CYCLES = 140  # of the narrowest tile, with no relay
@@ -25,6 +25,7 @@ _CYCLES_PER_COLUMN = 3.6
 _SCALING_CYCLES = 42
 _HAND_OVER_CYCLES = 650
 _LOADED_BYTES_PER_CYCLE = 5300  # from the L2 cache, by all blocks together
+_MEMORY_BYTES_PER_CYCLE = 1450  # below the true rate: tiles that come this close need no relay
 
 
 class Relay(NamedTuple):
@@ -44,7 +45,7 @@ def choose_relay(
     """The quickest relay whose blocks all run at once, or None if whole tiles are as quick.
 
     A relay is as slow as the slowest of three things: one block's share of the steps, the chain of
-    all hand-overs, and the loads of all blocks together.
+    all hand-overs, and the loads of all blocks together. It cannot help if memory is the limit.
 
     >>> print(choose_relay(16, 512, 32768))
     22 tiles of 64 x 24, with a relay of 4 blocks for each
@@ -63,7 +64,8 @@ def choose_relay(
         loading = relay.tiles * (min(m, _ROWS) + relay.cols) * k / _LOADED_BYTES_PER_CYCLE
         return max(multiplying, handing_over, loading)
 
-    if steps < _FEWEST_STEPS or count_tiles(min(_LEG_STEPS)) > 0.75 * multiprocessors:
+    alone = steps * (_LONE_STEP_CYCLES + scaling)
+    if steps < _FEWEST_STEPS or alone < (m + n) * k / _MEMORY_BYTES_PER_CYCLE:
         return None
     relays = []
     for cols, runners in product(_LEG_STEPS, _CLUSTERS_AT_ONCE):
@@ -72,7 +74,7 @@ def choose_relay(
         if fits and runners <= ceil_div(steps, relay.leg_steps):
             relays.append(relay)
     best = min(relays, key=cycles, default=None)
-    return best if best and cycles(best) < steps * (_LONE_STEP_CYCLES + scaling) else None
+    return best if best and cycles(best) < alone else None
 
 
 @dataclass(frozen=True)
