@@ -21,6 +21,7 @@ from labkit.labs.gemm_shared import (
 )
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops.gemm.fp8_ladder import LADDER
+from labkit.ops.gemm.fp8_relay import Relay, choose_relay
 from labkit.ops.gemm.fp8_tiles import TileCost, rank_tiles
 from labkit.ops.instruction_rates import FMA, FP8_LOOPS, MMA_FP8, WGMMA_FP8
 from labkit.ops.simulated.checks import check_gemm_fp8
@@ -42,7 +43,7 @@ class Params:
 
 @dataclass(frozen=True)
 class TiledRoofline(Roofline):
-    tile: TileCost
+    tile: TileCost | Relay
 
     def __str__(self) -> str:
         return f"{super().__str__()} The tuned rung takes {self.tile}."
@@ -55,7 +56,10 @@ def predict(params: Params) -> Roofline:
     nbytes = (m + n) * k + 2 * m * n  # the results are bfloat16
     rung = chosen_rung(LADDER, params.kernel)
     line = recorded_roofline(SUITE, shape, nbytes, _INSTRUCTIONS[rung], UNIT)
-    return TiledRoofline(**asdict(line), tile=rank_tiles(*shape)[0]) if rung == "tuned" else line
+    if rung != "tuned":
+        return line
+    relay = choose_relay(*shape) if params.accumulate == "promoted" else None
+    return TiledRoofline(**asdict(line), tile=relay or rank_tiles(*shape)[0])
 
 
 def run(params: Params) -> Comparison | StandIn:

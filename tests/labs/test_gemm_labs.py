@@ -119,5 +119,9 @@ def test_run_measures_on_this_card(module, params):
 def test_the_fp8_lab_names_the_tile_of_the_tuned_rung(no_gpu):
     lab = gemm_fp8.lab(m=64, n=2112, k=7168)
     assert "132 tiles of 64 x 16" in str(lab.prediction)
+    lab.controls["n"].value = 256
+    assert "with a relay of" in str(lab.prediction)
+    lab.controls["accumulate"].value = "fast"
+    assert "16 tiles of 64 x 16 in 1 wave" in str(lab.prediction)
     lab.controls["kernel"].value = "wgmma"
     assert "tiles" not in str(lab.prediction)
