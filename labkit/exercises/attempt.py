@@ -14,6 +14,7 @@ import numpy as np
 
 from labkit.cuda.gpu.loaded_kernel import Dimensions
 from labkit.errors import CompileError, LabkitError
+from labkit.exercises.full_size import FULL_SIZES, estimate_of_answer
 from labkit.exercises.pictures import draw_difference, spell
 from labkit.exercises.verdict import Status, Verdict
 from labkit.layout import AnyLayout
@@ -206,6 +207,18 @@ class Attempt:
             site = max(narrow, key=lambda site: site.requests)
             widths = f"{8 * site.width} bits at a time, where it could {op} {8 * width_bytes}"
             self.overspend(f"{op}s {widths}, at line {site.line}.", run)
+
+    def expect_time(self, most_microseconds: float) -> None:
+        """By the kernel's estimate at the exercise's full size."""
+        row, problem = estimate_of_answer(self._name, self._answer), FULL_SIZES[self._name].problem
+        self._case = f"On {problem}, {self._name}"
+        if row.estimate is None:
+            self.overspend(f"could not be estimated. {row.failure}")
+        elif problems := row.launches[0].problems:
+            self.fail(f"is not safe. {in_cell_terms(problems[0])}")
+        elif row.estimate.seconds > most_microseconds * 1e-6 or row.launches[0].is_lower_bound:
+            time = f"{row.estimate_text} by the estimate, limited by {row.estimate.limit}"
+            self.overspend(f"takes {time}. The aim is {most_microseconds:g} us.")
 
     def expect_instruction(self, opcode: str, instead_of: str = "") -> None:
         """The kernel's PTX must hold this instruction, such as "mma.sync"."""

@@ -5,7 +5,7 @@ A judge's cases are tiny, so that a mistake is easy to read. Their time is all t
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -77,12 +77,17 @@ FULL_SIZES: Mapping[str, FullSize] = {
 }
 
 
+@lru_cache(maxsize=8)  # a judge may ask, and then the verdict's picture
+def estimate_of_answer(name: str, answer: Kernel) -> TimeRow:
+    row = TimeRow.attempt(YOURS, partial(FULL_SIZES[name].estimate, answer))
+    return replace(row, failure=in_cell_terms(row.failure))
+
+
 def compare_at_full_size(
     name: str, answer: Kernel, stub: str, solution: str, is_changed: bool
 ) -> TimeTable:
     """The answer, between the cell that was given and the solution's."""
-    yours = TimeRow.attempt(YOURS, partial(FULL_SIZES[name].estimate, answer))
-    rows = [replace(yours, failure=in_cell_terms(yours.failure))]
+    rows = [estimate_of_answer(name, answer)]
     if is_changed and FULL_SIZES[name].is_stub_right:
         rows.insert(0, _row_of_cell(AS_GIVEN, name, stub))
     rows.append(_row_of_cell(SOLUTION, name, solution))
@@ -101,5 +106,4 @@ def compare_at_full_size(
 def _row_of_cell(label: str, name: str, cell: str) -> TimeRow:
     """It is not unfolded, since its lines are not those of the learner's cell."""
     kernel = kernels_in_cell("", cell.partition("\n")[2])[name]
-    row = TimeRow.attempt(label, partial(FULL_SIZES[name].estimate, kernel))
-    return replace(row, failure=in_cell_terms(row.failure), is_brief=True)
+    return replace(estimate_of_answer(name, kernel), label=label, is_brief=True)
