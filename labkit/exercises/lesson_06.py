@@ -8,6 +8,7 @@ import labkit as lk
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 from labkit.exercises.fragments import deal_a
+from labkit.exercises.guesses import Guess
 
 _ATOM_OF_BITS = {
     16: "SM80_16x8x16_F32F16F16F32_TN",
@@ -183,3 +184,43 @@ __global__ void load_fragment(const uint4* A, uint4* registers) {
 
 
 EXERCISES = (HOLDER_OF, LAYOUT_OF_B, AND_TILE, LOAD_FRAGMENT)
+
+GUESSES = (
+    Guess(
+        "test_on_ones",
+        right="c",
+        reasons={
+            "a": "The layout is as wrong as before. But what does a thread get when it loads the "
+            "wrong bit of this A?",
+            "b": "Which half would that be? Think about what a thread gets when it loads the wrong "
+            "bit of this A.",
+            "c": "When every bit is 1, it does not matter which ones a thread loads. A test on "
+            "constant data cannot see a wrong layout.",
+        },
+    ),
+    Guess(
+        "old_layout_of_b",
+        right="b",
+        reasons={
+            "a": "The order within one sum is free. But C has eight columns, each with a sum of "
+            "its own. How many rows of B does thread 0 hold here?",
+            "b": "The instruction takes thread 0's first register to be 32 bits of row 0. This "
+            "layout fills it from all eight rows, so each sum gets other rows' bits. Counting "
+            "cannot see that: only the instruction can.",
+            "c": "That column needs row 0 of B, which the instruction takes from threads 0 to 3. "
+            "Look at what thread 0 holds here.",
+        },
+    ),
+    Guess(
+        "shuffled_columns",
+        right="a",
+        reasons={
+            "a": "Each column of A still meets its own column of B, and a sum does not depend on "
+            "its order. Kernels use this freedom to load wider vectors. It also means that the "
+            "instruction proves the layouts together, and not each alone.",
+            "b": "A result's place depends on its row of A and its row of B. Have any rows moved?",
+            "c": "It fixes which of A's values meets which of B's. Does it know what column they "
+            "came from?",
+        },
+    ),
+)

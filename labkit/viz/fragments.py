@@ -15,12 +15,13 @@ from labkit.ops.atoms import AtomCheck
 from labkit.viz.canvas.colours import ALARM, EMPTY, category_fill
 from labkit.viz.canvas.grid import Cell, Grid, grid_svg
 from labkit.viz.canvas.links import Links, link
-from labkit.viz.canvas.window import window
+from labkit.viz.canvas.window import block_around, window
 from labkit.viz.picture import Picture, draw
 
 _REGISTER_PIXELS = 64  # the width of one register's worth of narrow elements
 _NARROW_BITS = 8
 _NARROW_COLUMNS = 32
+_SCATTERED_COLUMNS = 12
 _MOST_THREAD_LINKS = 16  # of one cell
 _RIGHT = "#cfe3f4"
 _NOT_CHOSEN = "#e3e8ee"
@@ -52,12 +53,17 @@ def fragments_grid(
     """The tile, each element labelled with its thread and value. `thread` picks one out.
 
     An `operand` of an MMA is linked to the rows or columns of the result that it goes into.
-    Elements of 8 bits or fewer are drawn a register's worth to a box, except in a narrow window.
+    Elements of 8 bits or fewer are drawn a register's worth to a box, except in a narrow window
+    or where the layout scatters a register's elements.
     """
     if thread is not None and thread not in range(fragments.threads):
         raise LabkitError(f"The threads are 0..{fragments.threads - 1}, not {thread!r}.")
     bits = fragments.element_bits or 0
     per_box = REGISTER_BITS // bits if 0 < bits <= _NARROW_BITS else 1
+    if per_box > 1 and not _boxes_are_whole(fragments, per_box):
+        per_box = 1  # slivers would be too thin for their labels and outlines
+        if columns is None:
+            columns = _columns_of_thread(fragments, thread or 0)
     if columns is None and per_box > 1:
         columns = 16 * per_box
     shown = window(*fragments.shape, rows, columns)
@@ -196,6 +202,23 @@ def _element_links(operand: str, row: int, columns: int | range) -> tuple[Links,
         return (link(f"{operand.upper()} element", row, columns),), (line,)
     lines = (link("result row", row), link("result column", columns)) if operand == "c" else ()
     return (link("element", row, columns),), lines
+
+
+def _boxes_are_whole(fragments: Fragments, per_box: int) -> bool:
+    """Whether each register holds neighbours in a row, from a multiple of `per_box` on."""
+    if fragments.values % per_box:
+        return False
+    height = fragments.shape[0]
+    registers = fragments.indices.reshape(-1, per_box)
+    first_columns = registers[:, 0] // height
+    return bool((np.diff(registers) == height).all() and (first_columns % per_box == 0).all())
+
+
+def _columns_of_thread(fragments: Fragments, thread: int) -> range:
+    """A few columns, among them that of the thread's first value if it is in the tile."""
+    height, width = fragments.shape
+    column = int(fragments.indices[thread, 0]) // height
+    return block_around(column if 0 <= column < width else 0, _SCATTERED_COLUMNS)
 
 
 def _runs(fragments: Fragments, row: int, columns: range, longest: int) -> list[_Run]:

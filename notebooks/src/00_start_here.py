@@ -172,7 +172,7 @@ for ability, is_here in abilities.items():
 # | [03. Copy vectorization](03_copy_vectorization.ipynb) | six ints and no wide copy | 01 | 60 |
 # | [04. Bank conflicts](04_bank_conflicts.ipynb) | a row, a column and a stopwatch | 03 | 50 |
 # | [05. Swizzles](05_swizzles.ipynb) | a tile rearranged by XOR | 04 | 75 |
-# | [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) | a hidden wrong layout | 02 | 30 |
+# | [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) | a hidden wrong layout | 02 | 55 |
 # | [07. 1-bit GEMM](07_one_bit_gemm.ipynb) | an XOR far slower than AND | 06 | 50 |
 # | [08. FP8 numbers](08_fp8_numbers.ipynb) | 1,024 ones that sum to 16 | 02 | 40 |
 # | [09. FP8 GEMM](09_fp8_gemm.ipynb) | a float32 sum stuck at 16,384 | 07, 08 | 55 |
