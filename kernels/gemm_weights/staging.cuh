@@ -5,7 +5,7 @@
 #include "common/mma.cuh"
 
 #if __CUDA_ARCH__ >= 800 && !defined(AS_ON_SM_75)
-#include "common/swizzled_ring.cuh"
+#include "common/async_copy.cuh"
 
 // A copy that is not `wanted` reads nothing, and writes zeros.
 __device__ inline void start_copy_16(uint4* target, const uint4* source, bool wanted = true) {

@@ -18,7 +18,7 @@ from labkit import Kernel
 from labkit.cuda import current_gpu
 from labkit.ops.catalog import all_kernels
 from labkit.paths import KERNEL_DIR
-from labkit.sim import SIMULATED_SM, Simulation
+from labkit.sim import SIMULATED_SM, Simulation, WithPointers
 from tests.sim.portable_cases import CASES, RECORDS
 from tests.sim.replay import launch_on_gpu
 
@@ -81,6 +81,9 @@ def test_the_gpu_gives_the_same_bits(file):
         for on_gpu, simulated in zip(
             launch_on_gpu(run.kernel, *run.launch), run.after, strict=True
         ):
+            if isinstance(simulated, WithPointers):
+                pointed_to = [pointer.array.tobytes() for _, pointer in simulated.pointers]
+                assert [array.tobytes() for array in on_gpu] == pointed_to
             simulated = getattr(simulated, "array", simulated)
             if isinstance(simulated, np.ndarray):
                 assert on_gpu.tobytes() == simulated.tobytes()

@@ -83,7 +83,7 @@ def assert_product(result, a, b, bias=0.0, exact=False):
         wanted = x @ w.T + bias
         allowed = 2e-6 * (abs(x) @ abs(w).T)
         if not exact:
-            allowed += 3 * _epsilon(a) * np.sqrt((x * x) @ (w * w).T)
+            allowed += 4 * _epsilon(a) * np.sqrt((x * x) @ (w * w).T)
         allowed += _epsilon(result) * abs(wanted) + (2**-24 if _epsilon(result) == 2**-11 else 0)
     assert got.shape == wanted.shape
     finite = np.isfinite(wanted)

@@ -45,6 +45,8 @@ def test_every_format_in_both_types(name):
     for m, dtype in ((1, "float16"), (19, "bfloat16")):
         x, w = on_gpu(name, m, 203, 1099, dtype)
         assert_product(lk.gemm(x, w, "float32"), x, w)
+        if w.blocks.width % 16 == 0 and current_gpu().sm == 90:  # where it is not the default
+            assert_product(lk.gemm(x, w, "float32", "mma"), x, w)
     restored = lk.ReorderedWeights(w).restore()
     assert restored.values.tobytes() == w.values.tobytes()
 
