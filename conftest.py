@@ -1,6 +1,7 @@
 """What every test shares: seeded property tests, and skips for what this machine lacks."""
 
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from labkit.bench.kernels_run import logging_launches
 
 settings.register_profile("labkit", derandomize=True, deadline=None, database=None)
 settings.load_profile("labkit")
+
+collect_ignore = [] if find_spec("torch") else ["labkit/nn"]
 
 
 def pytest_addoption(parser):

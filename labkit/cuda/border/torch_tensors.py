@@ -1,4 +1,4 @@
-"""torch's tensors, streams and allocator, for NumPy and CuPy. labkit never imports torch."""
+"""torch's tensors, streams and allocator, for NumPy and CuPy. It never imports torch."""
 
 import sys
 from functools import cache, lru_cache

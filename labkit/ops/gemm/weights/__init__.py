@@ -77,14 +77,20 @@ def gemm(
         if isinstance(a, Quantized) and bias is None and _is_fp8(a) and _is_fp8(b):
             dtype = "float32" if out_dtype is None else out_dtype
             return gemm_fp8(a, b, out_dtype=dtype, kernel=kernel, out=out)
-        call = read_call(a, b)
-        if not call.form.is_on_gpu:
-            return gemm_on(None, candidates(call.ladder, kernel, None), call, out_dtype, bias, out)
-        with gpu_backend(call.a, call.b_memory, bias, out) as backend:
-            rungs = candidates(call.ladder, kernel, backend.gpu)
-            return gemm_on(backend, rungs, call, out_dtype, bias, out)
+        return multiply(read_call(a, b), out_dtype, kernel, bias, out)
     except MemoryError as error:
         raise does_not_fit(error) from error
+
+
+def multiply(
+    call: Call, out_dtype: Any = None, kernel: str | None = None, bias: Any = None, out: Any = None
+) -> Any:
+    """`gemm` on the device where the operands are."""
+    if not call.form.is_on_gpu:
+        return gemm_on(None, candidates(call.ladder, kernel, None), call, out_dtype, bias, out)
+    with gpu_backend(call.a, call.b_memory, bias, out) as backend:
+        rungs = candidates(call.ladder, kernel, backend.gpu)
+        return gemm_on(backend, rungs, call, out_dtype, bias, out)
 
 
 def _is_fp8(operand: Any) -> bool:
@@ -94,7 +100,8 @@ def _is_fp8(operand: Any) -> bool:
     return operand.values.dtype.name in FP8_TYPES and operand.values.ndim == 2
 
 
-def read_call(a: Any, b: Any) -> Call:
+def read_call(a: Any, b: Any, takes_float32: bool = False) -> Call:
+    """With `takes_float32`, `a` may be float32 too, which only CUDA cores multiply."""
     if isinstance(a, Quantized):
         is_on_gpu, a = a.device == "gpu", a.dequantize()
         geometry = a.shape, a.strides, a.dtype
@@ -103,7 +110,7 @@ def read_call(a: Any, b: Any) -> Call:
             "a holds reordered weights, but the weights are b. Call gemm(x, weights)."
         )
     else:
-        a, geometry, is_on_gpu = read_halves("a", a)
+        a, geometry, is_on_gpu = read_halves("a", a, takes_float32)
 
     if isinstance(b, Quantized):
         form = b._derived.get("form") or b._derived.setdefault("form", _form_of(b))

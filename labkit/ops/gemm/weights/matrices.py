@@ -43,7 +43,7 @@ class Matrix(NamedTuple):
     element_bytes: int
 
 
-def read_halves(name: str, given: Any) -> tuple[Any, Geometry, bool]:
+def read_halves(name: str, given: Any, or_float32: bool = False) -> tuple[Any, Geometry, bool]:
     """A float16 or bfloat16 array that a plan can take, its geometry, and if it is on the GPU."""
     geometry = gpu_geometry(given)
     if geometry is None:
@@ -56,7 +56,7 @@ def read_halves(name: str, given: Any) -> tuple[Any, Geometry, bool]:
         geometry = gpu_geometry(given)
     is_on_gpu = geometry is not None
     geometry = geometry or (given.shape, given.strides, given.dtype)
-    if geometry[2].type not in _HALF_TYPES:
+    if geometry[2].type not in _HALF_TYPES and not (or_float32 and geometry[2] == np.float32):
         raise LabkitError(
             f"{name} holds {geometry[2].name}, but must be float16, bfloat16 or a result of "
             'lk.quantize. Convert it, as in .astype("float16"), or .half() for torch.'
