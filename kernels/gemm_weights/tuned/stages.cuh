@@ -14,6 +14,7 @@ static_assert(TEAMS == 1 || TURN_CHUNKS % CHUNKS_PER_SPAN == 0, "teams must not 
 
 struct Arguments {
   TensorMap token_map;
+  TensorMap edge_map;  // for a last tile that has fewer than TILE_N tokens
   Operands operands;
   int chunks;  // in a panel; a multiple of TURN_CHUNKS
 };
@@ -53,26 +54,30 @@ struct alignas(1024) WeightStage {  // the tokens follow, and their swizzle need
 using TokenStage = OperandStage<TILE_N, 1, CHUNKS_PER_STEP>;
 using WeightsRing = RingOf<WeightStage, TokenStage>;
 
-__device__ inline void prefetch_maps(const Arguments& args) { tma_prefetch_map(args.token_map); }
+__device__ inline void prefetch_maps(const Arguments& args) {
+  if (args.operands.m >= TILE_N) tma_prefetch_map(args.token_map);
+  if (args.operands.m % TILE_N != 0) tma_prefetch_map(args.edge_map);
+}
 
-// With fewer tokens than a tile has room for, the map's box ends at the last. The rest of the stage
-// then holds anything, and so do the sums that are not stored.
+// TMA is slow to fill a box with zeros, so the edge map's box ends at the last token. The rest of
+// the stage then holds anything, and so do the sums that are not stored.
 template <typename Scheduler>
 __device__ void produce(Producer<WeightsRing> producer, const Scheduler& scheduler,
                         const Arguments& args) {
-  const int token_bytes = min(args.operands.m, TILE_N) * CHUNKS_PER_STEP * STEP_BYTES;
   scheduler.for_each([&](Work work) {
+    const int tokens = min(args.operands.m - work.tile.col, TILE_N);
+    const TensorMap& map = tokens < TILE_N ? args.edge_map : args.token_map;
 #pragma unroll 1
     for (int step = work.first_step; step < work.first_step + work.steps; ++step) {
       // The last step may have no turn for some teams.
       const int first_chunk = step * CHUNKS_PER_STEP;
       const int chunks = TEAMS > 1 ? min(args.chunks - first_chunk, CHUNKS_PER_STEP) : TURN_CHUNKS;
       const int panel_bytes = WeightStage::code_bytes(chunks) + WeightStage::scale_bytes(chunks);
-      const int bytes = PANELS * panel_bytes + token_bytes;
+      const int bytes = PANELS * panel_bytes + tokens * CHUNKS_PER_STEP * STEP_BYTES;
 
       producer.fill(bytes, [&](WeightsRing::Stage& stage, ClusterBarrier& full) {
         stage.a.load(args, work.tile.row, first_chunk, chunks, full);
-        stage.b.load(args.token_map, work.tile.col, step, full);
+        stage.b.load(map, work.tile.col, step, full);
       });
     }
   });

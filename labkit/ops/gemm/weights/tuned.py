@@ -18,9 +18,15 @@ class TunedRung(WeightsRung):
     def main_launch(self, draft: Draft, problem: Problem, gpu: Gpu, operands: Struct) -> Launch:
         tiling = self.tiling(problem, gpu)
         row_bytes = 2 * round_up(problem.k, RUN_COLUMNS)
-        box_rows = min(problem.m, tiling.tokens)
+
+        def token_map(box_rows: int) -> TensorMap:
+            if not 0 < box_rows <= problem.m:
+                return TensorMap()  # the kernel does not use it
+            return TensorMap(operands.fields["a"], problem.m, row_bytes, 1, box_rows)
+
         arguments = Struct(
-            token_map=TensorMap(operands.fields["a"], problem.m, row_bytes, 1, box_rows),
+            token_map=token_map(tiling.tokens),
+            edge_map=token_map(problem.m % tiling.tokens),
             operands=operands,
             chunks=np.int32(chunks_of(problem)),
         )

@@ -12,7 +12,7 @@ from labkit.ops.gemm.weights.problem import Defines, Problem, WeightFormat
 _PANEL_ROWS = _CHUNK_COLUMNS = 64
 _PADDED_COLUMNS = 128
 
-_WIDTHS = (8, 16, 32, 48, 64, 96, 128, 160, 192, 224, 256)
+_WIDTHS = (8, *range(16, 257, 16))
 _GROUPS_OF_MULTIPROCESSORS = 8
 
 # What a consumer's thread may have, by the number of consumers. Two get some of the producer's.
@@ -81,7 +81,8 @@ class Tiling:
         sums = self.tokens // 2 * (1 + self.scales_sums * self.turn_spans)
         codes = self.turn_chunks * self.weights.code_bits
         scales = self.turn_spans * self.weights.scale_bytes_per_row // 2
-        return sums + codes + scales + _OTHER_REGISTERS <= _REGISTERS[self.consumers]
+        converting = 8 if self.weights.code_bits == 8 else 0  # those codes take more steps
+        return sums + codes + scales + converting + _OTHER_REGISTERS <= _REGISTERS[self.consumers]
 
     @property
     def stage_bytes(self) -> int:
