@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import labkit as lk
-from labkit.cuda import to_gpu
+from labkit.cuda import count_opcodes, to_gpu
 from labkit.hardware import MAX_SHARED_BYTES
 from labkit.ops.gemm import weights
 from labkit.ops.gemm.simulated import simulate_gemm
@@ -60,6 +60,18 @@ def test_every_shape_gets_a_tiling_that_the_kernel_can_run(name):
 def test_a_models_layer_keeps_most_of_the_card_busy(m, shape):
     problem = problem_of("int4", m, *shape)
     assert choose_tiling(problem, 132).blocks(problem, 132) >= 64
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(("name", "m"), [("tq2_0", 1), ("int4", 64), ("int4", 2048)])
+def test_the_fullest_tilings_neither_spill_nor_wait_for_each_product(name, m):
+    problem = problem_of(name, m, 28672, 8192)
+    defines = tuned.TUNED.defines_for(problem) | choose_tiling(problem, 132).defines
+    kernel = tuned.TUNED.kernel(**defines)
+    assert kernel.resources(90).spill_bytes == 0
+    opcodes = count_opcodes(kernel.sass(90))
+    products = sum(count for opcode, count in opcodes.items() if opcode.startswith("HGMMA"))
+    assert opcodes["WARPGROUP.ARRIVE"] == products // 2
 
 
 @pytest.mark.nvrtc

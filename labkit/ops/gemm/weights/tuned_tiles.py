@@ -81,7 +81,8 @@ class Tiling:
         sums = self.tokens // 2 * (1 + self.scales_sums * self.turn_spans)
         codes = self.turn_chunks * self.weights.code_bits
         scales = self.turn_spans * self.weights.scale_bytes_per_row // 2
-        converting = 8 if self.weights.code_bits == 8 else 0  # those codes take more steps
+        # Converting these takes more steps, whose results need room too.
+        converting = 12 * (self.weights.code_bits == 8) + 8 * self.weights.zero_points
         return sums + codes + scales + converting + _OTHER_REGISTERS <= _REGISTERS[self.consumers]
 
     @property
@@ -175,10 +176,15 @@ def possible_tilings(problem: Problem, multiprocessors: int) -> Iterator[Tiling]
 
 
 def _most_consumers(problem: Problem, tokens: int) -> int:
-    """More than four pay only where there is so little to read that converting is the limit."""
+    """With more, the compiler would lack the registers to keep two batches of products going.
+
+    More than four pay only where there is so little to read that converting is the limit.
+    """
     if problem.weights.code_bits == 2 and tokens == 8:
         return 7
-    return 4 if tokens <= 128 else 2
+    if tokens <= 64:
+        return 4
+    return 3 if tokens <= 128 else 2
 
 
 def _turns(problem: Problem, tokens: int) -> list[int]:
