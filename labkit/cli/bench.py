@@ -9,7 +9,10 @@ from labkit.cuda import gpu_problem
 from labkit.errors import UnavailableError
 
 # The suites that run only when they are named, and why.
-_ONLY_BY_NAME = {"labs_in_browser": "It drives a browser for ten minutes."}
+_ONLY_BY_NAME = {
+    "labs_in_browser": "It drives a browser for ten minutes.",
+    "perplexity": "It downloads a model of 270 MB.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
