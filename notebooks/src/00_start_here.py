@@ -176,7 +176,7 @@ for ability, is_here in abilities.items():
 # | [07. 1-bit GEMM](07_one_bit_gemm.ipynb) | an XOR far slower than AND | 06 | 50 |
 # | [08. FP8 numbers](08_fp8_numbers.ipynb) | 1,024 ones that sum to 16 | 02 | 40 |
 # | [09. FP8 GEMM](09_fp8_gemm.ipynb) | a float32 sum stuck at 16,384 | 07, 08 | 55 |
-# | [10. Your own fused kernel](10_fused_kernel.ipynb) | a binary layer, and a search | 07 | 60 |
+# | [10. Your own fused kernel](10_fused_kernel.ipynb) | a binary layer, and a search | 07 | 150 |
 # | [11. TMA and barriers](11_tma_and_barriers.ipynb) | a tile that is not there yet | 05 | 60 |
 # | [12. wgmma and pipelines](12_wgmma_and_pipelines.ipynb) | a near miss | 06, 11 | 120 |
 #
