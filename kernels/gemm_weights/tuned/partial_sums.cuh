@@ -17,10 +17,8 @@ struct PartialSums {
 
   // The whole block calls this first. The second warp does the work, since the first has the ring.
   __device__ void set_up() {
-    const uint32_t inbox = threadIdx.x - WARP_SIZE;
-    if (inbox < INBOXES) {
-      delivered[inbox].init(1);
-      delivered[inbox].arrive_and_expect(sizeof(inboxes[0]));
+    if (threadIdx.x == WARP_SIZE) {
+      for (int inbox = 0; inbox < INBOXES; ++inbox) delivered[inbox].init(1);
     }
     arrive_in_cluster();
   }
@@ -44,6 +42,7 @@ struct PartialSums {
       return false;
     }
 
+    if (lane_id() == 0) landed.arrive_and_expect(sizeof(inbox));
     landed.wait(0);
 #pragma unroll
     for (int sender = 0; sender < SENDERS; ++sender) {
