@@ -73,7 +73,7 @@ def quantize_model(
                 layer = QuantizedLinear.from_linear(linear, format, *args, **options)
             except LabkitError as error:
                 raise LabkitError(
-                    f"{name} cannot be quantised, so no layer was. {error}"
+                    f"Layer {name} cannot be quantised, so no layer was. {error}"
                 ) from error
         layers.setdefault(id(linear), layer)
         weights[id(linear.weight)] = layer.weight

@@ -15,6 +15,10 @@ from labkit.packed import Quantized
 
 _TENSOR_CORE_TYPES = (torch.float16, torch.bfloat16)
 ACTIVATION_TYPES = (*_TENSOR_CORE_TYPES, torch.float32)
+_NOT_A_TENSOR = (
+    "Quantised weights are not a tensor. Leave their layer out with skip=, or use "
+    "weight.dequantize()."
+)
 
 
 class QuantizedWeight(torch.nn.Module):
@@ -85,10 +89,14 @@ class QuantizedWeight(torch.nn.Module):
         given = dict(zip(("input", "weight", "bias"), args, strict=False)) | (kwargs or {})
         if function is torch.nn.functional.linear and isinstance(given["weight"], cls):
             return given["weight"](given["input"], given.get("bias"))
-        raise LabkitError(
-            f"{getattr(function, '__name__', function)} was given quantised weights, which are not "
-            "a tensor. Leave their layer out with skip=, or pass weight.dequantize()."
-        )
+        name = getattr(function, "__name__", function)
+        raise LabkitError(f"{name} was given a layer's weights. {_NOT_A_TENSOR}")
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            raise AttributeError(f"These weights have no .{name}. {_NOT_A_TENSOR}") from None
 
     def extra_repr(self) -> str:
         return f"{self.shape[0]} x {self.shape[1]}, {self.nbytes:,} bytes"
@@ -151,7 +159,7 @@ class QuantizedWeight(torch.nn.Module):
             missing_keys += missing
             unexpected_keys += [prefix + name for name in state if name not in wanted]
             if not missing:
-                device = state["values"].device if self.codes.is_meta else self.device
+                device = state[DESCRIPTION].device if self.codes.is_meta else self.device
                 self._load(weights_in(state, device))
         except LabkitError as error:
             error_msgs.append(f"{prefix.removesuffix('.')}: {error}")

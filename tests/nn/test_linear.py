@@ -262,3 +262,5 @@ def test_refusals_name_the_cause():
     for message, call in refusals.items():
         with pytest.raises(lk.LabkitError, match=message):
             call()
+    with pytest.raises(AttributeError, match="skip="):
+        _ = layer.weight.T
