@@ -52,18 +52,14 @@ struct ConvertingLoop {
     for (int turn = 0; turn < turns; ++turn) {
       const int stage = consumer.wait_for_stage();
       take_turn(consumer, stage, [&] {
-        if (turn > 0) release(consumer, in_use);
+        if (turn > 0) consumer.release(in_use);
       });
+      __syncwarp();  // every lane has read its codes, so one can release the stage for all
       in_use = stage;
     }
     wait_for_wgmma_batches<0>();
     pin(sums.at);
-    if (turns > 0) release(consumer, in_use);
-  }
-
-  __device__ static void release(Consumer<WeightsRing>& consumer, int stage) {
-    __syncwarp();  // every lane has read its codes, and one releases the stage for all
-    consumer.release(stage);
+    if (turns > 0) consumer.release(in_use);
   }
 
   // One in each step, unless K ends before this team's part of the last.
