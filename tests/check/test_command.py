@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -16,7 +17,7 @@ FILE = str(Path(__file__).with_name("parameters.cu"))
 SCALE = "-k scale -g 2 -b 32"
 KEYS = (
     "format status exit_code message command file source_file kernel arguments launch warnings "
-    "fault problems totals lines conflicted_lines cures patch notes printed saved"
+    "fault problems totals lines conflicted_lines cures patch estimate notes printed saved"
 )
 
 
@@ -26,7 +27,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def run(line, file=FILE):
-    return check([file, *shlex.split(line)])
+    return check([file, "--no-estimate", *shlex.split(line)])
 
 
 def test_a_long_file_shows_the_kernel_and_what_it_calls(capsys):
@@ -190,7 +191,8 @@ def test_the_manual_shows_what_the_command_prints(capsys):
     assert sessions
     for command, expected in (session.split("\n", 1) for session in sessions):
         main(shlex.split(command)[1:])
-        assert "".join(capsys.readouterr()) == expected
+        shown = "".join(capsys.readouterr())
+        assert re.sub(r"[\d.]+ us", "", shown) == re.sub(r"[\d.]+ us", "", expected)
 
 
 def test_a_template_needs_only_the_arguments_that_have_no_default():

@@ -40,7 +40,9 @@ def simulate(source, name, shared_bytes=8192):
 
 
 def checked(name, *more, fill="random"):
-    return check([str(FILE), "-k", name, *LAUNCH, f"f32:4096:{fill}", "f32:4096", *more])
+    return check(
+        [str(FILE), "--no-estimate", "-k", name, *LAUNCH, f"f32:4096:{fill}", "f32:4096", *more]
+    )
 
 
 def widths(run):

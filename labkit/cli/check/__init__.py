@@ -1,8 +1,8 @@
 """`labkit check FILE`: simulate a kernel, show its costs and problems, and cure its conflicts.
 
 options.py reads the command line, and request.py turns it into a kernel with arguments, which
-values.py reads, parameters.py checks and arrays.py makes. running.py simulates it, and
-report.py prints the outcome.
+values.py reads, parameters.py checks and arrays.py makes. running.py simulates it,
+times.py estimates it, and report.py prints the outcome.
 """
 
 import json
@@ -10,11 +10,13 @@ import sys
 import traceback
 import warnings
 
+from labkit.analysis.timing.card import find_card
 from labkit.cli.check.options import parse
 from labkit.cli.check.report import Report
 from labkit.cli.check.request import IncompleteError, open_kernel, read_request
 from labkit.cli.check.running import TooLargeError, cures_of, simulate
 from labkit.cli.check.saving import refuse_to_replace, save
+from labkit.cli.check.times import estimate_times
 from labkit.errors import CompileError, CompileWarning, LabkitError, UnavailableError
 from labkit.sim import KernelFault, UnsupportedError
 
@@ -32,11 +34,17 @@ def main(words: list[str]) -> int:
     if "--json" in words:
         print(json.dumps(report.to_dict(), indent=2))
     elif report.failure:
+        if report.times:
+            _print(report.times_text)
         print(report.error, file=sys.stderr)
     else:
-        encoding = sys.stdout.encoding or "utf-8"  # a source may have comments in any script
-        print(str(report).encode(encoding, "replace").decode(encoding))
+        _print(str(report))
     return report.exit_code
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"  # a source may have comments in any script
+    print(text.encode(encoding, "replace").decode(encoding), flush=True)
 
 
 def check(words: list[str]) -> Report:
@@ -61,11 +69,20 @@ def check(words: list[str]) -> Report:
 def _fill_in(report: Report, words: list[str]) -> None:
     args = parse(words)
     report.file = args.file
+    card = find_card("H100" if args.card is None else args.card)
     report.origin = open_kernel(args)
     report.request = request = read_request(args, report.origin)
     refuse_to_replace(request)
-    ran = simulate(request)
+    try:
+        ran = simulate(request)
+    except TooLargeError as error:
+        if error.command and not args.no_estimate:  # a long loop, which an estimate can sample
+            report.times = estimate_times(request, card, None, ())
+        raise
     report.run, report.problems = ran.simulation, ran.simulation.problems
     if report.conflicted_lines and not args.no_cures:
         report.cures = cures_of(request, ran)
     report.saved = save(request, ran.data, report.cures)
+    del ran  # and with it the arrays, which the estimate makes afresh
+    if not args.no_estimate:
+        report.times = estimate_times(request, card, report.cures, report.problems)

@@ -64,8 +64,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="labkit check",
         usage="%(prog)s FILE [ARGUMENT ...] --grid SIZES --block SIZES [options]",
-        description="Simulate a kernel on the CPU: its problems, its costs and the cure of its "
-        "bank conflicts.",
+        description="Simulate a kernel on the CPU: its problems, its costs, the cure of its "
+        "bank conflicts, and an estimate of its time.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -120,6 +120,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("the outcome").add_argument
     add("--fail-on-conflicts", action="store_true", help="count a bank conflict as a problem")
     add("--no-cures", action="store_true", help="do not look for cures")
+    add("--card", metavar="NAME", help="to estimate the time for: H100, or a card's file (H100)")
+    add("--no-estimate", action="store_true", help="do not estimate the time")
     add("--json", action="store_true", help="print JSON, whatever happens")
     add("--save", metavar="FOLDER", help="write the arrays there after the run, as NAME.npy")
     add("--save-cured", metavar="FILE", help="write the source there, with the cures")

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from labkit.cli.check.request import Request
+from labkit.cli.check.times import Times
 from labkit.cli.check.values import spelled
 from labkit.cuda.compile.messages import read_messages
 from labkit.cuda.cures import Cures
@@ -41,6 +42,7 @@ class Report:
     fault: Problem | None = None
     problems: Sequence[Problem] = ()
     cures: Cures | None = None
+    times: Times | None = None
     saved: list[str] = field(default_factory=list)
     failure: str = ""  # the status, if the kernel could not be checked
     message: str = ""
@@ -85,6 +87,7 @@ class Report:
             "conflicted_lines": self.conflicted_lines,
             "cures": [asdict(cure) for cure in self.cures.arrays] if self.cures else [],
             "patch": self.cures.patch if self.cures else "",
+            "estimate": self.times and self.times.to_dict(),
             "notes": list(run.notes) if run else [],
             "printed": run.printed if run else "",
             "saved": self.saved,
@@ -94,6 +97,10 @@ class Report:
     def error(self) -> str:
         message, gap, command = self.message.partition("\n\n  labkit check ")
         return self._in_own_terms(message) + gap + command
+
+    @property
+    def times_text(self) -> str:
+        return self._in_own_terms(str(self.times or ""))
 
     def __str__(self) -> str:
         assert self.origin is not None
@@ -107,6 +114,7 @@ class Report:
             run and run.printed and f"It printed:\n{run.printed.rstrip()}",
             run and "\n".join(run.notes),
             self.cures and self.cures.arrays and str(self.cures),
+            self.times_text,
             "\n".join(filter(None, [run.summary if run else "", *self._last_lines()])),
         ]
         return "\n\n".join(str(paragraph) for paragraph in paragraphs if paragraph)

@@ -43,7 +43,7 @@ class _MayBeWaitingError(TooLargeError):
     """For a block that the sample leaves out."""
 
 
-class _OutOfTime(BaseException):
+class OutOfTime(BaseException):
     """Not an `Exception`, so that nothing on the way out takes it for its own."""
 
 
@@ -56,9 +56,9 @@ class Ran:
 def simulate(request: Request) -> Ran:
     args = request.args
     try:
-        with _time_limit(args.seconds):
+        with time_limit(args.seconds):
             return _sampled(request)
-    except _OutOfTime:
+    except OutOfTime:
         raise TooLargeError(
             f"The simulation took over {args.seconds} seconds of CPU time. Give smaller sizes, "
             "fewer blocks with --sample, or more time with --seconds."
@@ -73,9 +73,9 @@ def cures_of(request: Request, ran: Ran) -> Cures:
         return again.simulation, _digest(again.data) == results
 
     try:
-        with _time_limit(request.args.seconds):
+        with time_limit(request.args.seconds):
             return find_cures(run, recheck if _has_telling_results(request, ran.data) else None)
-    except _OutOfTime:
+    except OutOfTime:
         return find_cures(run)
 
 
@@ -182,11 +182,11 @@ def _bits(array: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def _time_limit(seconds: int) -> Iterator[None]:
+def time_limit(seconds: int) -> Iterator[None]:
     """In CPU time, so that a busy machine gives the same answer as an idle one."""
 
     def stop(*_: object) -> None:
-        raise _OutOfTime
+        raise OutOfTime
 
     if not hasattr(signal, "SIGPROF"):  # Windows
         yield
