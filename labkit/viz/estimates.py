@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from html import escape
 
+from labkit.analysis.timing.by_hand import ByHand
 from labkit.analysis.timing.report import Estimate, LineShare, PlanEstimate, time_text
 from labkit.analysis.timing.table import TimeRow, TimeTable
 from labkit.phrases import counted, numbered
@@ -50,6 +51,21 @@ def draw_time_table(table: TimeTable) -> Picture:
     return _picture(parts, table.headline)
 
 
+@draw.register
+def draw_by_hand(by_hand: ByHand) -> Picture:
+    rows = []
+    for resource, working in by_hand.rules.items():
+        colour = VERMILION if resource == by_hand.limit else GREY
+        bar = _bar(working.seconds / by_hand.seconds, colour)
+        rows.append(_row(resource, time_text(working.seconds), bar, str(working)))
+    whole = f"the longest, and {time_text(by_hand.launch_seconds)} for the launch"
+    rows.append(
+        _row("all together", time_text(by_hand.seconds), _bar(1, BLUE), whole, gap_pixels=5)
+    )
+    parts = [_heading(by_hand), _table(rows), _paragraph(f"Occupancy: {by_hand.occupancy}.")]
+    return _picture(parts, by_hand.summary)
+
+
 def _time_rows(row: TimeRow, longest: float, chosen: str) -> list[str]:
     label = f"<b>{escape(row.label)}</b>" if row.label == chosen else escape(row.label)
     bar, limit = "", ""
@@ -71,7 +87,7 @@ def _plan(plan: PlanEstimate) -> list[str]:
     return parts
 
 
-def _heading(estimate: Estimate) -> str:
+def _heading(estimate: Estimate | ByHand) -> str:
     return _paragraph(f"{estimate.summary}.", "font-weight:bold")
 
 

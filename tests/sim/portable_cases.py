@@ -19,7 +19,7 @@ from labkit.formats.scale_rules import ChosenScales
 from labkit.formats.scales import ScaleBlocks
 from labkit.formats.schemes import Scheme
 from labkit.layout import atoms
-from labkit.ops import bank_probe, e5m2, instruction_rates, simulated
+from labkit.ops import bank_probe, e5m2, instruction_rates, limits, simulated
 from labkit.ops.atoms import LDMATRIX, compare_all, runs_on
 from labkit.ops.atoms.check import dealt_by
 from labkit.ops.catalog import all_kernels
@@ -392,6 +392,15 @@ def card_chase(record):
         1, 32, (np.roll(np.arange(50, dtype=np.uint32), -1), starts, 21, 1, ends)
     )
     assert_array_equal(ends, (starts + 21) % 50)
+
+
+@covers(*portable_in("limits/"))
+def losses(record):
+    for count in (3, 1003):
+        launch, total = limits.LossLaunch(record.name, 3, 64), np.zeros(1, np.float32)
+        run = record.kernel().simulate(*launch.arguments(limits.random_scores(count), total))
+        assert not run.problems
+        np.testing.assert_allclose(total[0], limits.total_loss(count), rtol=1e-5)
 
 
 @covers("timing/hold.cu")

@@ -8,6 +8,7 @@ from labkit.analysis.timing.report import Estimate, PlanEstimate, time_text
 from labkit.errors import LabkitError
 
 AnyEstimate = Estimate | PlanEstimate
+AS_FAST = "about as fast"
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +117,6 @@ def gain_text(before_seconds: float, after_seconds: float) -> str:
     """
     ratio = max(before_seconds, after_seconds) / min(before_seconds, after_seconds)
     if ratio < 1.05:
-        return "about as fast"
+        return AS_FAST
     figure = f"{ratio:.1f}" if ratio < 9.95 else f"{ratio:,.0f}"
     return f"{figure} times {'faster' if after_seconds < before_seconds else 'slower'}"
