@@ -1,12 +1,14 @@
 """Checks predictions against the compiler and the GPU, as far as this machine has them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from labkit.analysis import CopyPlan
 from labkit.analysis.explain import Explanation
+from labkit.analysis.timing.table import TimeTable
+from labkit.bench.estimates import estimate_all
 from labkit.bench.results import Results
 from labkit.bench.suites.banks import measured_or_recorded
-from labkit.bench.suites.copies import SUITE, measure_plans
+from labkit.bench.suites.copies import SUITE, measure_plans, timed_plans
 from labkit.cuda import gpu_available
 from labkit.cuda.compile.machine_code import global_accesses
 from labkit.cuda.kernel import default_sm
@@ -15,6 +17,7 @@ from labkit.ops.bank_probe import BankMeasurement
 from labkit.ops.copy import copy_kernel
 
 WHOLE, SPLIT = "as planned", "body and tail"
+_CASE = "this copy, tile after tile"
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +27,7 @@ class Confirmation:
     lines: tuple[str, ...]
     banks: BankMeasurement | None = None
     bandwidth: Results | None = None
+    estimates: TimeTable | None = None
 
     def __repr__(self) -> str:
         parts = []
@@ -35,7 +39,8 @@ class Confirmation:
             ]
             parts.append("\n".join([*cycles, f"({self.banks.provenance})"]))
         parts.append("\n".join(self.lines))
-        return "\n\n".join(part for part in [*parts, str(self.bandwidth or "")] if part)
+        parts += [str(self.estimates or ""), str(self.bandwidth or "")]
+        return "\n\n".join(filter(None, parts))
 
 
 def confirm(explanation: Explanation) -> Confirmation:
@@ -58,12 +63,26 @@ def confirm_copy(plan: CopyPlan) -> Confirmation:
         return Confirmation((f"The copy is not compiled. {error}",))
     if not gpu_available():
         return Confirmation((*lines, "The copy is not timed: that needs a GPU."))
-    plans = dict.fromkeys([WHOLE, SPLIT] if plan.body_and_tail else [WHOLE], plan)
     try:
-        measured = SUITE.label(measure_plans("this copy, tile after tile", plans, split=[SPLIT]))
+        measured = SUITE.label(measure_plans(_CASE, _ways_to_copy(plan), split=[SPLIT]))
     except LabkitError as error:
         return Confirmation((*lines, f"The copy is not timed. {error}"))
     return Confirmation(tuple(lines), bandwidth=measured)
+
+
+def with_copy_estimates(confirmation: Confirmation, plan: CopyPlan | None) -> Confirmation:
+    """With the estimate of what `confirm_copy` times, beside that time if it was measured."""
+    if plan is None:
+        return confirmation
+    try:
+        timed = timed_plans(_CASE, _ways_to_copy(plan), split=[SPLIT])
+    except LabkitError as error:
+        return replace(confirmation, lines=(*confirmation.lines, f"There is no estimate. {error}"))
+    return replace(confirmation, estimates=estimate_all(_CASE, timed, confirmation.bandwidth))
+
+
+def _ways_to_copy(plan: CopyPlan) -> dict[str, CopyPlan]:
+    return dict.fromkeys([WHOLE, SPLIT] if plan.body_and_tail else [WHOLE], plan)
 
 
 def sass_lines(plan: CopyPlan) -> list[str]:

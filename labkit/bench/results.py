@@ -44,6 +44,10 @@ class Measurement:
         value, low, high = rates
         return cls(case, name, role, value, unit, low, high)
 
+    def seconds_for(self, work: float) -> float:
+        """The time of so many operations or bytes, at this rate."""
+        return work / (self.value * _PER_SECOND[self.unit])
+
 
 @dataclass(frozen=True)
 class Results:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from labkit.analysis import CopyPlan, plan_copy
-from labkit.bench.confirm import Confirmation, confirm_copy
+from labkit.bench.confirm import Confirmation, confirm_copy, with_copy_estimates
 from labkit.cuda import gpu_available
 from labkit.errors import LabkitError
 from labkit.labs.binder import Lab
@@ -49,10 +49,11 @@ def predict(params: Params) -> CopyPlan:
 
 def run(params: Params) -> Confirmation | StandIn:
     plan = predict(params)
-    confirmed = confirm_copy(plan)
+    confirmed = with_copy_estimates(confirm_copy(plan), plan)
     if gpu_available():
         return confirmed
-    return stand_in([partial(check_copy, "this copy", plan)], notes=confirmed.lines)
+    job = partial(check_copy, "this copy", plan)
+    return stand_in([job], notes=confirmed.lines, estimates=confirmed.estimates)
 
 
 def lab(**params: Any) -> Lab:

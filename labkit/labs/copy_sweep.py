@@ -6,7 +6,8 @@ from typing import Any
 
 from labkit.analysis import CopyPlan
 from labkit.bench.confirm import Confirmation
-from labkit.bench.suites.copies import SUITE, SWEEPS, measure_plans, sweep_plans
+from labkit.bench.estimates import estimate_all, with_estimates
+from labkit.bench.suites.copies import SUITE, SWEEPS, measure_plans, sweep_plans, timed_plans
 from labkit.cuda import gpu_available, nvrtc_available
 from labkit.cuda.compile.machine_code import global_accesses
 from labkit.labs.binder import Lab
@@ -30,7 +31,7 @@ def predict(params: Params) -> dict[str, CopyPlan]:
 
 
 def run(params: Params) -> Confirmation | StandIn:
-    """Each copy's instructions and bandwidth; with no GPU, its counts and the record."""
+    """Each copy's instructions and bandwidth; with no GPU, its estimate and the record."""
     plans = predict(params)
     lines = ["The SASS needs NVRTC; `labkit doctor` says how to get it."]
     if nvrtc_available():
@@ -38,10 +39,13 @@ def run(params: Params) -> Confirmation | StandIn:
             f"{name}: {', '.join(global_accesses(copy_kernel(plan.vectors).sass()))}"
             for name, plan in track(plans.items(), "building the copies")
         ]
+    problem, timed = f"copies by {params.sweep}", timed_plans(params.sweep, plans)
     if gpu_available():
-        return Confirmation(tuple(lines), None, SUITE.label(measure_plans(params.sweep, plans)))
+        results = SUITE.label(measure_plans(params.sweep, plans))
+        return Confirmation(tuple(lines), None, with_estimates(results, problem, timed))
     jobs = [partial(check_copy, name, plan) for name, plan in plans.items()]
-    return stand_in(jobs, SUITE.recorded().only(params.sweep), lines)
+    recorded = SUITE.recorded().only(params.sweep)
+    return stand_in(jobs, recorded, lines, estimate_all(problem, timed, recorded))
 
 
 def draw(thing: dict[str, CopyPlan] | Confirmation | StandIn) -> Picture:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from labkit.analysis.roofline import Roofline
+from labkit.bench.estimates import Timed, estimate_all, with_estimates
 from labkit.bench.gemm_shared import Shape, shape_text
 from labkit.bench.suites.gemm_b1 import (
     SHAPES,
@@ -33,6 +34,7 @@ from labkit.labs.gemm_shared import (
 )
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.ops import instruction_rates as loops
+from labkit.ops.estimated import estimate_gemm_b1
 from labkit.ops.gemm.b1 import OPERATIONS
 from labkit.ops.gemm.b1.ladder import DIRECT, LADDER, TUNED, WGMMA
 from labkit.ops.gemm.b1.tiling import (
@@ -176,16 +178,23 @@ def _recorded(shape: Shape, rung: str, by_tile: bool) -> Comparison:
 def run(params: Params) -> Comparison | StandIn:
     """Every rung and peer, or some tiles, on descriptors of the photograph: checked, then timed.
 
-    With no GPU, the chosen rung is simulated on the last corner of the problem.
+    The chosen rung is estimated too. With no GPU, it is simulated on the problem's last corner.
     """
     shape = check_shape(params.m, params.n, params.k)
     m, n, k = shape
     by_tile = params.compare == "tiles"
     rung = chosen_rung(LADDER, TUNED.name if by_tile else params.kernel)
+    problem = f'{shape_text(shape)}, op="{params.op}"'
+    place = (
+        (tile_case(shape), str(_tiling(shape, params.op))) if by_tile else (shape_text(shape), rung)
+    )
+    timed = [Timed(partial(estimate_gemm_b1, shape, rung, params.op), *place, 2 * m * n * k, rung)]
     if (lacks := card_lacks(LADDER, rung)) or not gpu_available():
         corner = _last_corner(*shape)
         job = partial(check_gemm_b1, simulated_rung(LADDER, params.kernel), corner, params.op)
-        return stand_in([job], _recorded(shape, rung, by_tile), lacks)
+        recorded = _recorded(shape, rung, by_tile)
+        same_op = recorded.results if params.op == "xor" else None
+        return stand_in([job], recorded, lacks, estimate_all(problem, timed, same_op, rung))
 
     with stage("describing the patches"):
         a = patches.descriptors(to_gpu(patches.patches(patches.second_photograph(), m)), k)
@@ -194,12 +203,12 @@ def run(params: Params) -> Comparison | StandIn:
         with stage("checking the tiles"):
             results = SUITE.label(compare_tiles(a, b, params.op))
         note = f'op="{params.op}". All tiles gave the same result.'
-        return Comparison(results, str(_tiling(shape, params.op)), note)
+        return Comparison(with_estimates(results, problem, timed, rung), place[1], note)
     limits = limits_of_this_card(loops.BIT_LOOPS, UNIT)
     with stage("checking the rungs"):
         results = SUITE.label(compare(a, b, params.op, *limits))
     note = f'op="{params.op}". All rungs gave the same result, and sampled rows match the CPU.'
-    return Comparison(results, rung, note)
+    return Comparison(with_estimates(results, problem, timed, rung), rung, note)
 
 
 def lab(**params: Any) -> Lab:

@@ -1,10 +1,12 @@
 """Lab: the FP8 GEMM's rungs and cuBLASLt, where a shape stands on the roofline, and its tile."""
 
+import math
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 from labkit.analysis.roofline import Roofline
+from labkit.bench.estimates import Timed, estimate_all, with_estimates
 from labkit.bench.suites.gemm_fp8 import SHAPES, SUITE, UNIT, case_name, compare, random_operands
 from labkit.cuda import gpu_available
 from labkit.labs.binder import Lab
@@ -20,6 +22,7 @@ from labkit.labs.gemm_shared import (
     simulated_rung,
 )
 from labkit.labs.no_gpu import button_text, stand_in
+from labkit.ops.estimated import estimate_gemm_fp8
 from labkit.ops.gemm.fp8_ladder import LADDER
 from labkit.ops.gemm.fp8_relay import Relay, choose_relay
 from labkit.ops.gemm.fp8_tiles import TileCost, rank_tiles
@@ -65,19 +68,26 @@ def predict(params: Params) -> Roofline:
 def run(params: Params) -> Comparison | StandIn:
     """Every rung and cuBLASLt on random E4M3 values, each checked before it is timed.
 
-    With no GPU, the chosen rung is simulated on a corner of the problem.
+    The chosen rung is estimated too. With no GPU, it is simulated on a corner of the problem.
     """
     shape = check_shape(params.m, params.n, params.k)
     rung = chosen_rung(LADDER, params.kernel)
+    options = {"accumulate": params.accumulate, "out_dtype": "bfloat16"}
+    problem = case_name(shape, params.accumulate)
+    estimate = partial(estimate_gemm_fp8, shape, rung, **options)
+    timed = [Timed(estimate, problem, rung, work=2 * math.prod(shape))]
     if (lacks := card_lacks(LADDER, rung)) or not gpu_available():
         case = case_name(nearest_shape(shape, SHAPES), params.accumulate)
         note = "These figures are for the nearest recorded shape."
         job = partial(check_gemm_fp8, simulated_rung(LADDER, params.kernel), shape)
-        return stand_in([job], Comparison(SUITE.recorded().only(case), rung, note), lacks)
+        recorded = SUITE.recorded().only(case)
+        estimates = estimate_all(problem, timed, recorded, rung)
+        return stand_in([job], Comparison(recorded, rung, note), lacks, estimates)
 
     limits = limits_of_this_card(FP8_LOOPS, UNIT)
     with stage("checking the rungs"):
         results = SUITE.label(compare(*random_operands(shape), params.accumulate, *limits))
+    results = with_estimates(results, problem, timed, rung)
     return Comparison(results, rung, "Each result was checked against float32 sums.")
 
 

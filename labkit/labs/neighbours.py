@@ -34,7 +34,7 @@ def predict(params: Params) -> Footprint:
 
 
 def run(params: Params) -> SearchReport:
-    return compare_searches(_vectors(params), params.bits, params.shortlist)
+    return compare_searches(_vectors(params), params.bits, params.shortlist, estimate=True)
 
 
 def lab(**params: Any) -> Lab:

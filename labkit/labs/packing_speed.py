@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any
 
 from labkit.bench.ceilings import COPY
+from labkit.bench.estimates import Timed, estimate_all, with_estimates
 from labkit.bench.results import Results
 from labkit.bench.suites.packing import (
     DTYPES,
     ELEMENTS,
+    OURS,
     SUITE,
     measure_pack_and_unpack,
 )
@@ -20,6 +22,7 @@ from labkit.formats.integers import INTEGER_TYPES
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, slider
 from labkit.labs.no_gpu import button_text, stand_in
+from labkit.ops.estimated import estimate_pack, estimate_unpack
 from labkit.ops.simulated.checks import check_packing
 from labkit.viz import Picture, show
 from labkit.viz.stand_in import StandIn
@@ -62,13 +65,20 @@ def predict(params: Params) -> Traffic:
 
 def run(params: Params) -> Results | StandIn:
     dtype, count = element_type(params.dtype).name, _element_count(params)
+    problem = f"{count:,} elements of {dtype}"
+    nbytes = count + bytes_needed(count, element_type(dtype).bits)
+    timed = [
+        Timed(partial(estimate, count, dtype), f"{verb} {dtype}", OURS, nbytes, label=verb)
+        for verb, estimate in (("pack", estimate_pack), ("unpack", estimate_unpack))
+    ]
     if gpu_available():
-        return SUITE.label(measure_pack_and_unpack(dtype, count))
+        return with_estimates(SUITE.label(measure_pack_and_unpack(dtype, count)), problem, timed)
     jobs = [partial(check_packing, dtype, count, unpack=unpack) for unpack in (False, True)]
     if dtype in DTYPES and count == ELEMENTS:
-        return stand_in(jobs, SUITE.recorded().only(f"pack {dtype}", f"unpack {dtype}"))
+        recorded = SUITE.recorded().only(f"pack {dtype}", f"unpack {dtype}")
+        return stand_in(jobs, recorded, estimates=estimate_all(problem, timed, recorded))
     note = f"Speeds are recorded for 2^30 elements of {' and '.join(DTYPES)}; others need a GPU."
-    return stand_in(jobs, notes=[note])
+    return stand_in(jobs, notes=[note], estimates=estimate_all(problem, timed, None))
 
 
 def lab(**params: Any) -> Lab:

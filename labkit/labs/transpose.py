@@ -7,6 +7,7 @@ from typing import Any
 from labkit.analysis import Access, AccessReport
 from labkit.arithmetic import whole_number
 from labkit.bench import Results
+from labkit.bench.estimates import Timed, estimate_all, with_estimates
 from labkit.bench.suites.transpose import LADDER_PROBLEM, SUITE, case_name, measure_problem
 from labkit.cuda import gpu_available
 from labkit.errors import LabkitError
@@ -14,7 +15,9 @@ from labkit.labs.binder import Lab
 from labkit.labs.controls import choice, number
 from labkit.labs.no_gpu import button_text, stand_in
 from labkit.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
+from labkit.ops.estimated import estimate_transpose
 from labkit.ops.simulated.checks import check_transpose
+from labkit.ops.transpose import LADDER
 from labkit.viz.stand_in import StandIn
 
 MAX_SIDE = 32768
@@ -51,12 +54,22 @@ def predict(params: Params) -> AccessReport:
 
 
 def run(params: Params) -> Results | StandIn:
-    """The whole ladder on a float32 matrix of that size; with no GPU, the rung simulated."""
-    rows, columns = _matrix_shape(params)
+    """The whole ladder on a float32 matrix of that size, estimated and timed.
+
+    With no GPU it is estimated, and the chosen rung is simulated.
+    """
+    rows, columns = shape = _matrix_shape(params)
+    case, nbytes = case_name(*shape, "float32"), 2 * 4 * rows * columns
+    timed = [
+        Timed(partial(estimate_transpose, shape, "float32", rung.name), case, rung.name, nbytes)
+        for rung in LADDER
+    ]
     if not gpu_available():
         job = partial(check_transpose, params.rung, rows, columns)
-        return stand_in([job], SUITE.recorded().only(case_name(*LADDER_PROBLEM)))
-    return SUITE.label(measure_problem(rows, columns, "float32", ladder=True))
+        recorded = SUITE.recorded().only(case_name(*LADDER_PROBLEM))
+        return stand_in([job], recorded, estimates=estimate_all(case, timed, recorded, params.rung))
+    results = SUITE.label(measure_problem(rows, columns, "float32", ladder=True))
+    return with_estimates(results, case, timed, params.rung)
 
 
 def lab(**params: Any) -> Lab:

@@ -6,13 +6,13 @@ from typing import Any
 
 from labkit.analysis.dialects import DIALECTS
 from labkit.analysis.explain import AUTO, Answer, Explanation, explain
-from labkit.bench.confirm import Confirmation, confirm
+from labkit.bench.confirm import Confirmation, confirm, with_copy_estimates
 from labkit.cuda import gpu_available
 from labkit.errors import LabkitError
 from labkit.labs import controls
 from labkit.labs.binder import Lab
 from labkit.labs.controls import choice
-from labkit.labs.no_gpu import button_text, probe_jobs, stand_in
+from labkit.labs.no_gpu import button_text, probe_estimates, probe_jobs, stand_in
 from labkit.ops.simulated.checks import check_copy
 from labkit.viz.stand_in import StandIn
 
@@ -79,13 +79,14 @@ def run(params: Params) -> Confirmation | StandIn:
     explanation = predict(params)
     if not isinstance(explanation, Explanation):
         raise LabkitError("The text has no tile in memory, so there is nothing to confirm.")
-    confirmed = confirm(explanation)
+    confirmed = with_copy_estimates(confirm(explanation), explanation.copy)
     if gpu_available():
         return confirmed
     jobs = probe_jobs(explanation.worst_requests)
     if explanation.copy:
         jobs.append(partial(check_copy, "the copy", explanation.copy))
-    return stand_in(jobs, confirmed.banks, confirmed.lines)
+    notes = [*probe_estimates(explanation.worst_requests), *confirmed.lines]
+    return stand_in(jobs, confirmed.banks, notes, confirmed.estimates)
 
 
 def lab(**params: Any) -> Lab:

@@ -10,15 +10,18 @@ from functools import partial
 
 import numpy as np
 
+from labkit.analysis.timing.table import TimeRow, TimeTable
 from labkit.arithmetic import whole_number
-from labkit.cuda import current_gpu, gpu_available, time_on_gpu, to_cpu
+from labkit.cuda import Backend, current_gpu, gpu_available, time_on_gpu, to_cpu
+from labkit.cuda.estimator import backend as estimator
 from labkit.errors import LabkitError
 from labkit.formats import bytes_needed
 from labkit.ops.embeddings import check_embeddings, unit_rows
-from labkit.ops.nearest import Nearest, nearest
+from labkit.ops.nearest import Nearest, nearest, nearest_on, rung_for
 from labkit.ops.nearest.rung import MAX_NEIGHBOURS
 from labkit.packed import PackedTensor, pack
 from labkit.progress import track
+from labkit.provenance import fresh_provenance
 
 NEIGHBOURS = 10
 QUERIES = 200
@@ -65,6 +68,7 @@ class SearchReport:
     recall: float  # by the codes alone
     reranked_recall: float  # by the codes' shortlist, put in order by float32
     pairs_per_second: dict[str, float]  # for scoring and choosing, by what ran where
+    estimates: TimeTable | None = None  # of the first block's search on an H100
 
 
 def footprint(vectors: np.ndarray, bits: int) -> Footprint:
@@ -72,10 +76,13 @@ def footprint(vectors: np.ndarray, bits: int) -> Footprint:
     return Footprint(items, dimensions, whole_number("bits", bits, 1, MAX_BITS))
 
 
-def compare_searches(vectors: np.ndarray, bits: int = 256, shortlist: int = 100) -> SearchReport:
+def compare_searches(
+    vectors: np.ndarray, bits: int = 256, shortlist: int = 100, *, estimate: bool = False
+) -> SearchReport:
     """For some of the rows, find the 10 other rows of the largest cosine: exactly, and by codes.
 
-    `vectors` is read in blocks, so it may be a mapped file that is larger than memory.
+    `vectors` is read in blocks, so it may be a mapped file that is larger than memory. With
+    `estimate`, the search of the first block is also priced for an H100.
 
     >>> twins = np.random.default_rng(0).normal(size=(30, 64)).repeat(11, axis=0)
     >>> compare_searches(twins).recall
@@ -96,6 +103,7 @@ def compare_searches(vectors: np.ndarray, bits: int = 256, shortlist: int = 100)
     query_codes, best = encode(queries), _Best(query_rows, wanted, shortlist)
     float_seconds = bit_seconds = 0.0
     gpu_speed: dict[str, float] = {}
+    estimates = None
     rows_at_once = max(1, _VALUES_AT_ONCE // max(size.dimensions, size.bits, QUERIES))
     if shortlist >= MAX_NEIGHBOURS:  # more than one search gives, so a block is listed whole
         rows_at_once = min(rows_at_once, MAX_NEIGHBOURS)
@@ -114,6 +122,8 @@ def compare_searches(vectors: np.ndarray, bits: int = 256, shortlist: int = 100)
 
         if top == 0 and gpu_available():
             gpu_speed = _speed_on_gpu(query_codes, codes, found)
+        if top == 0 and estimate:
+            estimates = _estimate(query_codes, codes, found.indices.shape[1], gpu_speed)
         best.add_candidates(rows, cosines, found)
 
     pairs = len(queries) * size.items
@@ -123,7 +133,7 @@ def compare_searches(vectors: np.ndarray, bits: int = 256, shortlist: int = 100)
         **gpu_speed,
     }
     recalls = best.recall(wanted), best.recall(shortlist)
-    return SearchReport(size, len(queries), wanted, shortlist, *recalls, speeds)
+    return SearchReport(size, len(queries), wanted, shortlist, *recalls, speeds, estimates)
 
 
 class _Best:
@@ -177,6 +187,18 @@ def _sample(vectors: np.ndarray, random: np.random.Generator) -> tuple[np.ndarra
             "Drop such rows."
         )
     return rows[usable[:QUERIES]], sample[usable[:QUERIES]], sample[usable].mean(axis=0)
+
+
+def _estimate(a: PackedTensor, b: PackedTensor, k: int, gpu_speed: dict[str, float]) -> TimeTable:
+    def search(backend: Backend) -> None:
+        nearest_on(backend, rung_for(len(a), None, backend.gpu), a, b, k)
+
+    row = TimeRow.attempt("lk.nearest", partial(estimator.estimate, search))
+    table = TimeTable(f"{len(a)} queries in the first {len(b):,} items", (row,))
+    if not gpu_speed:
+        return table
+    (speed,), machine = gpu_speed.values(), current_gpu().name
+    return table.beside({row.label: len(a) * len(b) / speed}, machine, fresh_provenance(machine))
 
 
 def _speed_on_gpu(a: PackedTensor, b: PackedTensor, found: Nearest) -> dict[str, float]:

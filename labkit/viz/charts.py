@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from labkit.analysis.roofline import Roofline
+from labkit.bench.estimates import EstimatedResults
 from labkit.bench.results import Measurement, Results, figure_text
 from labkit.viz.canvas.colours import BLUE, GREEN, GREY, ORANGE, VERMILION
 from labkit.viz.canvas.log_plot import Axis, Series, decades, log_plot_svg
@@ -49,6 +50,14 @@ def draw_results(results: Results, *, highlight: str | None = None, note: str = 
     return Picture.from_figure(figure, f"{results.suite}, {results.provenance}")
 
 
+@draw.register
+def draw_estimated_results(
+    results: EstimatedResults, *, highlight: str | None = None, note: str = ""
+) -> Picture:
+    chart = draw_results(results, highlight=highlight, note=note)
+    return Picture.from_html(draw(results.estimates).html + chart.html, chart.description)
+
+
 @dataclass(frozen=True)
 class Comparison:
     """Results with one kernel picked out, as a lab shows them."""
@@ -60,7 +69,7 @@ class Comparison:
 
 @draw.register
 def draw_comparison(comparison: Comparison) -> Picture:
-    return draw_results(comparison.results, highlight=comparison.chosen, note=comparison.note)
+    return draw(comparison.results, highlight=comparison.chosen, note=comparison.note)
 
 
 def _key(results: Results, highlight: str | None) -> str:

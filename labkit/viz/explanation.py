@@ -74,6 +74,8 @@ def _page(verdicts: list[str], notes: tuple[str, ...], sections: dict[str, str])
 def draw_confirmation(confirmation: Confirmation) -> Picture:
     parts = [draw(confirmation.banks).html] if confirmation.banks else []
     parts.append(text_html("\n".join(confirmation.lines)))
+    if confirmation.estimates:
+        parts.append(draw(confirmation.estimates).html)
     if confirmation.bandwidth:
         parts.append(draw(confirmation.bandwidth).html)
     return Picture.from_html("".join(parts), "predictions beside the SASS and the measurements")

@@ -38,6 +38,7 @@ def draw_search(report: SearchReport) -> Picture:
     return Picture.from_html(
         f'<p><b>{title}</b></p><table style="margin:0;table-layout:auto">{body}</table>'
         f"<p>Speeds {FRESH}, on {date.today()}. "
-        "They include choosing the best rows, but not making the codes.</p>",
+        "They include choosing the best rows, but not making the codes.</p>"
+        + (draw(report.estimates).html if report.estimates else ""),
         title,
     )

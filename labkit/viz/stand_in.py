@@ -1,13 +1,14 @@
-"""What a lab's button shows with no GPU: simulated counts, and under them the recorded figures."""
+"""What a lab's button shows with no GPU: estimated times, simulated counts, recorded figures."""
 
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from labkit.analysis.timing.table import TimeTable
 from labkit.ops.simulated.checks import CheckedRun
 from labkit.viz.picture import Picture, draw
 
-SIMULATED = "This was simulated on the CPU. It gives counts, never times."
+SIMULATED = "Simulated on the CPU, which checks the result and gives counts, never times:"
 NOT_SIMULATED = "Nothing ran on a GPU, and nothing was simulated."
 RECORDED = "Recorded earlier on a GPU, and shipped with labkit:"
 
@@ -21,6 +22,7 @@ class StandIn:
     runs: tuple[CheckedRun, ...]
     notes: tuple[str, ...]
     recorded: Any
+    estimates: TimeTable | None = None
 
     @property
     def headline(self) -> str:
@@ -28,12 +30,14 @@ class StandIn:
 
     def __repr__(self) -> str:
         recorded = [] if self.recorded is None else [RECORDED, str(self.recorded)]
-        return "\n".join([self.headline, *map(str, self.runs), *self.notes, *recorded])
+        estimates = [] if self.estimates is None else [str(self.estimates)]
+        return "\n".join([*estimates, self.headline, *map(str, self.runs), *self.notes, *recorded])
 
 
 @draw.register
 def draw_stand_in(stand_in: StandIn) -> Picture:
-    parts = [f"<p><b>{stand_in.headline}</b></p>"]
+    parts = [] if stand_in.estimates is None else [draw(stand_in.estimates).html]
+    parts.append(f"<p><b>{stand_in.headline}</b></p>")
     if stand_in.runs:
         rows = [_row("th", "simulated", "checked", "counted")]
         rows += [_row("td", run.label, f"✓ {run.check}", run.counts) for run in stand_in.runs]

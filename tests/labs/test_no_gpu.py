@@ -13,8 +13,8 @@ from labkit.viz.stand_in import RECORDED, SIMULATED, StandIn
 
 MODULES = all_labs()
 LABS = list(MODULES)
-# The search has no kernel to simulate, and the Hopper labs have a test file of their own.
-ELSEWHERE = ("neighbours", "tensor_box", "descriptor_fields", "pipeline")
+# The search and the limits simulate nothing, and the Hopper labs have a test file of their own.
+ELSEWHERE = ("neighbours", "tensor_box", "descriptor_fields", "pipeline", "limits")
 WITH_A_KERNEL = [name for name in LABS if hasattr(MODULES[name], "run") and name not in ELSEWHERE]
 WITH_A_RECORD = {
     *("copy_sweep", "gemm_b1", "gemm_fp8", "packing_speed", "strided_request"),
@@ -32,7 +32,7 @@ def test_the_button_simulates_above_the_record(name):
     assert lab.error is None
     assert isinstance(lab.result, StandIn) and lab.result.runs
     above, _, below = lab.result_view.value.partition(RECORDED)
-    assert SIMULATED in above and "H100" not in above.split("</table>")[0]
+    assert SIMULATED in above and "H100" not in above.partition(SIMULATED)[2].split("</table>")[0]
     assert ("H100" in below) == (name in WITH_A_RECORD)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from labkit.analysis.timing.report import PlanEstimate
 from labkit.arithmetic import ceil_div, round_up
 from labkit.bench.ceilings import COPY, device_copy, random_bytes
 from labkit.bench.checks import require_right
+from labkit.bench.estimates import Timed
 from labkit.bench.results import Measurement, Role
 from labkit.bench.suite import Suite
 from labkit.cuda import Plan, cupy, gpu_backend, gpu_empty, time_side_by_side
@@ -87,6 +89,22 @@ def estimate_plan(plan: CopyPlan, *, tail: bool = False, card: CardName = "H100"
     src, dst = (blank((nbytes,), np.uint8) for nbytes in tiling.nbytes)
     launches = tiling.launches(tail)
     return estimate(lambda backend: backend.run(launches, src=src, dst=dst), card=card)
+
+
+def timed_plans(
+    case: str, plans: Mapping[str, CopyPlan], *, split: Sequence[str] = ()
+) -> list[Timed]:
+    """The figures that `measure_plans` gives for the same arguments."""
+    return [
+        Timed(
+            partial(estimate_plan, plan, tail=name in split),
+            case,
+            name,
+            work=2 * payload_bytes(plan),
+            label=f"{name}, {payload_bytes(plan) / 2**20:,.4g} MiB",
+        )
+        for name, plan in plans.items()
+    ]
 
 
 def payload_bytes(plan: CopyPlan) -> float:
