@@ -11,6 +11,7 @@ from labkit.viz import (  # noqa: F401
     fragments,
     hopper,
     layouts,
+    levels,
     minifloats,
     neighbours,
     packed,

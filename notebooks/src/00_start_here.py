@@ -179,6 +179,7 @@ for ability, is_here in abilities.items():
 # | [10. Your own fused kernel](10_fused_kernel.ipynb) | a binary layer, and a search | 07 | 150 |
 # | [11. TMA and barriers](11_tma_and_barriers.ipynb) | a tile that is not there yet | 05 | 60 |
 # | [12. wgmma and pipelines](12_wgmma_and_pipelines.ipynb) | a near miss | 06, 11 | 120 |
+# | [13. Weights under a byte](13_weights_under_a_byte.ipynb) | a 4-bit model | 06, 08 | 90 |
 # | [14. Where the time goes](14_where_the_time_goes.ipynb) | two sums, ten times apart | 04 | 60 |
 #
 # Take them in order, or pick a thread: 01, 03, 04 and 05 for moving memory; 01, 02, 06, 07 and 10

@@ -7,7 +7,15 @@ import pytest
 from labkit.bench import Results
 from labkit.bench.estimates import Timed, estimate_all, with_estimates
 from labkit.bench.suites.transpose import SUITE
-from labkit.labs import copy_plan, gemm_b1, gemm_fp8, packing_speed, strided_request, transpose
+from labkit.labs import (
+    copy_plan,
+    gemm_b1,
+    gemm_fp8,
+    gemm_weights,
+    packing_speed,
+    strided_request,
+    transpose,
+)
 from labkit.ops.estimated import estimate_transpose
 from labkit.viz import show
 
@@ -61,3 +69,10 @@ def test_a_failure_to_estimate_costs_nothing_else(monkeypatch, tmp_path):
 
     with_estimates(result.recorded, CASE, [PADDED]).save(tmp_path / "results.json")
     assert Results.load(tmp_path / "results.json").measurements == result.recorded.measurements
+
+
+def test_a_layers_estimate_stands_only_beside_its_own_record():
+    row = gemm_weights.run(gemm_weights.Params(kernel="registers")).estimates["registers"]
+    assert row.estimate.seconds == pytest.approx(row.measured_seconds, rel=0.3)
+    other = gemm_weights.run(gemm_weights.Params(layer="1536 x 576", kernel="registers"))
+    assert other.recorded is None and not other.estimates.is_measured

@@ -19,6 +19,7 @@ TYPED: dict[str, dict[str, tuple[str, ...]]] = {
     "layouts": {"shape": ("(8,(4,4))", "(64,(8,8))"), "stride": ("(6,(3,1))", "")},
     "neighbours": {"file": (" ",)},
     "packed_bits": {"values": ("1, 2, 3", " ".join("1234567" * 100))},
+    "weight_order": {"order": ("0 2 4 6 1 3 5 7",)},
     "workbench": {
         "text": (
             "(32,32):(32,1)",
