@@ -6,6 +6,7 @@ import labkit as lk
 from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
+from labkit.exercises.guesses import Guess
 from labkit.formats.fields import bit_fields
 
 
@@ -156,3 +157,67 @@ __global__ void relu_fp8(uint32_t* words, int n) {
 
 
 EXERCISES = (DECODE_E4M3, STALLS_AT, ROUND_TO_E5M2, RELU_FP8)
+
+GUESSES = (
+    Guess(
+        "what_stopped_the_sum",
+        right="c",
+        reasons={
+            "a": "Eight bits make 256 codes, and a float spreads them much further than that. Ask "
+            "instead what 16 + 1 gives.",
+            "b": "A 1 is stored exactly, and the first 16 additions were all exact. What is "
+            "different about the next one?",
+            "c": "E4M3 goes up to 448, but its values thin out. Each doubling of size holds eight "
+            "of them, so after 16 comes 18. The sum 17 lies halfway, and is rounded back to 16 "
+            "every time.",
+        },
+    ),
+    Guess(
+        "who_gains_from_blocks",
+        right="b",
+        reasons={
+            "a": "E4M3's normal values span a factor of about 30,000. Does an outlier of 100 push "
+            "the others out of that range?",
+            "b": "A scale buys range, not precision. E4M3 has range to spare, so it hardly cares. "
+            "E2M1 spans only a factor of 12, so an outlier rounds its neighbours to zero, and "
+            "small blocks confine that damage.",
+            "c": "A scale helps only if values would otherwise fall off the small end of the "
+            "format. Compare the two formats' ranges in the table above.",
+        },
+    ),
+    Guess(
+        "one_large_column",
+        right="a",
+        reasons={
+            "a": "The outlier sets the step for its whole row, and int4 has only 16 even steps. "
+            "Its error more than triples. Blocks confine that, for a quarter of a bit a weight. "
+            "E4M3 loses under 3% in every layer, since its error is a share of each value.",
+            "b": "One scale for everything sounds the worst. But a float's error is a share of "
+            "each value, as long as the value stays in range.",
+            "c": "The large column lies in only one of each row's four blocks. What happens to the "
+            "other three?",
+        },
+    ),
+    Guess(
+        "without_the_sticky_bit",
+        right="c",
+        reasons={
+            "a": "That is the right sum, and the adder with a sticky bit gives it. Without one, "
+            "what is left of 1.25 after four shifts?",
+            "b": "E5M2 has no 15. From 8 to 16 its values are 2 apart.",
+            "c": "The last bit of 1.25 falls off, which leaves 1. Then 16 - 1 = 15 looks like a "
+            "tie, and goes to the even side, 16. The sticky bit remembers that a little more than "
+            "1 was taken away.",
+        },
+    ),
+    Guess(
+        "four_lanes_of_ones",
+        right="b",
+        reasons={
+            "a": "One running sum does stall there. But how many sums are there?",
+            "b": "With two mantissa bits each lane stalls at 8. Then 8 + 8 + 8 + 8 is exact, since "
+            "every step of it lands on a value of E5M2.",
+            "c": "Each lane has 256 ones to add, and keeps its sum in E5M2. How far does it get?",
+        },
+    ),
+)

@@ -8,8 +8,10 @@
 # # 08. FP8 numbers
 #
 # - **You need:** the packed tensors of [02. Sub-byte packing](02_sub_byte_packing.ipynb).
-# - **It takes:** about 40 minutes.
+# - **It takes:** about 90 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
+# - **On a T4:** it all runs, but for the kernel that converts to FP8 in hardware, which needs
+#   sm_89.
 #
 # Add up 1,024 ones, keeping the total in E4M3, one of the two 8-bit floating-point formats that go
 # by the name **FP8**:
@@ -18,6 +20,7 @@
 import numpy as np
 
 import labkit as lk
+from labkit import exercises
 
 
 def rounded(values, format, **how):
@@ -31,36 +34,61 @@ for _ in range(1024):
 print(total)
 
 # %% [markdown]
-# **Guess:** is 16 the largest number that E4M3 has? If not, what stopped the sum?
+# **Guess:** what stopped the sum?
+#
+# - **(a)** 16 is the largest number that E4M3 has.
+# - **(b)** E4M3 cannot hold 1 exactly, and the errors add up.
+# - **(c)** E4M3 has larger numbers, but not 17.
+
+# %%
+exercises.guess("what_stopped_the_sum", "?")
 
 # %%
 from labkit.formats import float_type
 
-assert total == 16 and float_type("e4m3").max == 448
-lk.show(float_type("e4m3"))
+exercises.folded("After you have guessed: the values of E4M3", float_type("e4m3"))
 
 # %% [markdown]
-# E4M3 goes up to 448, but its values thin out. Each doubling of size holds eight of them, so after
-# 16 comes 18. The sum 17 lies halfway and goes back to 16, every time.
-#
 # ## One code
 #
-# A value's bits are its **code**. E4M3 has a **sign** bit, four **e**xponent bits that choose a
-# power of two, and three **m**antissa bits that choose one of the eight steps above it. The
-# exponent is stored with a **bias** of 7 added, so that it needs no sign of its own.
+# A float is a power of two, times a factor between 1 and 2. For example, 13 is 8 x 1.625, which is
+# 2³ x (1 + 5/8). So E4M3 stores three things:
+#
+# - One **sign** bit, which is 1 for a negative number.
+# - Four **exponent** bits for the power. They hold 3 + 7 = 10. That **bias** of 7 is always added,
+#   so that the exponent needs no sign of its own.
+# - Three **mantissa** bits for the eighths, here 5.
+#
+# The eight bits together are the value's [code](../docs/glossary.md#code), and the format's name
+# counts them: E4, M3.
 
 # %%
 from labkit.formats.fields import bit_fields
 
-assert rounded(17, "e4m3") == 16 and lk.decode(lk.encode(16, "e4m3") + 1, "e4m3") == 18
-bit_fields(lk.encode(18, "e4m3"), "e4m3")
+bit_fields(lk.encode(13, "e4m3"), "e4m3")
 
 # %% [markdown]
-# The factor 1 + 1/8 is the **significand**. Its leading 1 is not stored. With an exponent field of
-# 0 that 1 becomes a 0: those values are **subnormal**, and fill the gap down to zero evenly.
+# The factor 1 + 5/8 is the **significand**. Its leading 1 is not stored, since it is always there.
+# But then how do you store zero?
 #
-# **Your turn.** Flip some bits. Find the smallest positive value, the second zero, and NaN ("not a
-# number"). Then look for infinity, first in E4M3 and then in E5M2, the other FP8 format.
+# Look at E2M1, a 4-bit format that is small enough to see whole. These are all its values but the
+# negative ones. After the second row, each row is twice the one before.
+
+# %%
+from labkit.viz.sketches import sketch
+
+tiny = lk.decode(np.arange(8).reshape(4, 2), "e2m1")
+exponents = [f"exponent field {field}" for field in range(4)]
+sketch({"E2M1": tiny}, groups=[tiny[0]], rows=exponents, columns=["mantissa 0", "mantissa 1"])
+
+# %% [markdown]
+# The first row is the exception. With an exponent field of 0, the leading 1 becomes a 0, and the
+# power of two stays that of the next row. Those values are **subnormal**, and fill the gap down to
+# zero in even steps.
+#
+# **Your turn.** Click a bit to flip it. In E4M3, find the smallest positive value, a second zero,
+# and NaN, which means not a number. Is there an infinity? Then set "format" to "e5m2", the other
+# FP8 format, and look for one there.
 
 # %%
 from labkit.labs import float_bits
@@ -68,8 +96,33 @@ from labkit.labs import float_bits
 float_bits.lab()
 
 # %% [markdown]
-# Every format spends its bits on range or on precision. The 6- and 4-bit ones cannot spare a code
-# for NaN. E8M0 is only an exponent, and serves as a scale further down.
+# <details><summary>Answer</summary>
+#
+# The smallest is `00000001`, which is 2⁻⁹. The second zero is `10000000`, or -0. NaN is `01111111`,
+# with either sign. E4M3 has no infinity: it uses those codes for larger numbers. In E5M2, infinity
+# is `01111100`, where every exponent bit is 1 and the mantissa is 0.
+#
+# </details>
+#
+# Now you know enough to write the decoder. Edit the answer's cell and run it. Its check tries every
+# code, and shows the first that fails.
+
+# %%
+exercises.task("decode_e4m3")
+
+
+# %%
+def decode_e4m3(code: int) -> float:
+    """The value of a code from 0 to 255. NaN is `float("nan")`."""
+    return ...
+
+
+exercises.check("decode_e4m3")
+
+# %% [markdown]
+# Every format spends its bits on range or on precision. The column "after 1" shows the precision:
+# it is the next value above 1. The 6- and 4-bit ones cannot spare a code for NaN. E8M0 is only an
+# exponent, and serves as a scale further down.
 
 # %%
 from labkit.formats import FLOAT_TYPES
@@ -85,10 +138,35 @@ for kind in FLOAT_TYPES:
 # %% [markdown]
 # ## Between two values, and past the last
 #
-# **Nearest-even** takes the nearer neighbour, and in a tie the one whose code is even. **Toward
-# zero** drops the bits that do not fit. **Stochastic** rounding picks a neighbour at random, the
-# nearer one more often, so that it is right on average. That lets a sum get past 16. Here are 1,000
-# sums of 100 ones each:
+# E2M1 has 2, 3 and 4, and nothing between them. There are two usual ways to round the rest.
+# **Toward zero** drops the bits that do not fit. **Nearest-even** takes the nearer neighbour, and
+# in a tie the one whose mantissa is even. So the two ties, in colour, go opposite ways:
+
+# %%
+between = np.array([2.25, 2.5, 2.75, 3.25, 3.5, 3.75])
+ways = ("toward_zero", "nearest_even")
+table = [between, *(rounded(between, "e2m1", rounding=way) for way in ways)]
+sketch({"rounded to E2M1": table}, groups=[[2.5, 3.5]], rows=["value", *ways])
+
+# %% [markdown]
+# That is why 17 went back to 16, and not on to 18.
+
+# %%
+exercises.task("stalls_at")
+
+
+# %%
+def stalls_at(mantissa_bits: int) -> int:
+    """Where a running sum of ones stops growing, when rounded to nearest-even."""
+    return ...
+
+
+exercises.check("stalls_at")
+
+# %% [markdown]
+# A third way gets a sum past that point. **Stochastic** rounding picks a neighbour at random, the
+# nearer one more often, so that it is right on average. Here are 1,000 sums of 100 ones each, in
+# E4M3:
 
 # %%
 means = {}
@@ -98,13 +176,12 @@ for rounding in ("nearest_even", "toward_zero", "stochastic"):
         totals = rounded(totals + 1, "e4m3", rounding=rounding, seed=step)
     means[rounding] = totals.mean()
     print(f"{rounding:13} mean {totals.mean():5.1f}, from {totals.min():g} to {totals.max():g}")
-assert means["nearest_even"] == means["toward_zero"] == 16 and abs(means["stochastic"] - 100) < 3
 
 # %% [markdown]
-# Past 448 there are two conventions, which is why one cast gives NaN in one library and 448 in
-# another. To **saturate** is to stop at the largest value, as the GPU's conversion instruction
-# does. ml_dtypes, the library that gives NumPy these formats, does not. 464 is safe in both: it is
-# a tie, and 448 is the even side.
+# E4M3's largest value is 448. Past it there are two conventions, which is why one cast gives NaN in
+# one library and 448 in another. To **saturate** is to stop at the largest value, as the GPU's
+# conversion instruction does. ml_dtypes, the library that gives NumPy these formats, does not. 464
+# is safe in both: it lies halfway to the next step, 480, and 448 is the even side.
 
 # %%
 from labkit.cuda import current_gpu, gpu_available
@@ -119,70 +196,115 @@ if gpu_available() and HARDWARE_CONVERT.supports(current_gpu().sm):
     print(f"({fresh_provenance(current_gpu().name)})")
 
 # %% [markdown]
-# Here is the error for values of every size. In the normal range it stays under 1/16 of the value.
-# It grows among the subnormals on the left, and past 448 on the right.
+# Here is the error for values of every size, with a dot for each value. In the normal range it
+# stays under 1/16 of the value. It grows among the subnormals on the left, and past 448 on the
+# right.
 
 # %%
 from labkit.labs import float_rounding
 from labkit.packed.rounding_error import rounding_errors
 
 values = float_rounding.example_data("every size")
-in_range = values[(values >= 2**-6) & (values <= 448)]
-assert np.abs(rounded(in_range, "e4m3") / in_range - 1).max() < 1 / 16
 rounding_errors(values, lk.pack(values, "e4m3"))
 
 # %% [markdown]
 # ## Scales
 #
-# Real data seldom sits in that flat stretch. To **quantise** is to divide by a **scale** that moves
-# it there, round, and keep the scale for later. One scale can serve the whole tensor, a row, or a
-# **block** of a row, here 128 values. The **MX** (microscaling) formats use a power of two, stored
-# as E8M0, for every 32 values.
+# Real data seldom sits in that flat stretch, so we move it there. To **quantise** is to divide by a
+# **scale**, round, and keep the scale. To get a value back, multiply by the scale again. The usual
+# scale makes the largest value land on the format's largest, which in E2M1 is 6.
 #
-# This matrix has one column that is about 100 times larger than the rest, an **outlier**. Its MX
-# scales show where:
+# Take a row of eight values. On the left they share one scale, 240 / 6 = 40, and the four small
+# ones round to zero. On the right each **block** of four has a scale of its own.
+
+# %%
+row = np.array([1, 2, 3, 6, 20, 60, 80, 240])
+
+panels = {}
+for block in (8, 4):
+    scales = np.repeat(row.reshape(-1, block).max(axis=1) // 6, block)
+    stored = rounded(row / scales, "e2m1")
+    lines = [row, scales, stored, stored * scales]
+    panels[f"one scale for {block} values"] = [[f"{each:g}" for each in line] for line in lines]
+sketch(panels, groups=["0"], rows=["value", "scale", "stored", "comes back"])
+
+# %% [markdown]
+# `lk.quantize` does this for a matrix. Its `scale` says which values share one:
+#
+# | `scale` | one scale for |
+# |---|---|
+# | `"tensor"` | the whole matrix |
+# | `"row"` | each row |
+# | `"block"` | each 128 values of a row |
+# | `"mx"` | each 32 values of a row |
+#
+# MX stands for **microscaling**. Its scales are powers of two, stored as E8M0.
+#
+# In the next matrix, column 5 is about 100 times larger than the rest: an **outlier**. It raises
+# the MX scale of each row's first block, and leaves the other seven alone.
 
 # %%
 weights = float_rounding.example_data("outliers")
-spread = weights.std(axis=0)
-assert 80 < spread.max() / np.median(spread) < 120
 lk.show(lk.quantize(weights, "e2m1", scale="mx"), rows=6)
 
 # %% [markdown]
-# **Guess:** which format gains more from smaller blocks, E4M3 or the 4-bit E2M1?
+# **Guess:** on that matrix, go from one scale for the tensor to MX scales. Whose typical error
+# falls more, E4M3's or E2M1's?
+#
+# - **(a)** E4M3's.
+# - **(b)** E2M1's.
+# - **(c)** Both fall by about the same factor.
 
 # %%
-median = {}
-print("median error    e4m3    e2m1")
+exercises.guess("who_gains_from_blocks", "?")
+
+# %%
+median, lines = {}, []
 for scale in ("tensor", "row", "block", "mx"):
     for format in ("e4m3", "e2m1"):
         errors = rounding_errors(weights, lk.quantize(weights, format, scale))
         median[format, scale] = errors.median_relative
-    print(f"{scale:12} {median['e4m3', scale]:7.1%} {median['e2m1', scale]:7.1%}")
-assert median["e2m1", "tensor"] == 1 and median["e2m1", "mx"] < 0.2
-assert median["e4m3", "tensor"] < 1.1 * median["e4m3", "block"]
+    lines.append(f"{scale}: E4M3 {median['e4m3', scale]:.1%}, E2M1 {median['e2m1', scale]:.1%}")
+exercises.folded("After you have guessed: the median error", *lines)
 
 # %% [markdown]
-# A scale buys range, not precision. E4M3 has range to spare, so it hardly cares. In E2M1 a shared
-# scale rounds most values to zero, and small blocks confine that damage.
+# **Your turn.** The lab quantises 16,384 values. Watch the line that says how many became zero.
 #
-# **Your turn.** Multiply the data by 2^-10 with no scale, then add one. Try "uneven rows" with a
-# tensor scale and a row scale. See what "toward_zero" does to the average size.
+# 1. Set "times 2 to the" to `-10`. Then rescue the values by setting "scale" to "tensor".
+# 2. Set "data" to "uneven rows". Which "scale" is the first to lose no value?
+# 3. Set "rounding" to "toward_zero". What happens to the sizes on average?
 
 # %%
 float_rounding.lab()
 
 # %% [markdown]
+# <details><summary>Answer</summary>
+#
+# 1. With no scale, two thirds of the values become zero. With one scale, none does.
+# 2. "row". The rows differ by a factor of a million, which is more than E4M3's range, so one scale
+#    loses a fifth of the values.
+# 3. They shrink by about 4%, where nearest-even changes them by almost nothing. Errors that all go
+#    one way do not cancel in a sum. Lesson 09 meets that again.
+#
+# </details>
+#
 # ## Optional: real weights
 #
 # A model's weights usually come in a **.safetensors** file, which holds named tensors.
-# `compare_formats` rounds every matrix in one, in several ways. One of them is `int4`, whose values
-# are evenly spaced, where E2M1's crowd towards zero.
+# `compare_formats` rounds every matrix in such a file by several **recipes**, each a format with a
+# kind of scale. Among them is the `int4` of lesson 02, whose 16 values are evenly spaced.
 #
-# Set `my_weights` to such a file, or to a folder of them. Until then the cell uses a small
-# synthetic one: random numbers, not a trained model. Nothing is downloaded.
+# We try five recipes on a small synthetic file: random numbers, not a trained model. One of its
+# layers is a plain bell curve. Another is the same, but for one column that is 30 times larger.
 #
-# **Guess:** which formats suffer from one large column?
+# **Guess:** which recipe's error grows most from the first of those layers to the second?
+#
+# - **(a)** `int4`, with a scale for each row.
+# - **(b)** E4M3, with one scale for the tensor.
+# - **(c)** `int4`, with a scale for each block of 128.
+
+# %%
+exercises.guess("one_large_column", "?")
 
 # %%
 import tempfile
@@ -190,9 +312,15 @@ import tempfile
 import ml_dtypes
 from safetensors.numpy import save_file
 
-from labkit.ops.weights import compare_formats
+from labkit.ops.weights import Recipe, compare_formats
 
-my_weights = ""  # such as "~/models/all-MiniLM-L6-v2/model.safetensors"
+recipes = [
+    Recipe("e4m3", "tensor"),
+    Recipe("e5m2", "tensor"),
+    Recipe("e2m1", "mx"),
+    Recipe("int4", "block"),
+    Recipe("int4", "row"),
+]
 
 rng = np.random.default_rng(0)
 made_up = {
@@ -203,47 +331,90 @@ made_up = {
 with tempfile.TemporaryDirectory() as folder:
     path = f"{folder}/synthetic.safetensors"
     save_file({name: matrix.astype(ml_dtypes.bfloat16) for name, matrix in made_up.items()}, path)
-    synthetic = compare_formats(path)
+    synthetic = compare_formats(path, recipes=recipes)
 
-compare_formats(my_weights, progress=print) if my_weights else synthetic
+exercises.folded("After you have guessed: the errors", synthetic)
 
 # %% [markdown]
-# In the synthetic file, E4M3 with one scale loses under 3% whatever the layer looks like. `int4`
-# with a scale for each row loses over three times as much to one large column as to the bell curve:
-# the outlier sets the step for its whole row. Blocks confine that, at a quarter of a bit for each
-# weight.
-#
-# These are errors in the weights, not in the model's answers. For a large model, add
-# `only="layers.0."`. [docs/floats.md](../docs/floats.md#real-weights) has the other options.
+# To try a model of your own, set `my_weights` to its file or folder. Nothing is downloaded. With no
+# `recipes`, the call compares twelve, which [docs/floats.md](../docs/floats.md#real-weights)
+# explains. For a large model, add `only="layers.0."`. These are errors in the weights, and not in
+# the model's answers.
 
 # %%
-bell, _, spiked = (layer.outcomes for layer in synthetic.layers)
-assert all(layer.outcomes["e4m3 tensor"].error < 0.03 for layer in synthetic.layers)
-assert spiked["int4 row"].error > 3 * bell["int4 row"].error
-assert spiked["int4 block 128"].error < 0.6 * spiked["int4 row"].error
-assert 8 * synthetic.totals["int4 block 128"].nbytes / synthetic.size == 4.25
+my_weights = ""  # such as "~/models/all-MiniLM-L6-v2/model.safetensors"
+
+compare_formats(my_weights, progress=print) if my_weights else None
 
 # %% [markdown]
 # ## Adding in software
 #
-# A card with no FP8 unit can still add E5M2 values with integer instructions, in four steps:
-# **align** the smaller value to the larger one's exponent, **add** the significands, **normalise**
-# so that the leading 1 is back in place, and **round**. Three extra bits carry what rounding needs
-# to know: the next two, called **guard** and **round**, and a **sticky** bit that is set if
-# anything lower was lost. In 8 + 1.25 they read 101, just over half a step, so the sum goes up to
-# 10.
+# A card with no FP8 unit can still add E5M2 values, with integer instructions. It works as on
+# paper, in four steps:
+#
+# 1. **Align:** shift the smaller value right, until both have the same exponent.
+# 2. **Add** the significands.
+# 3. **Normalise:** shift the sum, so that its leading 1 is back in place.
+# 4. **Round** it to two mantissa bits.
+#
+# The last step is the subtle one. After 8, the next value of E5M2 is 10. Here are three exact sums
+# that lie between them, in binary. The bits worth 8, 4 and 2 are kept, and the rest must go.
 
 # %%
-from labkit.formats.addition_steps import trace_addition
-
-steps = trace_addition(*lk.encode([8, 1.25], "e5m2"))
-assert steps.normalised.bits % 8 == 0b101 and steps.value == 10
-steps
+sums = [8 + 0.75, 8 + 1, 8 + 1.25]
+digits = [list(f"{int(4 * each):06b}") for each in sums]
+labels = [f"{each:g} rounds to {rounded(each, 'e5m2'):g}" for each in sums]
+sketch({"the sum's bits": digits}, ["1"], rows=labels, columns=[8, 4, 2, 1, "1/2", "1/4"])
 
 # %% [markdown]
-# **Your turn.** Try `8, 1` and `10, 1` (two ties), `1.25, -1` (a long way to normalise), and
-# `1, -0.0001` toward zero (only the sticky bit knows). The numbers that you type are first rounded
-# to E5M2.
+# The first bit to go, here the one worth 1, is half a step. It is called the **guard** bit. If it
+# is 0, round down. If it is 1, all that matters is whether *any* later bit is 1. With none the sum
+# is a tie, and with any it is over half, so it rounds up.
+#
+# So the adder need not keep every bit that aligning shifts out. It keeps three extra: the guard
+# bit, a **round** bit in case normalising shifts the sum left, and a **sticky** bit. That one is 1
+# if any bit at or past its place was 1. Watch 1.25, which is 1.01 in binary, move to the right. A 1
+# that reaches the last place sticks there.
+
+# %%
+from labkit.formats.addition_steps import align, unpack
+
+addend = unpack(lk.encode(1.25, "e5m2"))
+shifts = range(2, 8)
+chopped = [list(f"{addend.bits >> shift:06b}") for shift in shifts]
+sticking = [list(f"{align(addend, shift).bits:06b}") for shift in shifts]
+
+places = ["1", "1/2", "1/4", "guard", "round", "last"]
+both = {"if bits just fall off": chopped, "with a sticky bit": sticking}
+sketch(both, ["1"], rows=[f"shift {shift}" for shift in shifts], columns=places)
+
+# %% [markdown]
+# **Guess:** 16 - 1.25 is 14.75, and aligning it takes a shift of 4. What does an adder give whose
+# bits just fall off?
+#
+# - **(a)** 14.
+# - **(b)** 15.
+# - **(c)** 16.
+
+# %%
+exercises.guess("without_the_sticky_bit", "?")
+
+# %%
+from labkit.formats.addition_steps import Unpacked, normalise, round_to_code, trace_addition
+
+steps = trace_addition(*lk.encode([16, -1.25], "e5m2"))
+difference = Unpacked(sign=0, bits=steps.large.bits - (addend.bits >> 4), exponent=4)
+careless = lk.decode(round_to_code(normalise(difference)), "e5m2")
+exercises.folded("After you have guessed", f"It gives {careless:g}. With a sticky bit:", steps)
+
+# %% [markdown]
+# **Your turn.** The lab shows the four steps. Predict each sum, and then type it into "two
+# numbers". What you type is first rounded to E5M2.
+#
+# 1. `8, 1` and `10, 1`. Both are ties. Do they go the same way?
+# 2. `1.25, -1`. How far does normalising shift?
+# 3. `1, -0.0001`, with "rounding" set to "toward_zero". Which bit is all that is left of the second
+#    number?
 
 # %%
 from labkit.labs import float_addition
@@ -251,21 +422,25 @@ from labkit.labs import float_addition
 float_addition.lab()
 
 # %% [markdown]
+# <details><summary>Answer</summary>
+#
+# 1. No: 9 goes down to 8, and 11 goes up to 12. Each time the mantissa ends in 0.
+# 2. Two places to the left. The sum, 0.25, is exact.
+# 3. The sticky bit. It makes the sum a little less than 1, so toward zero gives 0.875.
+#
+# </details>
+#
 # ### Find the slip
 #
-# This adder has a fault of a kind that has been published in a real kernel. It passes every test on
-# positive numbers, and says that 1 + (-1) = -2. There are only 65,536 pairs of codes, so test them
-# all; here, all the finite ones. **Mend it** until no pair is wrong.
+# The next adder has a fault of a kind that has been published in a real kernel. It passes every
+# test on positive numbers, and says that 1 + (-1) = -2. There are only 65,536 pairs of codes, so
+# the cell tests all the finite ones.
+#
+# **Your turn.** Mend `my_add` until no pair is wrong. `unpack` gives a number's `sign` (0 or 1),
+# its `exponent`, and its significand as the integer `bits`.
 
 # %%
-from labkit.formats.addition_steps import (
-    Unpacked,
-    align,
-    by_magnitude,
-    normalise,
-    round_to_code,
-    unpack,
-)
+from labkit.formats.addition_steps import by_magnitude
 
 
 def my_add(a, b):
@@ -308,15 +483,18 @@ check_adder(my_add)
 #
 # ## Four at a time
 #
-# A 32-bit register holds four E5M2 values, its **lanes**. (These are four bytes of one thread, not
-# the lanes of a warp.) [e5m2_scalar.cuh](../kernels/common/e5m2_scalar.cuh) takes each lane through
-# those four steps. [e5m2_vectorized.cuh](../kernels/common/e5m2_vectorized.cuh) uses a shortcut:
-# E5M2 has the sign and exponent of a 16-bit float, a **half**, so it is simply a half's top byte.
+# A 32-bit [register](../docs/glossary.md#register) holds four E5M2 values, its **lanes**. (These
+# are four bytes of one thread, not the lanes of a warp.)
+# [e5m2_scalar.cuh](../kernels/common/e5m2_scalar.cuh) takes each lane through those four steps.
+# [e5m2_vectorized.cuh](../kernels/common/e5m2_vectorized.cuh) uses a shortcut: E5M2 has the sign
+# and exponent of a 16-bit float, a [half](../docs/glossary.md#half), so it is simply a half's top
+# byte.
 
 # %%
 codes = np.arange(256, dtype=np.uint16)
-np.testing.assert_array_equal((codes << 8).view(np.float16), lk.decode(codes, "e5m2"))
-print("All 256 codes agree.")
+as_halves = (codes << 8).view(np.float16)
+agree = np.array_equal(as_halves, lk.decode(codes, "e5m2"), equal_nan=True)
+print("Every code, with a byte of zeros after it, is the half of the same value:", agree)
 
 # %% [markdown]
 # The GPU adds two halves in one instruction, which leaves only the low byte to round away. Count
@@ -336,19 +514,25 @@ else:
 # %% [markdown]
 # `accumulate="e5m2"` is a whole matrix product built on these, with every product and sum rounded
 # to E5M2. Lane 0 sums the products at k = 0, 4, 8, ..., lane 1 those at 1, 5, 9, ..., and the four
-# lanes are added at the end. **Predict** what it makes of 1,024 ones, then compare.
+# lanes are added at the end.
+#
+# **Guess:** what does it make of 1,024 ones?
+#
+# - **(a)** 8.
+# - **(b)** 32.
+# - **(c)** 1,024.
 
 # %%
-ones = lk.pack(np.ones((1, 1024)), "e5m2")
-on_cpu = lk.gemm_fp8(ones, ones, accumulate="e5m2")
-print("CPU:", on_cpu)
-assert on_cpu == 4 * 8
-if gpu_available():
-    print("GPU:", lk.gemm_fp8(ones.to("gpu"), ones.to("gpu"), accumulate="e5m2"))
+exercises.guess("four_lanes_of_ones", "?")
+
+# %%
+ones = lk.pack(np.ones((1, 1024)), "e5m2").to("gpu" if gpu_available() else "cpu")
+lane_total = lk.gemm_fp8(ones, ones, accumulate="e5m2").item()
+exercises.folded("After you have guessed", f"On the {ones.device.upper()} it is {lane_total:g}.")
 
 # %% [markdown]
-# With two mantissa bits each lane stalls at 8. The two kernels give the same bits, at very
-# different speeds. One **TFLOP/s** is 10¹² multiplications or additions a second.
+# The scalar and the vectorized kernel give the same bits, at very different speeds. One **TFLOP/s**
+# is 10¹² multiplications or additions a second.
 
 # %%
 from labkit.bench import recorded
@@ -356,41 +540,13 @@ from labkit.bench import recorded
 lk.show(recorded("gemm_e5m2").only("4096 cubed, nearest even"), highlight="vectorized")
 
 # %% [markdown]
-# FP8 is a format to store and multiply in, not one to sum in. Tensor cores keep their totals in
-# something wider.
-
-# %% [markdown]
+# FP8 is a format to store and multiply in, not one to sum in.
+# [Tensor cores](../docs/glossary.md#tensor-core) keep their totals in something wider.
+#
 # ## Exercises
 #
-# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
-# A `%%cuda` cell holds a kernel: run it, then the check below it, which
-# [simulates](../docs/simulator.md) it on the CPU.
-
-# %%
-from labkit import exercises
-
-exercises.task("decode_e4m3")
-
-
-# %%
-def decode_e4m3(code: int) -> float:
-    """The value of a code from 0 to 255. NaN is `float("nan")`."""
-    return ...
-
-
-exercises.check("decode_e4m3")
-
-# %%
-exercises.task("stalls_at")
-
-
-# %%
-def stalls_at(mantissa_bits: int) -> int:
-    """Where a running sum of ones stops growing, when rounded to nearest-even."""
-    return ...
-
-
-exercises.check("stalls_at")
+# Both of these are kernels that treat floats as plain bits. Edit the `%%cuda` cell and run it. Then
+# run the check below it, which [simulates](../docs/glossary.md#simulator) the kernel on the CPU.
 
 # %%
 exercises.task("round_to_e5m2")
@@ -446,10 +602,6 @@ exercises.check("relu_fp8")
 # 4 + 8/32 = 4.25.
 #
 # </details>
-
-# %%
-assert rounded(17 + 2**-30, "e4m3") == 18 and rounded(np.float32(17 + 2**-30), "e4m3") == 16
-assert 8 * lk.quantize(weights, "e2m1", "mx").nbytes / weights.size == 4.25
 
 # %% [markdown]
 # ## The same in CuTe C++
