@@ -7,6 +7,7 @@ from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 from labkit.exercises.fragments import deal_a, deal_b, gather_c
+from labkit.exercises.guesses import Guess
 
 
 def fast_dot(a: np.ndarray, b: np.ndarray) -> float:
@@ -131,4 +132,73 @@ __global__ void scaled_tile(const uint32_t (*A)[32][4], const uint32_t (*B)[32][
 )
 
 
-EXERCISES = (STUCK_AT, TENSOR_CORE_SUM, SCALED_TILE)
+def scaled_dot(a: np.ndarray, b: np.ndarray, a_scales: np.ndarray, b_scales: np.ndarray) -> float:
+    """`a` and `b` are stored values. Each has a scale for every 128, and for what is left over."""
+    total = 0.0
+    for block, first in enumerate(range(0, len(a), 128)):
+        piece = a[first : first + 128] @ b[first : first + 128]
+        total += a_scales[block] * b_scales[block] * piece
+    return total
+
+
+def judge_scaled_dot(attempt: Attempt) -> None:
+    for k in (2, 128, 129, 256, 700):
+        a, b = attempt.rng.integers(1, 4, (2, k)).astype(float)
+        a_scales, b_scales = 2.0 ** attempt.rng.integers(-3, 4, (2, ceil_div(k, 128)))
+        wanted = (a * a_scales.repeat(128)[:k]) @ (b * b_scales.repeat(128)[:k])
+        attempt.expect(attempt.call(a=a, b=b, a_scales=a_scales, b_scales=b_scales), wanted)
+
+
+SCALED_DOT = python_exercise(
+    scaled_dot,
+    title="A dot product, piece by piece",
+    task="""Find the dot product of two quantised rows as a kernel must: sum each block's stored
+        values first, and only then apply its two scales. The last block may be shorter.""",
+    hints=(
+        "`range(0, len(a), 128)` gives each block's first index. A slice stops at the row's end.",
+        "A piece is `a[first : first + 128] @ b[first : first + 128]`. It has a scale from each.",
+    ),
+    judge=judge_scaled_dot,
+    mistakes=[("b_scales[block]", "b_scales[0]"), ("len(a), 128", "len(a) - 127, 128")],
+)
+
+
+EXERCISES = (STUCK_AT, TENSOR_CORE_SUM, SCALED_DOT, SCALED_TILE)
+
+GUESSES = (
+    Guess(
+        "fraction_bits",
+        right="b",
+        reasons={
+            "a": "Recall lesson 08: with 3 mantissa bits, ones stalled at 2⁴. Where would they "
+            "stall with 10?",
+            "b": "With 13 fraction bits, numbers from 2¹⁴ on are 2 apart, so a 1 is lost. It is "
+            "the stall of lesson 08, further out. The other ten bits of the float32 are always "
+            "zero.",
+            "c": "Close. With 14 fraction bits, 2¹⁴ + 1 could still be stored.",
+        },
+    ),
+    Guess(
+        "positive_values",
+        right="c",
+        reasons={
+            "a": "Signs made the cuts cancel each other, and kept the sum small. What is left of "
+            "that now?",
+            "b": "Nothing cancels in the sum, it is true. But every cut is toward zero. Do those "
+            "errors cancel?",
+            "c": "Errors of quantising go both ways, and cancel as K grows. Cutting toward zero "
+            "now always goes the same way, and the sum keeps growing, so each cut takes more. "
+            "Promotion still holds the error under 0.1%.",
+        },
+    ),
+    Guess(
+        "busy_multiprocessors",
+        right="a",
+        reasons={
+            "a": "64 rows fit in one tile, and 2,112 columns take nine. Nine multiprocessors "
+            "cannot pull in B nearly as fast as memory could send it.",
+            "b": "That would be the columns in 32s. How many tiles of 256 columns cover them?",
+            "c": "Each needs a tile of its own. How many tiles cover a result of 64 x 2,112?",
+        },
+    ),
+)
