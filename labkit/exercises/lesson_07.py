@@ -6,6 +6,7 @@ from labkit.arithmetic import ceil_div
 from labkit.exercises.attempt import Attempt, blank
 from labkit.exercises.exercise import cuda_exercise, python_exercise
 from labkit.exercises.fragments import deal_a, deal_b, gather_c
+from labkit.exercises.guesses import Guess
 
 
 def dot_from_and(both: int, a_ones: int, b_ones: int, k: int) -> int:
@@ -139,3 +140,41 @@ __global__ void xor_by_and(const uint32_t (*A)[32][4], const uint32_t (*B)[32][2
 
 
 EXERCISES = (DOT_FROM_AND, HAMMING, XOR_BY_AND)
+
+GUESSES = (
+    Guess(
+        "slow_xor",
+        right="b",
+        reasons={
+            "a": "It is a slightly larger circuit, but the counting after it is far larger than "
+            "either. That could not cost a factor of several.",
+            "b": "Hopper, the H100's generation, has no XOR tensor core. Its assembler calls a "
+            "routine that inverts the operands and runs two ANDs, since `a XOR b = (a AND NOT b) + "
+            "(NOT a AND b)`. Moving registers in and out of that routine costs more than the two "
+            "products do.",
+            "c": "On random bits XOR does count twice as many ones. But a circuit takes as long to "
+            "add zeros as ones.",
+        },
+    ),
+    Guess(
+        "size_of_the_result",
+        right="c",
+        reasons={
+            "a": "It has as many elements as an operand. But is each of them one bit?",
+            "b": "That would be a byte for each count. Can a byte count up to 8192?",
+            "c": "One bit a value goes in, and an int32 comes out, which is 32 times as much. To "
+            "write the result takes longer than to compute it.",
+        },
+    ),
+    Guess(
+        "tile_for_few_rows",
+        right="c",
+        reasons={
+            "a": "It wastes the fewest loads. But how many such tiles cover 64 x 4096, and how "
+            "many multiprocessors does that leave idle?",
+            "b": "That makes 32 tiles, each half empty. How many multiprocessors have work?",
+            "c": "The largest tile gives work to only 16 multiprocessors. This one makes 128 "
+            "tiles, which keeps nearly all of them busy, and that outweighs its extra loads.",
+        },
+    ),
+)

@@ -9,13 +9,15 @@
 #
 # - **You need:** [02. Sub-byte packing](02_sub_byte_packing.ipynb) and
 #   [06. Tensor-core fragments](06_tensor_core_fragments.ipynb).
-# - **It takes:** about 50 minutes.
+# - **It takes:** about 90 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
+# - **On a T4:** the card runs rungs 1 to 3. Rungs 4 to 7 need a newer one, so the lab simulates
+#   them and shows the H100's figures.
 #
-# A **GEMM** is a matrix product: each of the M rows of A meets each of the N rows of B, over K
-# values. When the values are single bits, "multiply and add" becomes "combine and count the ones",
-# a **popcount**. Tensor cores offer two ways to combine, AND and XOR. To a circuit they are about
-# equally hard.
+# A **GEMM** is a matrix product, `A @ B.T`: each of the M rows of A meets each of the N rows of B,
+# over K values. When the values are single bits, "multiply and add" becomes "combine and count the
+# ones", a **popcount**. [Tensor cores](../docs/glossary.md#tensor-core) offer two ways to combine,
+# AND and [XOR](../docs/glossary.md#xor).
 #
 # Here is each in a loop on an H100, in **TOP/s**: 10¹² operations a second, with one multiply-add
 # counted as two. `mma.sync` is the instruction of lesson 06, and `wgmma` a larger one that the H100
@@ -25,28 +27,111 @@
 import numpy as np
 
 import labkit as lk
+from labkit import exercises
 from labkit.bench import recorded
 
 h100 = recorded("gemm_b1")
 loops = h100.only("one instruction in a loop")
-lk.show(loops, highlight="mma.sync XOR")
-
-# %%
 rate = {found.name: found.value for found in loops.measurements}
 slowdown = rate["mma.sync AND"] / rate["mma.sync XOR"]
-assert slowdown > 4
 print(f"XOR is {slowdown:.1f} times slower than AND.")
+lk.show(loops, highlight="mma.sync XOR")
 
 # %% [markdown]
-# **Guess:** why? And if it is XOR that you need, are you stuck with it? First, see what XOR is good
-# for.
+# **Guess:** why is XOR so much slower?
 #
+# - **(a)** An XOR takes more transistors than an AND, and so more cycles.
+# - **(b)** The card has no such instruction, and imitates it.
+# - **(c)** XOR leaves more ones to count.
+
+# %%
+exercises.guess("slow_xor", "?")
+
+# %% [markdown]
+# You can check your guess with no GPU. CUDA compiles to **PTX**, a portable assembly language, and
+# that to **SASS**, the instructions of one generation of cards. Here is the SASS of one XOR
+# [MMA](../docs/glossary.md#mma), for two cards. `BMMA` is the 1-bit tensor-core instruction.
+
+# %%
+from labkit.cuda import nvrtc_available
+
+ONE_MMA = """
+#include "common/mma.cuh"
+
+extern "C" __global__ void one_mma(const uint32_t (*a)[4], const uint32_t (*b)[2], int (*c)[4]) {
+  mma_xor_popc(c[threadIdx.x], a[threadIdx.x], b[threadIdx.x]);
+}
+"""
+xor_mma = lk.Kernel(ONE_MMA, "one_mma")
+
+listing = []
+if nvrtc_available():
+    for card, arch in [("A100", "sm_80"), ("H100", "sm_90")]:
+        sass = xor_mma.sass(arch).splitlines()
+        listing += [f"{card}:", *(line for line in sass if "BMMA" in line or "CALL" in line)]
+else:
+    listing = ["Skipped: machine code needs NVIDIA's compiler, which this machine lacks."]
+exercises.folded("After you have guessed: the machine code", *listing)
+
+# %% [markdown]
+# ## The smallest case
+#
+# If it is XOR that you need, are you stuck with the slow one? Take two rows of eight bits, and
+# count the ones in each line.
+
+# %%
+from labkit.viz.sketches import sketch
+
+x = np.array([1, 1, 1, 0, 1, 0, 0, 1])
+y = np.array([1, 0, 1, 1, 0, 1, 0, 1])
+
+lines = {"x": x, "y": y, "x AND y": x & y, "x XOR y": x ^ y}
+labels = [f"{name}: {bits.sum()} ones" for name, bits in lines.items()]
+sketch({"two rows": list(lines.values())}, groups=[1], rows=labels)
+
+# %% [markdown]
+# Together, x and y have 10 ones. Each of the 3 places where **both** are 1 uses up two of them.
+# Each of the other 4 ones stands alone, in a place where the rows **differ**. So:
+#
+# > differ = ones of x + ones of y - 2 x both
+#
+# That means that **one AND product is enough for XOR**, given each row's count of ones. Those
+# counts are cheap: there are M + N of them, beside M x N results.
+#
+# A binary neural network wants a third thing. There bit 1 means +1 and bit 0 means -1, and it needs
+# their dot product. `lk.gemm_b1` offers all three:
+
+# %%
+packed_x, packed_y = lk.pack([x], "uint1"), lk.pack([y], "uint1")
+both, differ, dot = (lk.gemm_b1(packed_x, packed_y, op).item() for op in ("and", "xor", "dot"))
+print(f"{both=}, {differ=}, {dot=}")
+
+# %% [markdown]
+# It gets the dot product from one AND too. Work out how: edit the answer's cell and run it. Its
+# check tries many inputs, and shows the smallest that fails.
+
+# %%
+exercises.task("dot_from_and")
+
+
+# %%
+def dot_from_and(both: int, a_ones: int, b_ones: int, k: int) -> int:
+    """The dot product of two rows of k values, where bit 1 is +1 and bit 0 is -1."""
+    return ...
+
+
+exercises.check("dot_from_and")
+
+# %% [markdown]
 # ## Real data, at one bit a value
 #
-# To find the same spot in two photographs, describe each small patch by a string of yes-or-no
-# questions: *is this pixel brighter than that one?* The answers are a **binary descriptor**. They
-# hardly change with the lighting, so matching patches differ in few bits. The number of bits that
-# differ, popcount(a XOR b), is the **Hamming distance**.
+# What is XOR good for? To find the same spot in two photographs, describe each small patch by a
+# string of yes-or-no questions: *is this pixel brighter than that one?* The answers are a **binary
+# descriptor**. They hardly change with the lighting, so matching patches differ in few bits. The
+# number of bits that differ is the **Hamming distance**.
+#
+# Here we ask 128 such questions of 1,024 patches in each picture, and
+# [pack](../docs/glossary.md#packed) the answers.
 
 # %%
 from labkit.labs import patches
@@ -57,12 +142,12 @@ this, that = patches.pixel_pairs(128)
 
 b = lk.pack(first[:, this] > first[:, that], "uint1")
 a = lk.pack(second[:, this] > second[:, that], "uint1")
-assert a.nbytes == 1024 * 128 // 8
-lk.show(a, words=2, misread=False)
+print(f"{a.shape[0]:,} descriptors of {a.shape[1]} bits take {a.nbytes:,} bytes.")
 
 # %% [markdown]
 # One call compares every patch of the second picture with every patch of the first. These operands
-# are NumPy's, so it runs on the CPU; after `a.to("gpu")` the same call runs a CUDA kernel.
+# are NumPy's, so it runs on the CPU; after `a.to("gpu")` the same call runs a CUDA kernel. The rest
+# of the cell only draws.
 
 # %%
 import matplotlib.pyplot as plt
@@ -72,7 +157,6 @@ nearest = distances.argmin(axis=1)
 
 corners = patches.corners(1024)
 found = np.abs(corners[nearest] - corners).max(axis=1) <= 3  # within three pixels
-assert found.mean() > 0.9 and abs(distances.mean() - 64) < 4
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(8, 4), dpi=80, layout="constrained")
 left.imshow(patches.photograph(), cmap="gray")
@@ -91,195 +175,11 @@ plt.show()
 # The same patch differs in few bits, and any other in about half. The photograph, of Grace Hopper,
 # is the US Navy's and ships with matplotlib.
 #
-# ## The smallest case
-#
-# Take two rows of eight bits. Where they differ, exactly one of them has a 1. Where both are 1,
-# they have two between them. So their ones add up to `differ + 2 * both`.
-
-# %%
-x = lk.pack([[1, 1, 1, 0, 1, 0, 0, 1]], "uint1")
-y = lk.pack([[1, 0, 1, 1, 0, 0, 0, 1]], "uint1")
-
-ones = int(x.unpack().sum() + y.unpack().sum())
-differ, both, dot = (lk.gemm_b1(x, y, op).item() for op in ("xor", "and", "dot"))
-
-assert differ == ones - 2 * both
-assert dot == 8 - 2 * differ
-print(f"{ones=}, {both=}, {differ=}, {dot=}")
-
-# %% [markdown]
-# That answers the second question: **one AND product is enough for XOR**, given each row's count of
-# ones. Counting is (M + N) K work, nothing beside the product's M N K. It gives `"dot"` too, the
-# dot product of a binary neural network, in which bit 1 means +1 and bit 0 means -1.
-
-# %%
-a_ones, b_ones = a.unpack().sum(axis=1, dtype=int), b.unpack().sum(axis=1, dtype=int)
-from_and = a_ones[:, None] + b_ones[None, :] - 2 * lk.gemm_b1(a, b, op="and")
-assert np.array_equal(from_and, distances)
-print(f"AND and the row counts give all {distances.size:,} distances.")
-
-# %% [markdown]
-# ## What the GPU really runs
-#
-# CUDA compiles to **PTX**, a portable assembly language, and that to **SASS**, the instructions of
-# one generation of cards. PTX promises the XOR form on every card from the A100 on. It does not
-# promise that the hardware has it. The compiler needs no GPU, so ask it. `BMMA` is the 1-bit
-# tensor-core instruction.
-
-# %%
-from labkit.cuda import count_opcodes, nvrtc_available
-
-ONE_MMA = """
-#include "common/mma.cuh"
-
-extern "C" __global__ void one_mma(const uint32_t (*a)[4], const uint32_t (*b)[2], int (*c)[4]) {
-  MMA(c[threadIdx.x], a[threadIdx.x], b[threadIdx.x]);
-}
-"""
-xor_mma = lk.Kernel(ONE_MMA, "one_mma", defines={"MMA": "mma_xor_popc"})
-
-if nvrtc_available():
-    for card, arch in [("A100", "sm_80"), ("H100", "sm_90")]:
-        sass = xor_mma.sass(arch)
-        print(f"{card}:")
-        print(*(line for line in sass.splitlines() if "BMMA" in line or "CALL" in line), sep="\n")
-    assert count_opcodes(xor_mma.sass("sm_80"))["BMMA.168256.XOR.POPC"] == 1
-    assert count_opcodes(xor_mma.sass("sm_90"))["BMMA.168256.AND.POPC"] == 2
-else:
-    print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
-
-# %% [markdown]
-# There is the first answer. Hopper, the H100's generation, has no XOR tensor core. Its assembler
-# calls a routine that inverts the operands and runs two ANDs, since
-# `a XOR b = (a AND NOT b) + (NOT a AND b)`. Moving registers in and out of that routine costs more
-# than the two products do.
-#
-# ## The ladder
-#
-# Each **rung** is a short file that adds one idea to the one below. Open two side by side. If
-# swizzles are new to you, [lesson 05](05_swizzles.ipynb) explains them.
-#
-# | rung | what it adds |
-# |---|---|
-# | [1. naive](../kernels/gemm_b1/01_naive.cu) | one thread for each result, with `__popc` |
-# | [2. tiled](../kernels/gemm_b1/02_tiled.cu) | a block shares its rows through shared memory |
-# | [3. mma_xor](../kernels/gemm_b1/03_mma_xor.cu) | the tensor cores' XOR instruction |
-# | [4. mma_and](../kernels/gemm_b1/04_mma_and.cu) | AND in its place, and the identity above |
-# | [5. pipelined](../kernels/gemm_b1/05_pipelined.cu) | swizzled tiles, loaded two steps ahead |
-# | [6. wgmma](../kernels/gemm_b1/06_wgmma.cu) | Hopper's TMA and wgmma |
-# | [7. tuned](../kernels/gemm_b1/07_tuned.cu) | tiles fit the shape, and leave during the next |
-#
-# **TMA** is a copy engine: one thread orders a whole tile, and it arrives swizzled. **wgmma** lets
-# four warps multiply tiles straight from shared memory. In orange is **cuBLASLt**, NVIDIA's own
-# GEMM library, working on a byte for each bit. The **ceiling** is the most that this card could do
-# on this problem. The chart's title gives M x N x K.
-
-# %%
-lk.show(h100.only("8192 x 8192 x 8192"), highlight="tuned")
-
-# %% [markdown]
-# Rungs 4 and 5 use the same instruction on the same tiles, yet rung 5 is much faster. A block walks
-# along K in **steps** of 1,024 bits. Rung 4 loads a step and then multiplies it, so it waits at
-# every step. Rung 5 has the next two steps on their way while it multiplies. Both keep a column of
-# the tile in different banks: rung 4 pads each row, and rung 5 swizzles it.
-
-# %%
-from labkit.labs import gemm_b1
-
-gemm_b1.rungs_4_and_5()
-
-# %% [markdown]
-# ## Which limit?
-#
-# That ceiling is below the wgmma rate in the first chart. A kernel can be no quicker than its
-# arithmetic, and no quicker than its memory traffic. A **roofline** draws both limits against the
-# number of operations for each byte moved. Under its slope a problem waits for memory, and under
-# its roof for arithmetic.
-#
-# **Guess:** the operands here take 8 MiB each. How large is the result?
-
-# %%
-roofline = gemm_b1.predict(gemm_b1.Params(m=8192, n=8192, k=8192, kernel="tuned"))
-assert roofline.nbytes == (8 + 8 + 256) * 2**20
-assert roofline.limit == "memory" and roofline.ceiling < rate["wgmma AND"]
-roofline
-
-# %% [markdown]
-# 256 MiB: one bit a value goes in, and 32 come out. Writing them takes longer than computing them.
-# Rung 6 computes a tile and then writes it, so it pays for both. Rung 7 does the two at once.
-#
-# ## Which tile?
-#
-# A block works on one **tile** of the result at a time. For each step along K, a tile of 128 x 256
-# loads 384 rows and makes 32,768 products of them. A tile of 64 x 32 loads a quarter as many rows,
-# and makes only a sixteenth of the products. So large tiles waste the least.
-#
-# **Guess:** an H100 has 132 multiprocessors, and each takes one tile at a time. How many of them
-# have work in each of these problems?
-
-# %%
-from labkit.bench.suites.gemm_b1 import TILE_SHAPES, tile_case
-from labkit.ops.gemm.b1.tiling import Demand, choose_tiling
-
-for m, n, k in TILE_SHAPES:
-    tiles = int(np.ceil(m / 128) * np.ceil(n / 256))
-    chosen = choose_tiling(Demand(m, n, k), multiprocessors=132)
-    print(f"{m} x {n} x {k} has {tiles} large tiles. Rung 7 takes {chosen}.")
-
-# %%
-lk.show(h100.only(*map(tile_case, TILE_SHAPES)))
-
-# %% [markdown]
-# The first has tiles to spare, so the largest wins. The second leaves most of the card idle until
-# its tiles shrink. The third has too few results for any tile, so rung 7 cuts K into parts as well,
-# and each block adds its part to the result. Sums of integers are the same in any order, so that
-# changes no answer.
-#
-# The shape also decides who counts the ones. A tile can count its own rows in shared memory, which
-# is free while it waits for memory. But where many tiles share each row, counting it once is
-# quicker. And for a few short rows, rung 7 uses [no pipeline](../kernels/gemm_b1/direct.cu) at all.
-# `choose_tiling` estimates each way, and takes the quickest.
-#
-# **Your turn.** The roofline and the tiles follow the controls. On a GPU, the button makes
-# descriptors of that shape from the photograph, checks every rung on them, and times them all.
-# Without one, it simulates the shape's last tile, and shows the nearest recorded shape. Predict
-# first, then try:
-#
-# - The kernel `pipelined`. Click a chunk of the padded tile. Where is it in the swizzled one?
-# - K = 65536. Which limit holds now? Does rung 7 still gain as much on rung 6?
-# - 5001 x 7003 x 12345, where rows start in the middle of a byte.
-# - M = 64, comparing tiles. Which tile does the caption name as you shrink N, and then lengthen K?
-# - On a GPU, `"and"`, which needs no row counts. How much do they cost?
-
-# %%
-gemm_b1.lab()
-
-# %% [markdown]
-# A lab's button is an ordinary call. Here it is for a smaller problem:
-
-# %%
-gemm_b1.run(gemm_b1.Params(m=4096, n=4096, k=4096))
-
-# %% [markdown]
-# ## Exercises
-#
-# Edit an answer's cell and run it. Its check tries many inputs, and shows the smallest that fails.
-# A `%%cuda` cell holds a kernel: run it, then the check below it, which
-# [simulates](../docs/simulator.md) it on the CPU.
-
-# %%
-from labkit import exercises
-
-exercises.task("dot_from_and")
-
-
-# %%
-def dot_from_and(both: int, a_ones: int, b_ones: int, k: int) -> int:
-    """The dot product of two rows of k values, where bit 1 is +1 and bit 0 is -1."""
-    return ...
-
-
-exercises.check("dot_from_and")
+# Write that comparison as a kernel, with no tensor core yet. A [warp](../docs/glossary.md#warp)
+# shares one row's [words](../docs/glossary.md#word) among its [lanes](../docs/glossary.md#lane),
+# and `__popc` counts the ones in a word. Edit the `%%cuda` cell and run it; until you do, the
+# compiler may warn that `row` is unused. Then run the check below it, which
+# [simulates](../docs/glossary.md#simulator) the kernel on the CPU.
 
 # %%
 exercises.task("hamming")
@@ -304,6 +204,154 @@ exercises.task("hamming")
 
 # %%
 exercises.check("hamming")
+
+# %% [markdown]
+# ## The ladder
+#
+# From a kernel like yours to the fastest is a [ladder](../docs/glossary.md#ladder) of seven rungs.
+# Each is a short file that adds one idea to the one below, so open two side by side.
+#
+# | rung | what it adds |
+# |---|---|
+# | [1. naive](../kernels/gemm_b1/01_naive.cu) | one thread for each result, with `__popc` |
+# | [2. tiled](../kernels/gemm_b1/02_tiled.cu) | a block shares its rows through shared memory |
+# | [3. mma_xor](../kernels/gemm_b1/03_mma_xor.cu) | the tensor cores' XOR instruction |
+# | [4. mma_and](../kernels/gemm_b1/04_mma_and.cu) | AND in its place, and the rule above |
+# | [5. pipelined](../kernels/gemm_b1/05_pipelined.cu) | swizzled tiles, loaded two steps ahead |
+# | [6. wgmma](../kernels/gemm_b1/06_wgmma.cu) | Hopper's TMA and wgmma |
+# | [7. tuned](../kernels/gemm_b1/07_tuned.cu) | tiles fit the shape; writing overlaps computing |
+#
+# [TMA](../docs/glossary.md#tma) is a copy engine, and [wgmma](../docs/glossary.md#wgmma) multiplies
+# straight from [shared memory](../docs/glossary.md#shared-memory). Lessons 11 and 12 teach them,
+# and here you need only their names.
+#
+# The chart's title gives M x N x K. In orange is **cuBLASLt**, NVIDIA's own GEMM library, working
+# on a byte for each bit. The **ceiling** is the most that this card could do on this problem.
+
+# %%
+lk.show(h100.only("8192 x 8192 x 8192"), highlight="tuned")
+
+# %% [markdown]
+# Rungs 4 and 5 use the same instruction on the same [tiles](../docs/glossary.md#tile), yet rung 5
+# is much faster. A [block](../docs/glossary.md#block) walks along K in **steps** of 1,024 bits.
+# Rung 4 loads a step and then multiplies it, so it waits at every step. Rung 5 has the next two
+# steps on their way while it multiplies. The upper picture shows that.
+#
+# The lower one shows a step's rows in shared memory. Both rungs keep a column in different
+# [banks](../docs/glossary.md#bank): rung 4 [pads](../docs/glossary.md#padding) each row, and rung 5
+# [swizzles](../docs/glossary.md#swizzle) it.
+
+# %%
+from labkit.labs import gemm_b1
+
+gemm_b1.rungs_4_and_5()
+
+# %% [markdown]
+# ## Which limit?
+#
+# The ladder's ceiling is lower than the `wgmma` bar in the first chart. A kernel can be no quicker
+# than its arithmetic, but also no quicker than the memory that it must read and write.
+#
+# **Guess:** at 8192 x 8192 x 8192, each operand takes 8 MiB. How large is the result?
+#
+# - **(a)** 8 MiB.
+# - **(b)** 64 MiB.
+# - **(c)** 256 MiB.
+
+# %%
+exercises.guess("size_of_the_result", "?")
+
+# %%
+roofline = gemm_b1.predict(gemm_b1.Params(m=8192, n=8192, k=8192, kernel="tuned"))
+computing_us = roofline.operations / roofline.instruction_rate / 1e6
+moving_us = roofline.nbytes / roofline.memory_gb_per_s / 1e3
+
+exercises.folded(
+    "After you have guessed: the least times, predicted from an H100's rates",
+    f"To compute: {computing_us:.0f} microseconds.",
+    f"To move all {roofline.nbytes / 2**20:.0f} MiB: {moving_us:.0f} microseconds.",
+)
+
+# %% [markdown]
+# The longer of those two times sets the ceiling. Rung 6 computes a tile and then writes it, so it
+# pays for both. Rung 7 does the two at once.
+#
+# A **roofline** draws that for every problem. Along the bottom is how many operations a problem
+# does for each byte that it moves. With few, it lies on the slope, and waits for memory. With many,
+# it lies on the flat roof, and waits for arithmetic.
+
+# %%
+roofline
+
+# %% [markdown]
+# ## Which tile?
+#
+# A block works on one tile of the result at a time. For each step along K, a tile of 128 x 256
+# loads 128 + 256 = 384 rows, and makes 32,768 products of them. A tile of 64 x 32 loads a quarter
+# as many rows, and makes only a sixteenth of the products. So large tiles waste the least.
+#
+# An H100 has 132 [multiprocessors](../docs/glossary.md#multiprocessor), and each takes one tile at
+# a time.
+#
+# **Guess:** the result is 64 x 4096. Which tile is the quickest?
+#
+# - **(a)** 128 x 256.
+# - **(b)** 128 x 128.
+# - **(c)** 64 x 32.
+
+# %%
+exercises.guess("tile_for_few_rows", "?")
+
+# %%
+from labkit.bench.suites.gemm_b1 import TILE_SHAPES, tile_case
+
+by_tile = h100.only(*map(tile_case, TILE_SHAPES))
+exercises.folded("After you have guessed: that shape, between two others", by_tile)
+
+# %% [markdown]
+# No tile is best for every shape, so rung 7 estimates the time with each, and takes the quickest.
+# It has three more choices to make:
+#
+# - If the result is too small for any tile to fill the card, it cuts K into **parts**, and each
+#   block adds its part to the result. Sums of integers are the same in any order, so that changes
+#   no answer.
+# - Someone must count each row's ones. A tile can count its own rows while it waits for memory. But
+#   where many tiles share each row, the rows are **counted once**, beforehand.
+# - For a few short rows, it uses [no pipeline](../kernels/gemm_b1/direct.cu) at all.
+#
+# **Your turn.** The lab draws the roofline, and the result cut into tiles. Predict each of these,
+# and then try it:
+#
+# 1. Set "kernel" to "pipelined". Click chunk 0 of row 3 in the padded tile. Where is it in the
+#    swizzled one?
+# 2. Set "kernel" to "tuned", and "K: bits" to `65536`. Which limit holds now? Press the button:
+#    does rung 7 still gain as much on rung 6?
+# 3. Keep that K, and set "M: patches" to `64` and "N: patches" to `256`. How does rung 7 find work
+#    for the whole card?
+#
+# On a GPU, the button makes descriptors of your shape from the photograph, checks every rung on
+# them, and times them all. Without one, it simulates the shape's last tile, and shows the nearest
+# recorded shape. Any shape will do, even 5001 x 7003 x 12345, whose rows start in the middle of a
+# byte.
+
+# %%
+gemm_b1.lab()
+
+# %% [markdown]
+# <details><summary>Answer</summary>
+#
+# 1. In place 3 of its row. The swizzle XORs the row into the place, and `0 ^ 3` is 3.
+# 2. Arithmetic. There is eight times as much of it, and the result is no larger. So writing the
+#    result matters less, and rung 7 gains less by hiding it.
+# 3. Even its smallest tile, 64 x 32, makes only 8 tiles. So it cuts K into 16 parts, which gives
+#    work to 128 blocks.
+#
+# </details>
+#
+# ## Exercises
+#
+# The H100's assembler builds XOR from two ANDs, with no counts of ones. Do the same yourself. The
+# fragments are already loaded for you.
 
 # %%
 exercises.task("xor_by_and")
