@@ -173,12 +173,12 @@ for ability, is_here in abilities.items():
 # | [04. Bank conflicts](04_bank_conflicts.ipynb) | a row, a column and a stopwatch | 03 | 50 |
 # | [05. Swizzles](05_swizzles.ipynb) | a tile rearranged by XOR | 04 | 75 |
 # | [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) | a hidden wrong layout | 02 | 55 |
-# | [07. 1-bit GEMM](07_one_bit_gemm.ipynb) | an XOR far slower than AND | 06 | 50 |
-# | [08. FP8 numbers](08_fp8_numbers.ipynb) | 1,024 ones that sum to 16 | 02 | 40 |
-# | [09. FP8 GEMM](09_fp8_gemm.ipynb) | a float32 sum stuck at 16,384 | 07, 08 | 55 |
+# | [07. 1-bit GEMM](07_one_bit_gemm.ipynb) | an XOR far slower than AND | 06 | 90 |
+# | [08. FP8 numbers](08_fp8_numbers.ipynb) | 1,024 ones that sum to 16 | 02 | 90 |
+# | [09. FP8 GEMM](09_fp8_gemm.ipynb) | a float32 sum stuck at 16,384 | 07, 08 | 90 |
 # | [10. Your own fused kernel](10_fused_kernel.ipynb) | a binary layer, and a search | 07 | 150 |
-# | [11. TMA and barriers](11_tma_and_barriers.ipynb) | a tile that is not there yet | 05 | 60 |
-# | [12. wgmma and pipelines](12_wgmma_and_pipelines.ipynb) | a near miss | 06, 11 | 120 |
+# | [11. TMA and barriers](11_tma_and_barriers.ipynb) | a tile that is not there yet | 05 | 90 |
+# | [12. wgmma and pipelines](12_wgmma_and_pipelines.ipynb) | a near miss | 06, 11 | 180 |
 # | [13. Weights under a byte](13_weights_under_a_byte.ipynb) | a 4-bit model | 06, 08 | 90 |
 # | [14. Where the time goes](14_where_the_time_goes.ipynb) | two sums, ten times apart | 04 | 60 |
 #

@@ -8,13 +8,16 @@
 # # 11. TMA and barriers
 #
 # - **You need:** the banks and the XOR of [05. Swizzles](05_swizzles.ipynb).
-# - **It takes:** about 60 minutes.
+# - **It takes:** about 90 minutes.
 # - **With no GPU:** the kernels run on the simulator, as they do on any card but a Hopper (an H100
 #   or H200).
+# - **On a T4:** the card has no TMA, so every kernel runs on the simulator.
 #
-# So far, all the threads of a block have loaded a tile together, and each has worked out its own
-# addresses. A Hopper GPU has a unit for that job: the **Tensor Memory Accelerator**, or **TMA**.
-# One thread names a tile, and TMA brings it into shared memory.
+# So far, all the threads of a [block](../docs/glossary.md#block) have loaded a
+# [tile](../docs/glossary.md#tile) together, and each has worked out its own addresses. A
+# [Hopper](../docs/glossary.md#hopper) GPU has a unit for that job: the **Tensor Memory
+# Accelerator**, or **TMA**. One thread names a tile, and TMA brings it into
+# [shared memory](../docs/glossary.md#shared-memory).
 #
 # TMA learns about a matrix from a **tensor map**, which you make on the host. The map holds the
 # matrix's address and shape, and the shape of the **box** that one copy moves. In our matrix, the
@@ -36,8 +39,7 @@ print(matrix[2:6, 8:16])
 # %% [markdown]
 # This kernel fills its tile with -1, so that we can tell what the copy has touched. Thread 0 then
 # loads the box, the threads meet, and each writes out one element. The lines with `landed` and
-# `publish_shared_writes` come with every TMA load, and we will come to them. The tile must be
-# aligned to 128 bytes. `__grid_constant__` keeps the map in a place where TMA can read it.
+# `publish_shared_writes` come with every TMA load, and we will come to them.
 
 # %% language="cuda"
 # #include "hopper/toolbox.cuh"
@@ -59,9 +61,9 @@ print(matrix[2:6, 8:16])
 # }
 
 # %% [markdown]
-# `try_kernel` takes a kernel, its grid, its block and its arguments. It runs the kernel on the
-# [simulator](../docs/simulator.md). If that finds nothing wrong and you have a Hopper GPU, it runs
-# the kernel there too.
+# `try_kernel` takes a kernel, the number of blocks, the threads in a block, and its arguments. It
+# runs the kernel on the [simulator](../docs/simulator.md). If that finds nothing wrong and you have
+# a Hopper GPU, it runs the kernel there too.
 
 # %%
 too_early = np.zeros((4, 8), np.int32)
@@ -85,6 +87,28 @@ exercises.guess("missing_tile", "?")
 
 # %%
 exercises.folded("After you have guessed: what the simulator found", first)
+
+# %% [markdown]
+# ## Naming a box
+#
+# Look at how little that kernel knows. It has no pointer to the matrix, and not even its shape. The
+# work is split three ways:
+#
+# | who | says | here |
+# |---|---|---|
+# | the map, on the host | where the matrix is, and the shape of a box | `box=(4, 8)` |
+# | the kernel's parameter | to keep the map where TMA can read it | `__grid_constant__` |
+# | `tma_load` | where this box starts, and where it goes | `2, 8` and `tile` |
+#
+# A box's start counts elements, and not boxes. Its rows lie far apart in the matrix, and TMA packs
+# them one after the other in the tile. The tile must be [aligned](../docs/glossary.md#alignment) to
+# 128 bytes, which is what `alignas(128)` asks for.
+
+# %%
+from labkit.viz.sketches import sketch
+
+box = matrix[2:6, 8:16]
+sketch({"the matrix": matrix, "the tile should hold": box}, groups=box)
 
 # %% [markdown]
 # ## A barrier that counts bytes
@@ -133,9 +157,9 @@ second.timeline
 
 # %% [markdown]
 # The picture is the kernel's **timeline**, and you read it from left to right. The upper row shows
-# what the warp does. It starts to *fill* the tile, waits, gets past the barrier, and *reads*. The
-# lower row shows the state of the tile. A timeline gives the order of events, and not how long they
-# take.
+# what the [warp](../docs/glossary.md#warp) does. It starts to *fill* the tile, waits, gets past the
+# barrier, and *reads*. The lower row shows the state of the tile. A timeline gives the order of
+# events, and not how long they take.
 #
 # **Your turn.** In `load_box`, announce 132 bytes in place of 128, and run both cells again. Then
 # try 64. What would each do to a GPU? Put 128 back when you have finished.
@@ -171,6 +195,25 @@ try_kernel(load_box, 1, 32, (boxes, 8, 8, at_edge))
 print(at_edge)
 
 # %% [markdown]
+# Now write a load of your own, from an empty kernel. Run your cell, and then the check below it.
+# The check [simulates](../docs/glossary.md#simulator) your kernel at several places in a matrix,
+# and shows the first thing that goes wrong.
+
+# %%
+exercises.task("load_tile")
+
+# %% language="cuda"
+# #include "hopper/toolbox.cuh"
+#
+# // One block of 128 threads. The map has boxes of 8 x 16 ints, with no swizzle.
+# __global__ void load_tile(const __grid_constant__ TensorMap map, int top, int left, int* out) {
+#   // Your code here.
+# }
+
+# %%
+exercises.check("load_tile")
+
+# %% [markdown]
 # ## Where the bytes land
 #
 # TMA moves a box in **chunks** of 16 bytes. Here is a box of 8 rows with 32 ints in each, so a row
@@ -181,9 +224,10 @@ wide = np.zeros((20, 96), np.int32)
 lk.TensorMap(wide, box=(8, 32))
 
 # %% [markdown]
-# Each column of chunks has one colour, and it lies in the same banks in every row. Reading such a
-# column is the 8-way conflict of lesson 05. There we cured it with an XOR in every address. TMA can
-# do that XOR as it writes, if the map asks for a **swizzle**.
+# Each column of chunks has one colour, and it lies in the same [banks](../docs/glossary.md#bank) in
+# every row. Reading such a column is the 8-way [conflict](../docs/glossary.md#bank-conflict) of
+# lesson 05. There we cured it with an [XOR](../docs/glossary.md#xor) in every address. TMA can do
+# that XOR as it writes, if the map asks for a **swizzle**.
 
 # %%
 lk.TensorMap(wide, box=(8, 32), swizzle_bytes=128)
@@ -221,6 +265,22 @@ tensor_box.lab()
 #
 # </details>
 #
+# A thread that reads a swizzled tile must apply the same rule to its addresses. Write it in Python
+# first.
+
+# %%
+exercises.task("tma_offset")
+
+
+# %%
+def tma_offset(row: int, byte: int, swizzle_bytes: int) -> int:
+    """Where TMA puts byte `byte` of row `row`, counted from the start of an aligned tile."""
+    return ...
+
+
+exercises.check("tma_offset")
+
+# %% [markdown]
 # ## Use the barrier again
 #
 # When a phase ends, the barrier goes back to its first count, and the next phase begins. So one
@@ -291,6 +351,23 @@ exercises.folded("After you have guessed: what the simulator found", twice)
 #
 # </details>
 #
+# The next kernel needs both of the last two ideas, the parity and the swizzle.
+
+# %%
+exercises.task("column_sums")
+
+# %% language="cuda"
+# #include "hopper/toolbox.cuh"
+#
+# // One block of 32 threads. The map has boxes of 8 x 32 ints, with the 128-byte swizzle.
+# __global__ void column_sums(const __grid_constant__ TensorMap map, int rows, int* sums) {
+#   // Your code here.
+# }
+
+# %%
+exercises.check("column_sums")
+
+# %% [markdown]
 # ## The way back
 #
 # TMA and the threads reach shared memory by two different paths, which NVIDIA calls **proxies**. A
@@ -313,7 +390,7 @@ exercises.folded("After you have guessed: what the simulator found", twice)
 #
 # These names are labkit's own, from [toolbox.cuh](../kernels/hopper/toolbox.cuh) and
 # [hopper_ptx.cuh](../kernels/common/hopper_ptx.cuh). The simulator's reports, and NVIDIA's manual,
-# use the names of the PTX instructions behind them.
+# use the names of the [PTX](../docs/glossary.md#ptx) instructions behind them.
 #
 # | here | in PTX |
 # |---|---|
@@ -373,52 +450,13 @@ print(f"Of the 32 elements, {before} were there before the wait, and {after} aft
 
 # %% [markdown]
 # On an H100, as on the simulator, the first look finds nothing. Even this small copy takes hundreds
-# of cycles, and the threads are free for all of them. Lesson 12 puts that time to use.
+# of [cycles](../docs/glossary.md#cycle), and the threads are free for all of them. Lesson 12 puts
+# that time to use.
 #
 # ## Exercises
 #
-# The kernels start empty, and you write them whole. Run your cell, and then the check below it. The
-# check simulates your kernel at several sizes, and shows the first thing that goes wrong.
-
-# %%
-exercises.task("tma_offset")
-
-
-# %%
-def tma_offset(row: int, byte: int, swizzle_bytes: int) -> int:
-    """Where TMA puts byte `byte` of row `row`, counted from the start of an aligned tile."""
-    return ...
-
-
-exercises.check("tma_offset")
-
-# %%
-exercises.task("load_tile")
-
-# %% language="cuda"
-# #include "hopper/toolbox.cuh"
-#
-# // One block of 128 threads. The map has boxes of 8 x 16 ints, with no swizzle.
-# __global__ void load_tile(const __grid_constant__ TensorMap map, int top, int left, int* out) {
-#   // Your code here.
-# }
-
-# %%
-exercises.check("load_tile")
-
-# %%
-exercises.task("column_sums")
-
-# %% language="cuda"
-# #include "hopper/toolbox.cuh"
-#
-# // One block of 32 threads. The map has boxes of 8 x 32 ints, with the 128-byte swizzle.
-# __global__ void column_sums(const __grid_constant__ TensorMap map, int rows, int* sums) {
-#   // Your code here.
-# }
-
-# %%
-exercises.check("column_sums")
+# This last kernel goes both ways: it loads a box, changes it, and stores it. "The way back" lists
+# the steps of the store.
 
 # %%
 exercises.task("add_to_matrix")

@@ -9,15 +9,20 @@
 #
 # - **You need:** [06. Tensor-core fragments](06_tensor_core_fragments.ipynb) and
 #   [11. TMA and barriers](11_tma_and_barriers.ipynb).
-# - **It takes:** about 120 minutes.
+# - **It takes:** about 180 minutes.
 # - **With no GPU:** the kernels run on the simulator, and the speeds are those recorded on an H100.
+# - **On a T4:** the card has no TMA and no `wgmma`, so it is the same as with no GPU.
 #
-# In lesson 06, a warp loaded fragments into its registers before the tensor cores could multiply
-# them. Hopper's **`wgmma`** instruction reads its tiles straight from shared memory, where TMA has
-# put them. It is run by a **warpgroup**, which is four neighbouring warps, or 128 threads.
+# In lesson 06, a [warp](../docs/glossary.md#warp) loaded [fragments](../docs/glossary.md#fragment)
+# into its [registers](../docs/glossary.md#register) before the
+# [tensor cores](../docs/glossary.md#tensor-core) could multiply them. Hopper's **`wgmma`**
+# instruction reads its tiles straight from [shared memory](../docs/glossary.md#shared-memory),
+# where [TMA](../docs/glossary.md#tma) has put them. It is run by a **warpgroup**, which is four
+# neighbouring warps, or 128 threads.
 #
-# We will multiply A, of 64 x 32 halves, by the transpose of B, of 8 x 32. The length of their rows
-# is called K, and the number of B's rows is called N. NumPy says that the result starts like this:
+# We will multiply A, of 64 x 32 [halves](../docs/glossary.md#half), by the transpose of B, of 8
+# x 32. The length of their rows is called K, and the number of B's rows is called N. NumPy says
+# that the result starts like this:
 
 # %%
 import numpy as np
@@ -34,7 +39,7 @@ print(expected[:3])
 # %% [markdown]
 # The first half of this kernel is lesson 11. In the second half, `describe` makes a **descriptor**,
 # which tells `wgmma` how a tile lies in shared memory. One `wgmma` covers 16 values of K, so we
-# need two.
+# need two. The lines around that loop only wait for it, and we will come to them.
 
 # %% language="cuda"
 # #include "hopper/toolbox.cuh"
@@ -92,9 +97,10 @@ exercises.guess("almost_right", "?")
 # %% [markdown]
 # ## What a descriptor says
 #
-# A descriptor is 64 bits, too few for a general layout. So `wgmma` takes most of the layout for
-# granted. It reads rows in groups of 8. Within a group, the rows must follow each other just as TMA
-# writes them, each as wide as the swizzle.
+# A descriptor is 64 bits, too few for a general [layout](../docs/glossary.md#layout). So `wgmma`
+# takes most of the layout for granted. It reads rows in groups of 8. Within a group, the rows must
+# follow each other just as TMA writes them, each as wide as the
+# [swizzle](../docs/glossary.md#swizzle).
 #
 # Our rows are 32 halves, or 64 bytes. As a layout, the tile is row-major with the 64-byte swizzle,
 # which is `Swizzle<2,3,3>` when offsets count halves. `lk.descriptor` works out the descriptor of a
@@ -106,9 +112,9 @@ right = lk.descriptor(tile, element_bits=16)
 right
 
 # %% [markdown]
-# One instruction reads two chunks of each row, which are its 16 values of K. The grey chunks are
-# left for the second instruction. The first group of 8 rows starts at byte 0, and the second at
-# byte 512. These are the four fields, in the order in which `describe` takes them:
+# One instruction reads two 16-byte chunks of each row, which are its 16 values of K. The grey
+# chunks are left for the second instruction. The first group of 8 rows starts at byte 0, and the
+# second at byte 512. These are the four fields, in the order in which `describe` takes them:
 #
 # | field | what it says | for our tile |
 # |---|---|---|
@@ -173,10 +179,48 @@ descriptor_fields.lab()
 # to its lanes like the C fragment of lesson 06. `store_sums`, in
 # [toolbox.cuh](../kernels/hopper/toolbox.cuh), writes them to their places.
 #
+# In four steps, you will build a whole GEMM from an empty kernel, and you know enough for the first
+# two. Start each step from a copy of your answer to the one before. Each check
+# [simulates](../docs/glossary.md#simulator) your kernel at several sizes, and shows the first thing
+# that goes wrong.
+
+# %%
+exercises.task("gemm_one_step")
+
+# %% language="cuda"
+# #include "hopper/toolbox.cuh"
+#
+# // One warpgroup. A is one box of 64 x 64 halves and B one of 16 x 64, with the 128-byte swizzle.
+# __global__ void gemm_one_step(const __grid_constant__ TensorMap a_map,
+#                               const __grid_constant__ TensorMap b_map, float* c) {
+#   // Your code here.
+# }
+
+# %%
+exercises.check("gemm_one_step")
+
+# %%
+exercises.task("gemm_loop")
+
+# %% language="cuda"
+# #include "hopper/toolbox.cuh"
+#
+# // One warpgroup. The boxes are as in step 1, and those of each step start at column 64 * step.
+# __global__ void gemm_loop(const __grid_constant__ TensorMap a_map,
+#                           const __grid_constant__ TensorMap b_map, float* c, int steps) {
+#   // Your code here.
+# }
+
+# %%
+exercises.check("gemm_loop")
+
+# %% [markdown]
+# This is a good place for a break.
+#
 # ## A ring of stages
 #
-# A real K is far longer than one tile, so a kernel goes through it in **steps**. It loads a pair of
-# tiles, multiplies them, and loads the next pair. The room for one pair is a **stage**.
+# Your last kernel goes through K in **steps**. It loads a pair of tiles, multiplies them, and loads
+# the next pair. The room for one pair is a **stage**.
 #
 # Fast kernels split that work between warps, which is called **warp specialisation**. One warp, the
 # **producer**, only starts copies. The **consumers** are warpgroups that only multiply. Here are
@@ -201,8 +245,8 @@ two_stages.timeline
 # one pass through all of them is a **lap**. The consumer still waits in this picture, because the
 # simulator lets every copy land as late as it may.
 #
-# After the set-up, the two roles never meet at a `__syncthreads()`. They talk through two mbarriers
-# for each stage.
+# After the set-up, the two roles never meet at a `__syncthreads()`. They talk through two
+# [mbarriers](../docs/glossary.md#mbarrier) for each stage.
 #
 # | barrier | who arrives | who waits | it means |
 # |---|---|---|---|
@@ -304,39 +348,8 @@ for suite, case, below, unit in [
 #
 # ## Exercises
 #
-# In four steps, you now build a warp-specialised GEMM from nothing. Start each step from a copy of
-# your answer to the one before. Each check simulates your kernel at several sizes, and shows the
-# first thing that goes wrong.
-
-# %%
-exercises.task("gemm_one_step")
-
-# %% language="cuda"
-# #include "hopper/toolbox.cuh"
-#
-# // One warpgroup. A is one box of 64 x 64 halves and B one of 16 x 64, with the 128-byte swizzle.
-# __global__ void gemm_one_step(const __grid_constant__ TensorMap a_map,
-#                               const __grid_constant__ TensorMap b_map, float* c) {
-#   // Your code here.
-# }
-
-# %%
-exercises.check("gemm_one_step")
-
-# %%
-exercises.task("gemm_loop")
-
-# %% language="cuda"
-# #include "hopper/toolbox.cuh"
-#
-# // One warpgroup. The boxes are as in step 1, and those of each step start at column 64 * step.
-# __global__ void gemm_loop(const __grid_constant__ TensorMap a_map,
-#                           const __grid_constant__ TensorMap b_map, float* c, int steps) {
-#   // Your code here.
-# }
-
-# %%
-exercises.check("gemm_loop")
+# Here are the last two steps of your GEMM. First it gets a ring of stages, and then a producer of
+# its own. The outline of the two loops, in "A ring of stages", is the plan for the second.
 
 # %%
 exercises.task("gemm_ring")
@@ -481,11 +494,12 @@ exercises.check("gemm_mended")
 #
 # CUTLASS wraps the two barriers and the parity in its `PipelineTmaAsync`. labkit's own pipeline is
 # in [pipeline.cuh](../kernels/common/pipeline/pipeline.cuh), and
-# [docs/hopper.md](../docs/hopper.md) says more about descriptors. That is the end of the course.
+# [docs/hopper.md](../docs/hopper.md) says more about descriptors.
 #
 # **To change this lesson:** labkit's source has its text in
 # `notebooks/src/12_wgmma_and_pipelines.py`; its labs in `labkit/labs/descriptor_fields.py` and
 # `labkit/labs/pipeline.py`; its questions and exercises in `labkit/exercises/lesson_12.py`; and its
 # kernels in `kernels/hopper/`.
 #
-# **Next:** bring a layout of your own to the [Workbench](workbench.ipynb).
+# **Next:** [13. Weights under a byte](13_weights_under_a_byte.ipynb) multiplies by weights of four
+# bits and fewer.
