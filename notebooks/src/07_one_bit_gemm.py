@@ -147,7 +147,7 @@ print(f"{a.shape[0]:,} descriptors of {a.shape[1]} bits take {a.nbytes:,} bytes.
 # %% [markdown]
 # One call compares every patch of the second picture with every patch of the first. These operands
 # are NumPy's, so it runs on the CPU; after `a.to("gpu")` the same call runs a CUDA kernel. The rest
-# of the cell only draws.
+# of the cell marks the matches and draws them.
 
 # %%
 import matplotlib.pyplot as plt
@@ -343,8 +343,8 @@ gemm_b1.lab()
 # 1. In place 3 of its row. The swizzle XORs the row into the place, and `0 ^ 3` is 3.
 # 2. Arithmetic. There is eight times as much of it, and the result is no larger. So writing the
 #    result matters less, and rung 7 gains less by hiding it.
-# 3. Even its smallest tile, 64 x 32, makes only 8 tiles. So it cuts K into 16 parts, which gives
-#    work to 128 blocks.
+# 3. Even with tiles of 64 x 32, there are only 8. So it cuts K into 16 parts, which gives work to
+#    128 blocks.
 #
 # </details>
 #

@@ -192,7 +192,7 @@ exercises.guess("overhanging_bytes", "?")
 # %%
 at_edge = np.zeros((4, 8), np.int32)
 try_kernel(load_box, 1, 32, (boxes, 8, 8, at_edge))
-print(at_edge)
+exercises.folded("After you have guessed: the tile", sketch({"at the edge": at_edge}, groups=[0]))
 
 # %% [markdown]
 # Now write a load of your own, from an empty kernel. Run your cell, and then the check below it.

@@ -501,5 +501,5 @@ exercises.check("gemm_mended")
 # `labkit/labs/pipeline.py`; its questions and exercises in `labkit/exercises/lesson_12.py`; and its
 # kernels in `kernels/hopper/`.
 #
-# **Next:** [13. Weights under a byte](13_weights_under_a_byte.ipynb) multiplies by weights of four
-# bits and fewer.
+# **Next:** [13. Weights under a byte](13_weights_under_a_byte.ipynb) quantises a language model's
+# weights, and multiplies by them.

@@ -58,7 +58,9 @@ def test_an_early_release_is_right_only_by_luck(lesson):
 
 
 def test_a_producer_that_starts_at_0_is_a_deadlock(lesson):
-    stuck = lesson.lab("pipeline").set("mistake", "producer starts at 0").prediction
+    lab = lesson.lab("pipeline").set("consumers", 2)
+    assert not lab.prediction.problems
+    stuck = lab.set("mistake", "producer starts at 0").prediction
     roles, events = stuck.timeline.roles, stuck.timeline.events
     waits = {roles[event.role].name: event.barrier for event in events if event.action == "wait"}
     assert kinds(stuck) == ["deadlock"]
@@ -66,7 +68,7 @@ def test_a_producer_that_starts_at_0_is_a_deadlock(lesson):
 
 
 def test_a_stuck_parity_shows_only_on_the_second_lap(lesson):
-    lab = lesson.lab("pipeline").set("mistake", "parity never flips")
+    lab = lesson.lab("pipeline").set("consumers", 2).set("mistake", "parity never flips")
     for stages, least in [(2, 3), (4, 5)]:
         lab.set("stages", stages)
         assert not lab.set("steps of K", least - 1).prediction.problems
