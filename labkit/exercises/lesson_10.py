@@ -71,7 +71,8 @@ DISTANCES = cuda_exercise(
     "distances",
     title="Count the bits that differ",
     task="""Write the kernel's body. Each thread finds its row of A and its row of B, counts the
-        bits in which they differ, and stores the count in `out[row * n + col]`.""",
+        bits in which they differ, and stores the count in `out[row * n + col]`. `out` starts as
+        rubbish, so keep the running count in a variable.""",
     cell="""%%cuda
 #include "common/types.cuh"
 

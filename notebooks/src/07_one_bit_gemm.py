@@ -330,9 +330,9 @@ exercises.folded("After you have guessed: that shape, between two others", by_ti
 #    for the whole card?
 #
 # On a GPU, the button makes descriptors of your shape from the photograph, checks every rung on
-# them, and times them all. Without one, it simulates the shape's last tile, and shows the nearest
-# recorded shape. Any shape will do, even 5001 x 7003 x 12345, whose rows start in the middle of a
-# byte.
+# them, and times them all. Without one, it estimates the chosen rung's time, simulates the shape's
+# last tile, and shows the nearest recorded shape. Any shape will do, even 5001 x 7003 x 12345,
+# whose rows start in the middle of a byte.
 
 # %%
 gemm_b1.lab()

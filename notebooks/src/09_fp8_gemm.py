@@ -364,6 +364,10 @@ for tile in many_rows:
 lk.show(h100.only("64 x 2112 x 7168, cold", "4096 x 2112 x 7168, cold"))
 
 # %% [markdown]
+# A result can be too small to fill the card with any tile. If K is long, a few blocks then share
+# each tile in a **relay**. They multiply different stretches of K at the same time, and pass the
+# running sum from one to the next. The pieces are still added in order, so that too changes no bit.
+#
 # ## Which limit?
 #
 # A large square GEMM is limited by the tensor cores. One with few rows, as when a language model
@@ -372,7 +376,8 @@ lk.show(h100.only("64 x 2112 x 7168, cold", "4096 x 2112 x 7168, cold"))
 #
 # **Your turn.** Set "M" to `256`, `512` and `1024`. Where does the limit change from memory to the
 # tensor cores, and how does the tile grow on the way? On a GPU, the button checks and times each
-# rung and cuBLASLt. Without one, it simulates a rung, and shows the nearest recorded shape.
+# rung and cuBLASLt. Without one, it estimates the chosen rung's time, simulates it on a small case,
+# and shows the nearest recorded shape.
 
 # %%
 from labkit.labs import gemm_fp8
