@@ -1,17 +1,17 @@
 """`%%cuda`, the cell magic that makes a `Kernel` of each `__global__` function in a cell."""
 
 import re
-import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from labkit.cell_history import HISTORY
 from labkit.cuda import Kernel
 from labkit.cuda.compile.build import list_kernels
 from labkit.cuda.kernel import default_sm
-from labkit.errors import CompileError, CompileWarning, LabkitError
+from labkit.errors import CompileError, CompileWarning, LabkitError, UnavailableError
+from labkit.short_errors import current_shell, shorten
 from labkit.sim import HOPPER_SM, SIMULATED_SM
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"', re.DOTALL)
@@ -47,6 +47,12 @@ def kernels_in_cell(options: str, body: str) -> dict[str, Kernel]:
     return {name: cell.named(name) for name in names}
 
 
+def kernel_in(cell: str, name: str) -> Kernel:
+    """One kernel of a cell's whole text, from `%%cuda` on."""
+    first_line, _, body = cell.partition("\n")
+    return _whole_cell(first_line.removeprefix("%%cuda"), body).named(name)
+
+
 def cell_of(kernel: Kernel) -> str:
     """The text of the cell that `kernels_in_cell` made it from, but for the options."""
     return kernel.source.text.removeprefix("// ")
@@ -65,7 +71,7 @@ def cuda(options: str, body: str) -> None:
     The first line takes nvcc's options, so `%%cuda -DTILE=32` defines a macro. The cell can include
     labkit's headers, such as "common/packed.cuh", "common/swizzle.cuh" and "common/mma.cuh".
     """
-    cell, shell = _whole_cell(options, body), sys.modules["IPython"].get_ipython()
+    cell, shell = _whole_cell(options, body), current_shell()
     at_sight = _names_at_sight(cell.source.text)
     # Before compiling, so that a cell with an error never leaves its older kernel in use.
     shell.push({name: cell.named(name) for name in at_sight})
@@ -98,13 +104,29 @@ def _compile_cell(cell: Kernel) -> dict[str, Kernel]:
 
 def register_magic() -> None:
     """Add `%%cuda` to the running notebook, if there is one, and follow its cells."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = current_shell()
     if shell is not None:
         from IPython.core.magic import no_var_expand
 
         # Otherwise IPython would paste Python's variables into a macro's braces.
         shell.register_magic_function(no_var_expand(cuda), "cell")
         HISTORY.follow(shell)
+        shorten()
+        shell.events.register("post_run_cell", _advise)
+
+
+def _advise(result: Any) -> None:
+    """After CUDA that was run as Python, whose own message is no help."""
+    error = result and (result.error_before_exec or result.error_in_exec)
+    if not error:
+        return
+    cell, is_syntax = result.info.raw_cell, isinstance(error, SyntaxError)
+    if is_syntax and "__global__" in cell and not cell.lstrip().startswith("%%cuda"):
+        print("This looks like CUDA. Make `%%cuda` the very first line of its cell.")
+    elif (is_syntax and "<<<" in cell) or str(error).startswith("'Kernel' object is not"):
+        print("Run a kernel with `name.simulate(grid, block, args)`, or on a GPU with `.launch`.")
+    elif isinstance(error, UnavailableError) and ".launch(" in cell:
+        print("`.simulate` takes the same arguments as `.launch`, and needs no GPU.")
 
 
 def _compile(kernel: Kernel) -> tuple[str, ...]:

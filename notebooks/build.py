@@ -3,7 +3,9 @@
 Usage: python notebooks/build.py [NN ...]
 """
 
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import jupytext
@@ -40,4 +42,6 @@ if __name__ == "__main__":
     for path in sorted((FOLDER / "src").glob("*.py")):
         if path.stem.startswith(tuple(sys.argv[1:]) or ""):
             print(f"Building {path.stem}", flush=True)
-            build(path)
+            with tempfile.TemporaryDirectory() as nobodys_progress:
+                os.environ["LABKIT_PROGRESS_DIR"] = nobodys_progress
+                build(path)

@@ -2,9 +2,11 @@
 
 import copy
 import inspect
+import re
 import reprlib
+import signal
 import sys
-import traceback
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
@@ -19,12 +21,14 @@ from labkit.exercises.pictures import draw_difference, spell
 from labkit.exercises.verdict import Status, Verdict
 from labkit.layout import AnyLayout
 from labkit.magic import in_cell_terms
+from labkit.short_errors import described, is_cell, places
 from labkit.sim import SIMULATED_SM, KernelFault, Simulation, Timeline
 from labkit.viz import Picture, show
 
 _SEED = 0
 _POISON_BYTE = 0xA5
 BUDGET_INSTRUCTIONS = 20_000  # a thread; an endless loop should not keep a learner waiting
+MAX_SECONDS = 5  # for one call of a Python answer
 
 # A thread may move this many times the bytes of the solution's busiest, and a few vectors more.
 _BUSIEST_FACTOR, _BUSIEST_SPARE_BYTES = 4, 64
@@ -35,6 +39,10 @@ class Stop(Exception):
 
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict
+
+
+class _TooSlow(BaseException):
+    """Not an `Exception`, which the answer might catch."""
 
 
 def blank(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -75,13 +83,15 @@ class Attempt:
         listed = ", ".join(f"{name}={_brief(value)}" for name, value in arguments.items())
         self._start(f"{self._name}({listed})")
         copies = copy.deepcopy(list(arguments.values()))
+        self._expect_parameters(list(arguments))
         try:
-            with _calls_among(self._without) as borrowed:
+            with _calls_among(self._without) as borrowed, _time_limit():
                 result = self._answer(*copies)
+        except _TooSlow as error:
+            complaint = f"is still running after {MAX_SECONDS} seconds. Does a loop never end?"
+            self.fail("\n".join([complaint, *self._places(error)]))
         except (Exception, SystemExit) as error:
-            _, *frames = traceback.extract_tb(error.__traceback__)  # the first is this one
-            place = f"\nat line {frames[0].lineno}: {frames[0].line}" if frames else ""
-            self.fail(f"raises {type(error).__name__}: {error}{place}")
+            self.fail("\n".join([f"raises {described(error)}", *self._places(error)]))
         if borrowed:
             self.fail(f"calls `{borrowed[0]}`, but the task is to do without it.")
         if result is ...:
@@ -101,19 +111,24 @@ class Attempt:
         return result
 
     def simulate(
-        self, case: str, grid: Dimensions, block: Dimensions, args: Sequence[Any]
+        self,
+        case: str,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        shared_bytes: int = 0,
     ) -> Simulation:
         """Start a case, described as in "n = 33". A fault or a race in the kernel fails it."""
         self._start(f"With {case}, {self._name}")
         has_blank = any(isinstance(arg, np.ndarray) and _is_blank(arg) for arg in args)
         try:
-            run = self._answer.simulate(grid, block, args, budget=BUDGET_INSTRUCTIONS)
+            run = self._answer.simulate(grid, block, args, shared_bytes, budget=BUDGET_INSTRUCTIONS)
         except CompileError as error:
             raise Stop(Verdict("wrong", in_cell_terms(error))) from None
         except KernelFault as fault:
-            self.fail(f"stops. {in_cell_terms(fault)}", *_where_it_failed(fault.timeline))
+            self.fail(f"stops. {_in_check_terms(fault)}", *_where_it_failed(fault.timeline))
         except LabkitError as error:
-            self.fail(f"stops. {in_cell_terms(error)}")
+            self.fail(f"stops. {_in_check_terms(error)}")
         if run.problems:
             drawn: Sequence[object] = _where_it_failed(run.timeline()) or [run]
             self.fail(f"is not safe. {in_cell_terms(run.problems[0])}", *drawn)
@@ -123,19 +138,26 @@ class Attempt:
         return run
 
     def expect(
-        self, got: Any, wanted: Any, what: str = "", *, in_hex: bool = False, drawn: object = None
+        self,
+        got: Any,
+        wanted: Any,
+        what: str = "",
+        *,
+        in_hex: bool = False,
+        drawn: object = None,
+        tolerance: float = 0,
     ) -> None:
         """Fail unless the numbers or arrays are equal. NaN equals NaN.
 
         A failure shows two arrays side by side, and then `drawn`, if that explains it further.
         """
         wanted = np.asarray(wanted)
-        numbers = _as_numbers(got)
+        numbers = as_numbers(got)
         if numbers is None or numbers.shape != wanted.shape:
             kind = f"numbers in the shape {wanted.shape}" if wanted.ndim else "one number"
             self.fail(f"gives {_brief(got)}, but should give {kind}.")
         if wanted.dtype.kind == "f":
-            wrong = ~np.isclose(numbers, wanted, rtol=0, atol=0, equal_nan=True)
+            wrong = ~np.isclose(numbers, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
         else:
             wrong = np.asarray(numbers != wanted)
         if not wrong.any():
@@ -228,6 +250,22 @@ class Attempt:
         elif opcode not in ptx:
             self.overspend(f"does not use {opcode}, but the task asks for it.")
 
+    def _expect_parameters(self, names: list[str]) -> None:
+        try:
+            signature = inspect.signature(self._answer)
+            signature.bind(*names)
+        except ValueError:  # a built-in function may not tell its signature
+            pass
+        except TypeError:
+            own = ", ".join(signature.parameters)
+            self.fail(
+                f"raises TypeError: yours takes ({own}), but must take ({', '.join(names)}). "
+                "Keep the `def` line as it was given."
+            )
+
+    def _places(self, error: BaseException) -> list[str]:
+        return places(error, lambda file: is_cell(file) or file == _file_of(self._answer))
+
     def _start(self, case: str) -> None:
         self._case, self._advice = case, ""
         self.cases += 1
@@ -257,6 +295,40 @@ def _calls_among(functions: Sequence[Callable[..., Any]]) -> Iterator[list[str]]
         sys.setprofile(before)
 
 
+def _file_of(answer: Any) -> str | None:
+    code = getattr(inspect.unwrap(answer), "__code__", None)
+    return code.co_filename if code else None
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    """In CPU time, so that neither a busy machine nor a pause in a debugger fails an answer."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield  # no such signal can come, which leaves Jupyter's stop button
+        return
+
+    def stop(*_: object) -> None:
+        raise _TooSlow
+
+    before = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS, 1)  # and again, if the answer catches it
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def _in_check_terms(error: LabkitError) -> str:
+    """The simulator's advice is for whoever chose the arguments, which here the learner did not."""
+    message = re.sub(
+        r"If this loop does end, pass .*", "Does a loop never end?", in_cell_terms(error)
+    )
+    if re.match(r"args\[\d+\] of |\w+ takes \d+ argument", message):
+        return f"{message.partition('. ')[0].rstrip('.')}. Keep the kernel's parameters as given."
+    return message
+
+
 def _where_it_failed(timeline: Timeline | None) -> list[Picture]:
     if timeline is None or not any(event.problem for event in timeline.events):
         return []
@@ -267,7 +339,7 @@ def _is_blank(values: np.ndarray) -> bool:
     return set(values.tobytes()) == {_POISON_BYTE}
 
 
-def _as_numbers(value: Any) -> np.ndarray | None:
+def as_numbers(value: Any) -> np.ndarray | None:
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):

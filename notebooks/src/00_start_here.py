@@ -187,6 +187,12 @@ for ability, is_here in abilities.items():
 # exercises that check themselves, and ends with the same thing in CuTe's C++. If you meet a word
 # that you have forgotten, look in the [glossary](../docs/glossary.md).
 #
+# labkit remembers the exercises that you pass. Come back and run this cell to see how far you are.
+
+# %%
+exercises.progress()
+
+# %% [markdown]
 # If you came with a slow or wrong layout from your own kernel, paste it into the
 # [Workbench](workbench.ipynb).
 #

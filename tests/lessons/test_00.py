@@ -39,3 +39,8 @@ def test_the_odd_strides_have_no_conflict(lesson):
     lab = lesson.lab("strided_request")
     free = [stride for stride in range(2, 13) if lab.set("stride", stride).prediction.conflict_free]
     assert free == [3, 5, 7, 9, 11]
+
+
+def test_progress_lists_every_lesson_with_exercises(lesson):
+    shown = lesson.output("exercises.progress()")
+    assert "You have passed" in shown and "01 layouts" in shown and "sign_extend" in shown

@@ -72,6 +72,8 @@ class Parameter:
         if self.kind == "struct" and isinstance(value, bytes | bytearray):
             return self.convert(np.frombuffer(value, np.uint8))
         mismatch = f"is a {bits}-bit {self.kind}, but was given {type(value).__name__}"
+        if self.cpp_type is not None and self.cpp_type.is_pointer:
+            mismatch = f"is a pointer, but was given {type(value).__name__}. Pass an array"
         if self.kind == "struct":
             mismatch += ". Pass its fields as a tuple, its bytes, or np.float16(x) for a __half"
         raise LabkitError(mismatch)
