@@ -20,6 +20,8 @@ _COMMANDS = {
     "bench": "time the kernels beside their peers",
     "explain": "picture, bank conflicts, swizzle and copy width of a pasted layout",
     "check": "simulate a kernel in a file: its problems, costs, and the cure of its conflicts",
+    "handout": "make your students' notebooks, with no solutions, from your exercises",
+    "mark": "mark your students' notebooks, into a table",
 }
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
