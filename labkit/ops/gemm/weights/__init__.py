@@ -100,7 +100,7 @@ def _is_fp8(operand: Any) -> bool:
     return operand.values.dtype.name in FP8_TYPES and operand.values.ndim == 2
 
 
-def read_call(a: Any, b: Any, takes_float32: bool = False) -> Call:
+def read_call(a: Any, b: Any, *, takes_float32: bool = False) -> Call:
     """With `takes_float32`, `a` may be float32 too, which only CUDA cores multiply."""
     if isinstance(a, Quantized):
         is_on_gpu, a = a.device == "gpu", a.dequantize()
