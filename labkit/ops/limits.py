@@ -67,9 +67,11 @@ class LossLaunch:
         return self.rung.kernel().estimate(*arguments, card=card)
 
     def listing(self) -> str:
-        """The kernel's function, under its grid."""
-        _, start, rest = self.rung.kernel().source.text.partition("__global__")
-        return f"// {self.grid():,} blocks of {self.threads} threads\n{start}{rest}"
+        """The kernel's function, with the line numbers that an estimate uses, under its grid."""
+        head, _, rest = self.rung.kernel().source.text.partition('extern "C" ')
+        lines = enumerate(rest.splitlines(), start=head.count("\n") + 1)
+        numbered = "".join(f"{number:4}  {line}\n" for number, line in lines)
+        return f"{self.grid():,} blocks of {self.threads} threads run this:\n{numbered}"
 
     def __str__(self) -> str:
         return f"{self.kernel}, {self.grid():,} x {self.threads} threads"

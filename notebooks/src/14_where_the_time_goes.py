@@ -225,7 +225,7 @@ print(in_vectors.listing())
 # %%
 steps = {
     "a thread a score": single,
-    "a loop, in 132 blocks": few_blocks,
+    "a loop in 132 blocks": few_blocks,
     "in 1,056 blocks": loop,
     "in floats": in_floats,
     "four to a load": in_vectors,
@@ -234,7 +234,7 @@ climb = compare(steps)
 climb
 
 # %% [markdown]
-# On an H100, no estimate is exact, but together they put the steps in the right order.
+# No estimate is exact, but on an H100 they put the steps in the right order.
 #
 # The last limit is DRAM, and every byte is read just once. That is the place to stop. The only way
 # on is to store the scores in fewer bytes, as [lesson 13](13_weights_under_a_byte.ipynb) does with

@@ -1,14 +1,15 @@
 """A lab's button estimates the chosen shape, and never passes one figure off as another."""
 
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import pytest
 
-from labkit.bench import Results
+from labkit.bench import Results, Suite, recorded
 from labkit.bench.estimates import Timed, estimate_all, with_estimates
-from labkit.bench.suites.transpose import SUITE
 from labkit.labs import (
     copy_plan,
+    copy_sweep,
     gemm_b1,
     gemm_fp8,
     gemm_weights,
@@ -53,12 +54,40 @@ def test_the_button_names_the_card_and_the_shape(module, params, words):
 
 
 def test_another_cards_times_are_not_passed_off_as_an_h100s():
-    recorded = SUITE.recorded().only(CASE)
-    same = estimate_all(CASE, [PADDED], replace(recorded, machine="NVIDIA H100 80GB HBM3"))
+    results = recorded("transpose").only(CASE)
+    same = estimate_all(CASE, [PADDED], replace(results, machine="NVIDIA H100 80GB HBM3"))
     assert "different cards" not in str(same)
-    other = with_estimates(replace(recorded, machine="Tesla <T4>"), CASE, [PADDED])
+    other = with_estimates(replace(results, machine="Tesla <T4>"), CASE, [PADDED])
     page = show(other).html
     assert "the measured times are from Tesla &lt;T4&gt;" in page and "<img" in page
+
+
+@pytest.mark.parametrize(
+    ("module", "params", "measure", "suite"),
+    [
+        (transpose, {"rows": 16384, "columns": 16384}, "measure_problem", "transpose"),
+        (packing_speed, {}, "measure_pack_and_unpack", "packing"),
+        (copy_sweep, {}, "measure_plans", "copies"),
+        (gemm_fp8, {}, "compare", "gemm_fp8"),
+        (gemm_b1, {"m": 4096, "n": 4096, "k": 4096}, "compare", "gemm_b1"),
+    ],
+)
+def test_with_a_gpu_each_estimate_stands_beside_its_time(
+    module, params, measure, suite, monkeypatch
+):
+    """The record plays the card, and one estimate plays them all."""
+    estimate, results = PADDED.estimate().main, recorded(suite)
+    monkeypatch.setattr("labkit.cuda.kernel.Kernel.estimate", lambda *_: estimate)
+    monkeypatch.setattr(Suite, "label", lambda *_: results.only(*results.cases[:2]))
+    if module in (gemm_fp8, gemm_b1):
+        cases = [case for case in results.cases if case.startswith("4096 x 4096 x 4096")]
+        monkeypatch.setattr(Suite, "label", lambda *_: results.only(*cases))
+        monkeypatch.setattr(module, "limits_of_this_card", lambda *_: ())
+    for name in (measure, "random_operands", "to_gpu", "patches"):
+        monkeypatch.setattr(module, name, MagicMock(), raising=False)
+    monkeypatch.setattr(module, "gpu_available", lambda: True)
+    page = show(module.run(module.Params(**params))).html
+    assert page.count(">estimate<") == page.count(">measured<") > 0 and "<img" in page
 
 
 def test_a_failure_to_estimate_costs_nothing_else(monkeypatch, tmp_path):

@@ -94,7 +94,10 @@ class TimeTable:
             for each in () if row.is_brief else row.launches:
                 for remark in (*map(str, each.problems), *each.notes):
                     concerned.setdefault(remark, {})[row.label] = None
-        return notes + [f"{', '.join(labels)}: {remark}" for remark, labels in concerned.items()]
+        for remark, labels in concerned.items():
+            is_about_all = len(labels) == len(self.rows)
+            notes.append(remark if is_about_all else f"{'; '.join(labels)}: {remark}")
+        return notes
 
     def __repr__(self) -> str:
         width = max((len(row.label) for row in self.rows), default=0)
