@@ -1,8 +1,13 @@
 // The ring of stages in shared memory, and its two ends: the producer and the consumers.
 //
-// Options: the ring's number of STAGES.
+// Options: the ring's number of STAGES; and EVERY_LANE_RELEASES, for consumers whose lanes read a
+// stage themselves. One arrival a warp would do, but compute-sanitizer could not follow it.
 #pragma once
 #include "common/pipeline/scheduler.cuh"
+
+#ifndef EVERY_LANE_RELEASES
+#define EVERY_LANE_RELEASES 0
+#endif
 
 // One operand's part of a stage: one step along K of `Rows` rows. A TMA box is 128 bytes wide, so
 // an operand with wider elements than the other takes several `Boxes` a step. `Sharers` blocks of
@@ -65,7 +70,7 @@ struct alignas(1024) RingOf {  // the swizzle repeats every 1,024 bytes
     if (threadIdx.x == 0) {
       for (int stage = 0; stage < STAGES; ++stage) {
         full[stage].init(1);
-        empty[stage].init(CONSUMER_WARPS * CLUSTER_SIZE);
+        empty[stage].init(CONSUMER_WARPS * (EVERY_LANE_RELEASES ? WARP_SIZE : CLUSTER_SIZE));
       }
       publish_shared_writes();
     }
@@ -158,8 +163,9 @@ struct Consumer {
   // next load behind those reads; a fence here as well would cost up to 2%.
   __device__ void release(int stage) {
     if constexpr (CLUSTER_SIZE == 1) {
-      if (lane_id() == 0) ring.empty[stage].arrive();
+      if (EVERY_LANE_RELEASES || lane_id() == 0) ring.empty[stage].arrive();
     } else {
+      static_assert(CLUSTER_SIZE == 1 || !EVERY_LANE_RELEASES, "a lane arrives in each block");
       if (lane_id() < CLUSTER_SIZE) ring.empty[stage].arrive_in_block(lane_id());
     }
   }

@@ -54,7 +54,6 @@ struct ConvertingLoop {
       take_turn(consumer, stage, [&] {
         if (turn > 0) consumer.release(in_use);
       });
-      __syncwarp();  // every lane has read its codes, so one can release the stage for all
       in_use = stage;
     }
     wait_for_wgmma_batches<0>();

@@ -127,6 +127,7 @@ class Tiling:
             "STAGES": self.stages,
             "SHARED_BYTES": self.shared_bytes,
             "CLUSTER_SIZE": 1,
+            "EVERY_LANE_RELEASES": 1,
             "BAND_ROWS": round_up(4096, self.rows),
         }
 
@@ -169,18 +170,18 @@ def possible_tilings(problem: Problem, multiprocessors: int) -> Iterator[Tiling]
     for tokens in widths:
         sharings = product(range(1, 8), (1, 2, 4), _turns(problem, tokens))
         for panels, teams, turn_chunks in sharings:
-            if panels * teams <= _most_consumers(problem, tokens):
+            if panels * teams <= _most_consumers(problem, tokens, turn_chunks):
                 tiling = Tiling(problem.weights, panels, tokens, teams, 1, turn_chunks)
                 if tiling.fits_registers:
                     yield from _with_splits(tiling, problem, multiprocessors)
 
 
-def _most_consumers(problem: Problem, tokens: int) -> int:
+def _most_consumers(problem: Problem, tokens: int, turn_chunks: int) -> int:
     """With more, the compiler would lack the registers to keep two batches of products going.
 
     More than four pay only where there is so little to read that converting is the limit.
     """
-    if problem.weights.code_bits == 2 and tokens == 8:
+    if problem.weights.code_bits == 2 and tokens == 8 and turn_chunks <= 4:
         return 7
     if tokens <= 64:
         return 4
