@@ -62,6 +62,12 @@ def test_a_models_layer_keeps_most_of_the_card_busy(m, shape):
     assert choose_tiling(problem, 132).blocks(problem, 132) >= 64
 
 
+def test_it_leaves_only_the_shortest_products_to_the_rung_below():
+    assert not tuned.TUNED.is_preferred(problem_of("int4", 1, 4096, 4096))
+    for shape in [(16, 4096, 4096), (1, 28672, 8192), (1, 512, 7168)]:
+        assert tuned.TUNED.is_preferred(problem_of("int4", *shape))
+
+
 @pytest.mark.nvrtc
 @pytest.mark.parametrize(("name", "m"), [("tq2_0", 1), ("int4", 64), ("int4", 2048)])
 def test_the_fullest_tilings_neither_spill_nor_wait_for_each_product(name, m):

@@ -11,7 +11,19 @@ from labkit.ops.gemm.weights.rung import WeightsRung, operand_defines
 from labkit.ops.gemm.weights.tuned_tiles import Tiling, choose_tiling, chunks_of
 
 
+_SMALL_WEIGHTS = 4096 * 4096
+_LONGEST_SMALL_ROW = 4096
+
+
 class TunedRung(WeightsRung):
+    def is_preferred(self, problem: Problem) -> bool:
+        """A few tokens by small weights are over so soon that rung 4's quicker start wins.
+
+        Long rows are the exception, since that rung cannot split K between blocks.
+        """
+        is_small = problem.n * problem.k <= _SMALL_WEIGHTS and problem.k <= _LONGEST_SMALL_ROW
+        return problem.m > 8 or not is_small
+
     def tiling(self, problem: Problem, gpu: Gpu) -> Tiling:
         return choose_tiling(problem, gpu.multiprocessors)
 
