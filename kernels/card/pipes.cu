@@ -1,14 +1,20 @@
 // One instruction over and over, for the time model. -DOP chooses it.
 // Many warps with several CHAINS each show how often its pipe takes one. One warp with one chain,
 // in which each instruction needs the result of the last, shows how long that result takes.
+// With FILLERS additions after each, the time beyond theirs shows how many issue slots it takes.
 #include "common/types.cuh"
 
 enum Op {
   CYCLE, FP32, INTEGER, MULTIPLY, WIDE_MULTIPLY, FP16, FP64, SPECIAL, DOUBLE_CONVERSION, SHUFFLE,
-  REDUCTION, MATCH, BARRIER, SHARED_LOAD, SHARED_FLOAT_ADD, HMMA, IMMA, BMMA, DMMA, QMMA
+  REDUCTION, MATCH, BARRIER, SHARED_LOAD, SHARED_FLOAT_ADD, CONSTANT_LOAD, HMMA, IMMA, BMMA, DMMA,
+  QMMA
 };
 
 constexpr bool IS_ON_SHARED = OP == SHARED_LOAD || OP == SHARED_FLOAT_ADD;
+
+#define FOUR(n) n, n + 1, n + 2, n + 3
+__constant__ uint32_t OWN_INDICES[WARP_SIZE] = {FOUR(0),  FOUR(4),  FOUR(8),  FOUR(12),
+                                                FOUR(16), FOUR(20), FOUR(24), FOUR(28)};
 
 struct Chain {
   uint32_t word;
@@ -43,6 +49,7 @@ __device__ inline void step(Chain& chain, uint32_t y, uint32_t z) {
   if constexpr (OP == BARRIER) __syncthreads();
   if constexpr (OP == SHARED_LOAD) ON_WORD("ld.volatile.shared.u32 %0, [%0];");
   if constexpr (OP == SHARED_FLOAT_ADD) ON_WORD("red.shared.add.f32 [%0], %1;");
+  if constexpr (OP == CONSTANT_LOAD) chain.word = OWN_INDICES[chain.word % WARP_SIZE];
 #if __CUDA_ARCH__ < 800
   if constexpr (OP == HMMA) PRODUCT("m16n8k8.row.col.f32.f16.f16.f32", "{%4, %5}", "{%4}");
 #define EIGHT_ROWS(form)                                                      \
@@ -65,7 +72,7 @@ __device__ inline void step(Chain& chain, uint32_t y, uint32_t z) {
 }
 
 // Each round has REPEATS instructions. `y` and `z` are arguments so that the compiler cannot fold
-// them, and must be 0 for the operations on shared memory.
+// them. On shared memory `y` must be 0, and `z` is the words between two lanes.
 template <int Chains>
 __device__ uint32_t run_chains(uint32_t address, int rounds, uint32_t y, uint32_t z) {
   Chain chains[Chains];
@@ -73,12 +80,18 @@ __device__ uint32_t run_chains(uint32_t address, int rounds, uint32_t y, uint32_
     const uint32_t start = y * i + (IS_ON_SHARED ? address : threadIdx.x);
     chains[i] = {start, {double(start), 0}, {start, 0, 0, 0}};
   }
+  float fillers[8];
+  for (int i = 0; i < 8; ++i) fillers[i] = threadIdx.x + i;
 #pragma unroll 1
   for (int round = 0; round < rounds; ++round) {
 #pragma unroll
-    for (int i = 0; i < REPEATS; ++i) step(chains[i % Chains], y, z);
+    for (int i = 0; i < REPEATS; ++i) {
+      step(chains[i % Chains], y, z);
+      for (int n = 0; n < FILLERS; ++n) asm volatile("add.f32 %0, %0, 1.0;" : "+f"(fillers[n % 8]));
+    }
   }
   uint32_t total = 0;
+  for (int i = 0; i < 8 && FILLERS; ++i) total += __float_as_uint(fillers[i]);
   for (const Chain& chain : chains) {
     total += chain.word + __double2hiint(chain.wide[0]) + chain.sums[0];
   }
@@ -94,8 +107,9 @@ extern "C" __global__ __launch_bounds__(1024) void card_pipes(int chains, int ro
     return;
   }
   __shared__ uint32_t own_addresses[1024];  // so that each load gives the address of the next
-  const uint32_t address = shared_address(&own_addresses[threadIdx.x]);
-  if constexpr (IS_ON_SHARED) own_addresses[threadIdx.x] = address;
+  uint32_t& own = own_addresses[IS_ON_SHARED ? threadIdx.x * (z + 1) : 0];
+  const uint32_t address = shared_address(&own);
+  if constexpr (IS_ON_SHARED) own = address;
   results[blockIdx.x * blockDim.x + threadIdx.x] =
       chains == 1 ? run_chains<1>(address, rounds, y, z) : run_chains<4>(address, rounds, y, z);
 }

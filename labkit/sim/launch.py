@@ -45,6 +45,7 @@ class LaunchShape:
     cluster: tuple[int, ...] = (1, 1, 1)
     sample: int | None = None  # how many blocks run: half from each end of the grid
     chosen: tuple[int, ...] = ()  # or else the very blocks that run, in whole clusters
+    only_first_warps: bool = False  # whether the rest of each block is left out
 
     @cached_property
     def grid_blocks(self) -> int:
@@ -64,7 +65,7 @@ class LaunchShape:
     @cached_property
     def block_lanes(self) -> int:
         """The threads of a block, and the idle lanes that fill up its last warp."""
-        return round_up(self.block_threads, WARP_LANES)
+        return WARP_LANES if self.only_first_warps else round_up(self.block_threads, WARP_LANES)
 
     @cached_property
     def cluster_blocks(self) -> int:

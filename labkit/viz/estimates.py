@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from html import escape
 
 from labkit.analysis.timing.by_hand import ByHand
-from labkit.analysis.timing.report import Estimate, LineShare, PlanEstimate, time_text
+from labkit.analysis.timing.report import Estimate, PlanEstimate, time_text
 from labkit.analysis.timing.table import TimeRow, TimeTable
 from labkit.phrases import counted, numbered
 from labkit.viz.canvas.colours import ALARM, BLUE, GREY, INK, MUTED_INK, ORANGE, PAPER, VERMILION
@@ -13,8 +13,6 @@ from labkit.viz.picture import Picture, draw
 
 _BAR_PIXELS = 280
 _SMALLEST_SHOWN = 0.02  # of the whole time
-_SMALLEST_SHARE = 0.1  # of a resource, for any line but the first
-_LINES_SHOWN = 3
 _QUOTED_CHARACTERS = 100
 _CELL = "padding:1px 12px 1px 0;text-align:left;border:0;white-space:nowrap"
 
@@ -118,7 +116,7 @@ def _resource_rows(estimate: Estimate) -> list[str]:
 
 def _line_numbers(estimate: Estimate, resource: str) -> str:
     """Their text shows under the pointer."""
-    if not (shares := _largest(estimate, resource)):
+    if not (shares := estimate.largest_lines(resource)):
         return ""
     hover = escape("\n".join(map(str, shares)))
     numbers = numbered("line", sorted(each.line for each in shares))
@@ -127,16 +125,11 @@ def _line_numbers(estimate: Estimate, resource: str) -> str:
 
 def _blamed_lines(estimate: Estimate) -> list[str]:
     rows = []
-    for each in _largest(estimate, estimate.limit):
+    for each in estimate.largest_lines(estimate.limit):
         text = escape(textwrap.shorten(each.text, _QUOTED_CHARACTERS, placeholder=" ..."))
         code = f'<span style="font-family:monospace;white-space:normal">{text}</span>'
         rows.append(_row(f"{each.share:.0%}", f"line {each.line}", code))
     return [_paragraph(f"The time of {estimate.limit} comes from:"), _table(rows)] if rows else []
-
-
-def _largest(estimate: Estimate, resource: str) -> list[LineShare]:
-    shares = estimate.lines.get(resource, ())[:_LINES_SHOWN]
-    return [*shares[:1], *(each for each in shares[1:] if each.share >= _SMALLEST_SHARE)]
 
 
 def _remarks(estimate: Estimate) -> list[str]:

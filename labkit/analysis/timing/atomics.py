@@ -10,11 +10,11 @@ from labkit.analysis.timing.card import Card
 from labkit.analysis.timing.touches import changes
 from labkit.analysis.timing.work import INACTIVE, Requests, Sample
 
-_REGION_SECTORS = 16  # neighbours that one slice of L2 serves
+_REGION_SECTORS = 16  # of each kibibyte, that one slice of L2 serves
 
 
 def atomic_seconds(
-    sites: Sequence[Requests], are_merged: Sequence[bool], sample: Sample, card: Card
+    sites: Sequence[Requests], are_merged: Sequence[bool], sample: Sample, waves: float, card: Card
 ) -> ndarray:
     """Each site's share of the time. The assembler *merges* a warp's updates of one integer."""
     tables = [_passes(site, is_merged) for site, is_merged in zip(sites, are_merged, strict=True)]
@@ -26,7 +26,8 @@ def atomic_seconds(
     demands = (
         totals * card.atomic_sector,
         on_sector * _on_the_hottest(sectors, passes, blocks, sample),
-        card.atomic_region * _on_the_hottest(sectors // _REGION_SECTORS, passes, blocks, sample),
+        card.atomic_region * _on_the_hottest_slice(sectors, passes, blocks, sample),
+        card.atomic_region * totals / _regions_in_use(sectors, blocks, waves),
     )
     return np.bincount(numbers, max(demands, key=np.sum), len(sites))
 
@@ -44,6 +45,24 @@ def _passes(site: Requests, is_merged: bool) -> tuple[ndarray, ndarray, ndarray]
     firsts = np.flatnonzero(changes(rows) | changes(sectors))
     passes = np.maximum.reduceat(repeats, firsts) * site.weights[rows[firsts]]
     return sectors[firsts], passes, site.blocks[rows[firsts]]
+
+
+def _regions_in_use(sectors: ndarray, blocks: ndarray, waves: float) -> float:
+    """At one time. Blocks with a counter each still lie side by side, and so meet in one slice."""
+    own = np.ptp(sectors[blocks == blocks[len(blocks) // 2]])
+    return (own + np.ptp(sectors) / waves) / _REGION_SECTORS + 1
+
+
+def _on_the_hottest_slice(
+    sectors: ndarray, passes: ndarray, blocks: ndarray, sample: Sample
+) -> ndarray:
+    """Two slices take turns within an aligned kibibyte. An array may start halfway through one."""
+    start, loads = sectors.min() // _REGION_SECTORS * _REGION_SECTORS, []
+    for shift in (0, _REGION_SECTORS):
+        kibibytes, quarters = np.divmod((sectors - start + shift) // (_REGION_SECTORS // 2), 4)
+        loads.append(_on_the_hottest(2 * kibibytes + quarters % 2, passes, blocks, sample))
+    aligned, halfway = loads
+    return aligned * np.sqrt(halfway.sum() / aligned.sum())
 
 
 def _on_the_hottest(places: ndarray, passes: ndarray, blocks: ndarray, sample: Sample) -> ndarray:

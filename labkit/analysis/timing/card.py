@@ -13,8 +13,19 @@ from labkit.paths import typed_path
 
 SHIPPED_DIR = Path(__file__).parent / "cards"
 SIZES, LAUNCHES, LATENCIES, MEMORY = "sizes", "launches", "latencies", "memory"
-PIPE_CYCLES, PIPE_LATENCIES = "cycles of a pipe", "cycles until the result"
+PIPE_TABLES = ("cycles of a pipe", "cycles until the result", "cycles of a scheduler")
 UNITS = {"": 1, "bytes": 1, "cycles": 1, "MHz": 1e6, "us": 1e-6, "ns": 1e-9, "ps": 1e-12}
+_ALWAYS_MEASURED = (
+    "FP32",
+    "FP64",
+    "integer",
+    "multiply",
+    "barrier",
+    "shared load",
+    "shared float add",
+    "constant load",
+    "HMMA",
+)
 _MAX_FILE_BYTES = 2**20
 _HOW_TO_MEASURE = "To describe a card, run `labkit bench card --save .` on it, and pass that file."
 
@@ -33,6 +44,7 @@ class Card:
     # cycles until its result. A kind that the card has no instruction for is left out.
     pipe_cycles: Mapping[str, float]
     pipe_latencies: Mapping[str, float]
+    issue_slots: Mapping[str, float]  # of the kinds that may take more than one
 
     sm: int = _figure(SIZES, "architecture")
     multiprocessors: int = _figure(SIZES, "multiprocessors")
@@ -54,6 +66,7 @@ class Card:
 
     branch: float = _figure(LATENCIES, "a taken branch", "cycles")
     barrier_warp: float = _figure(LATENCIES, "a barrier, for each further warp", "cycles")
+    bank_conflict: float = _figure(LATENCIES, "each turn of a bank conflict", "cycles")
     l1_latency: float = _figure(LATENCIES, "L1", "cycles")
     l2_latency: float = _figure(LATENCIES, "L2", "cycles")
     dram_latency: float = _figure(LATENCIES, "DRAM", "cycles")
@@ -61,6 +74,7 @@ class Card:
     dram_queue: float = _figure(LATENCIES, "DRAM's queue, when it is half busy", "cycles")
 
     l1_line: float = _figure(MEMORY, "L1 looks up a line", "cycles")
+    l1_scattered_line: float = _figure(MEMORY, "L1 looks up a scattered line", "cycles")
     port_read_sector: float = _figure(MEMORY, "a multiprocessor reads a sector", "cycles")
     port_read_line: float = _figure(MEMORY, "a multiprocessor reads from a line", "cycles")
     port_write_sector: float = _figure(MEMORY, "a multiprocessor writes a sector", "cycles")
@@ -120,15 +134,21 @@ def _read(path: Path) -> Card:
         values = {(each["case"], each["name"]): _value(each) for each in results["measurements"]}
         figures: dict[str, Any] = {}
         for name, each in FIGURES.items():
-            value = values[each.metadata["case"], each.metadata["name"]]
+            if (key := (each.metadata["case"], each.metadata["name"])) not in values:
+                raise KeyError(": ".join(key))
+            value = values[key]
             if not value and each.metadata["case"] != LATENCIES:
                 raise ValueError(f"{each.metadata['name']} is 0")
             figures[name] = math.ceil(value) if each.type is int else value
-        cycles, latencies = (
+        cycles, latencies, slots = (
             {name: value for (case, name), value in values.items() if case == wanted}
-            for wanted in (PIPE_CYCLES, PIPE_LATENCIES)
+            for wanted in PIPE_TABLES
         )
-        return Card(str(results["machine"]), str(results["date"]), cycles, latencies, **figures)
+        if missing := [kind for kind in _ALWAYS_MEASURED if kind not in cycles.keys() & latencies]:
+            raise KeyError(missing[0])
+        return Card(
+            str(results["machine"]), str(results["date"]), cycles, latencies, slots, **figures
+        )
     except OSError as error:
         raise LabkitError(f"{path} cannot be read: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:

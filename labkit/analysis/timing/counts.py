@@ -9,12 +9,15 @@ vote wins, which outvotes the few that were moved.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
 from labkit.analysis.timing.flow import Flow
-from labkit.analysis.timing.work import Step, Work
+from labkit.analysis.timing.work import INACTIVE, Step, Work
+from labkit.arithmetic import ceil_div
+from labkit.hardware import WARP_LANES
 
 # The assembler puts these wherever it needs them, whatever their line.
 _PLACED_FREELY = re.compile(
@@ -22,6 +25,8 @@ _PLACED_FREELY = re.compile(
 )
 # A division or a square root calls one of these for a zero, an infinity or a subnormal.
 _RARELY_CALLED = re.compile(r"\$__internal.*(?:slowpath|mediumpath|_full)")
+# These may become several instructions of one kind, which look like copies.
+_SPLIT = re.compile(r"w?mma|(and|or|xor|not|selp)\..64")
 _ROUNDING = 0.01
 
 
@@ -30,12 +35,9 @@ def count_runs(steps: Sequence[Step], flow: Flow, work: Work) -> dict[int, ndarr
     groups: dict[int, list[Step]] = defaultdict(list)
     for block, end in flow.ends.items():
         groups[flow.leaders[block]] += steps[block:end]
-    helpers = {to for step in steps if "$__internal" in step.operands for to in step.targets}
-    roots: dict[int, int] = {}
-    for block in flow.ends:
-        roots[block] = roots[flow.above[block]] if block in flow.above else block
+    helpers = _helper_blocks(steps, flow)
     # The assembler's own functions have no lines, so only their straight paths count.
-    voters = {leader: () if roots[leader] in helpers else group for leader, group in groups.items()}
+    voters = {leader: () if leader in helpers else group for leader, group in groups.items()}
     ballot = _Ballot(work, voters, flow)
     once = np.ones_like(next(iter(work.runs.values())))
     runs: dict[int, ndarray] = {}
@@ -57,6 +59,45 @@ def count_runs(steps: Sequence[Step], flow: Flow, work: Work) -> dict[int, ndarr
         if last.name == "CALL" and last.targets and not _is_rare_call(last):
             calls[last.targets[0]] = calls[last.targets[0]] + runs[block]
     return runs
+
+
+def with_callers_lines(steps: Sequence[Step], flow: Flow) -> list[Step]:
+    """The assembler's own functions count as part of a line that calls them."""
+    steps = list(steps)
+    for block, line in _helper_blocks(steps, flow).items():
+        for position in range(block, flow.ends[block]):
+            steps[position] = replace(steps[position], ptx_line=line)
+    return steps
+
+
+def with_retries(
+    runs: Mapping[int, ndarray], steps: Sequence[Step], flow: Flow, work: Work
+) -> dict[int, ndarray]:
+    """A float is added to shared memory by a loop, which one lane of an address leaves each turn.
+
+    If the whole block has one address, a lane loses to the other warps' half of the time too.
+    """
+    runs, warps = dict(runs), ceil_div(work.block_threads, WARP_LANES)
+    sites = {site.ptx_line: site for site in work.requests if site.space == "shared"}
+    for members in flow.loops.values():
+        body = [step for block in members for step in steps[block : flow.ends[block]]]
+        swaps = [step for step in body if step.opcode.startswith("ATOMS.CAST")]
+        if len(members) <= 2 and swaps and (site := sites.get(swaps[0].ptx_line)):
+            rows = site.addresses[site.blocks == site.blocks[0]]
+            hottest = np.unique(rows[rows != INACTIVE], return_counts=True)[1].max() / len(rows)
+            turns = site.repeats + (warps - 1) * hottest / 2
+            runs |= {block: runs[block] * turns for block in members}
+    return runs
+
+
+def _helper_blocks(steps: Sequence[Step], flow: Flow) -> dict[int, int]:
+    """Each with the line of a caller."""
+    calls = (step for step in steps if step.name == "CALL" and "$__internal" in step.operands)
+    lines = {to: step.ptx_line for step in calls for to in step.targets}
+    for block, above in flow.above.items():
+        if above in lines:
+            lines[block] = lines[above]
+    return lines
 
 
 def _is_rare_call(step: Step) -> bool:
@@ -83,6 +124,8 @@ class _Ballot:
         known = [step for step in self._groups[leader] if step.ptx_line in self._left]
         voters = [step for step in known if leader in self._copies.get(step.ptx_line, ())]
         voters = [step for step in voters if not step.is_guarded] or voters
+        opcodes = self._work.opcodes
+        voters = [step for step in voters if not _SPLIT.match(opcodes[step.ptx_line])] or voters
         shares = {line: self._share(leader, line) for line in {step.ptx_line for step in voters}}
         votes = [shares[step.ptx_line] for step in voters]
         votes = votes or [self._work.runs[step.ptx_line] for step in known]

@@ -21,6 +21,7 @@ class Flow:
     loops: dict[int, frozenset[int]]  # by their heads
     above: dict[int, int]  # the last block that must run before it, in its loop or round that
     leaders: dict[int, int]  # the first of the blocks that run exactly as often as it does
+    regions: dict[int, int]  # the head of its innermost loop, or of its caller's, or else -1
 
 
 def find_flow(steps: Sequence[Step]) -> Flow:
@@ -39,7 +40,8 @@ def find_flow(steps: Sequence[Step]) -> Flow:
             before[follower].append(block)
 
     dominators = _unavoidable(order, before, roots)
-    later = _unavoidable(order[::-1], graph, [block for block in order if not graph[block]])
+    lasts = [block for block in order if steps[ends[block] - 1].name in _ENDS or not graph[block]]
+    later = _unavoidable(order[::-1], graph, lasts)
     loops = _loops(order, before, dominators)
     innermost: dict[int, int] = {}
     for head in sorted(loops, key=lambda head: -len(loops[head])):
@@ -53,7 +55,13 @@ def find_flow(steps: Sequence[Step]) -> Flow:
                 if block not in loops and block in later[other]:
                     leaders[block] = leaders[other]
                 break
-    return Flow({block: ends[block] for block in order}, roots, loops, above, leaders)
+    regions: dict[int, int] = {}
+    for block in order:
+        outside = regions[above[block]] if block in above else regions.get(block, -1)
+        regions[block] = innermost.get(block, outside)
+        if (last := steps[ends[block] - 1]).name == "CALL":
+            regions = dict.fromkeys(last.targets, regions[block]) | regions
+    return Flow({block: ends[block] for block in order}, roots, loops, above, leaders, regions)
 
 
 def _followers(last: Step, end: int, length: int) -> list[int]:

@@ -29,15 +29,22 @@ class Access:
 
     wavefronts: float
     cycles: float  # until its result, if DRAM answers as quickly as for a single line
+    may_miss: bool = False  # in L1
     dram_chance: float = 0
     dram_lines: float = 1
 
 
 @dataclass(frozen=True)
 class Paths:
-    cycles: ndarray  # for each warp of the sample
+    """For the slowest warp of each block of the sample. See `Flow` for regions."""
+
+    cycles: dict[int, ndarray]  # by region
+    idle: dict[int, ndarray]  # those in which the whole block waits for L2 or DRAM
     dram_waits: ndarray
-    by_step: dict[int, float]  # the cycles that each position is to blame for, in the slowest warp
+    is_in_step: bool  # whether barriers keep a block's warps together
+    by_step: dict[
+        int, float
+    ]  # the cycles that each position is to blame for, in the slowest of all
 
 
 @dataclass(frozen=True)
@@ -61,18 +68,31 @@ def find_paths(
     table = np.array([runs[block] for block in blocks])
     _, kinds, sizes = np.unique(table > 0, axis=1, return_inverse=True, return_counts=True)
     kinds = np.minimum(np.argsort(np.argsort(-sizes))[kinds.ravel()], _KINDS_OF_WARP)
-    cycles, waits = np.zeros((2, table.shape[1]))
+    regions = sorted(set(flow.regions.values()))
+    is_in = np.array([[flow.regions[block] == region for block in blocks] for region in regions])
+    cycles, idle, waits = np.zeros((3, len(regions), table.shape[1]))
     by_step: dict[int, float] = {}
     for kind in np.unique(kinds):
         own = table[:, kinds == kind]
         mean_runs = dict(zip(blocks, own.mean(axis=1).tolist(), strict=True))
         walk = _Walk(steps, flow, mean_runs, accesses, block_warps, card)
         walk.through([block for block in blocks if mean_runs[block]], None, 1)
-        is_slowest = (times := [walk.cycles[block] for block in blocks] @ own).max() > cycles.max()
-        by_step = walk.blame if is_slowest else by_step
-        cycles[kinds == kind] = times
-        waits[kinds == kind] = [walk.dram_waits[block] for block in blocks] @ own
-    return Paths(cycles, waits, by_step)
+        for totals, each in ((cycles, walk.cycles), (idle, walk.idle), (waits, walk.dram_waits)):
+            totals[:, kinds == kind] = is_in * [each[block] for block in blocks] @ own
+        by_step = walk.blame if kinds[cycles.sum(axis=0).argmax()] == kind else by_step
+
+    by_block = cycles.sum(axis=0).reshape(-1, block_warps)
+    slowest = np.arange(len(by_block)) * block_warps + by_block.argmax(axis=1)
+    barriers = [sum(step.name == "BAR" for step in steps[at : flow.ends[at]]) for at in blocks]
+    is_in_step = bool(np.dot(barriers, table.mean(axis=1)) >= 1)
+    has_barrier = (is_in @ barriers > 0)[:, None]
+    return Paths(
+        dict(zip(regions, cycles[:, slowest], strict=True)),
+        dict(zip(regions, idle[:, slowest] * has_barrier, strict=True)),
+        waits[:, slowest].sum(axis=0),
+        is_in_step,
+        by_step,
+    )
 
 
 class _Walk:
@@ -88,6 +108,7 @@ class _Walk:
         self._steps, self._flow, self._runs, self._accesses = steps, flow, runs, accesses
         self._block_warps, self._card = block_warps, card
         self.cycles: dict[int, float] = defaultdict(float)  # for one run of each basic block
+        self.idle: dict[int, float] = defaultdict(float)
         self.dram_waits: dict[int, float] = defaultdict(float)
         self.blame: dict[int, float] = defaultdict(float)
         self._clock = 0.0
@@ -136,11 +157,15 @@ class _Walk:
             for result in self._needed(step):
                 if (wait := result.ready - self._clock) > 0:
                     self._spend(block, result.source, wait, share)
+                    self.idle[block] += wait * share * self._may_miss(result.source)
                     self.dram_waits[block] += result.dram_chance * share
                     self._lines_in_flight *= not result.dram_chance
                     self._straggling = max(self._straggling, result.straggling)
             self._start(position, step)
             self._spend(block, position, self._pause(step, block, end), share)
+
+    def _may_miss(self, position: int) -> bool:
+        return position in self._accesses and self._accesses[position].may_miss
 
     def _needed(self, step: Step) -> list[_Result]:
         results = [self._awaited.pop(board) for board in step.waits if board in self._awaited]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from labkit.analysis.timing.card import Card
-from labkit.analysis.timing.demands import ATOMICS, DRAM, ISSUE, L1, L2, PORT
+from labkit.analysis.timing.demands import ATOMICS, CONSTANT, DRAM, ISSUE, L1, L2, LINK
 from labkit.analysis.timing.occupancy import Occupancy
 from labkit.analysis.timing.pipes import PIPES, SHARED
 from labkit.phrases import counted
 
 LATENCY, LAUNCH = "latency", "launch"
-RESOURCES = (DRAM, L2, PORT, L1, SHARED, ATOMICS, *PIPES, ISSUE, LATENCY, LAUNCH)
+RESOURCES = (DRAM, L2, LINK, L1, SHARED, CONSTANT, ATOMICS, *PIPES, ISSUE, LATENCY, LAUNCH)
 
 _SMALLEST_SHOWN = 0.02  # of the whole time
 _LINES_SHOWN = 3
@@ -69,7 +69,7 @@ class Estimate:
         shown = [each for each in ranked if self.times[each] >= _SMALLEST_SHOWN * self.seconds]
         width = max(map(len, shown), default=0)
         rows = [f"  {each:{width}}  {self._row(each)}".rstrip() for each in shown]
-        blamed = [f"  {each}" for each in self._largest(self.limit)]
+        blamed = [f"  {each}" for each in self.largest_lines(self.limit)]
         sample = f"{self.sampled_blocks:,} of {counted(self.blocks, 'block')}"
         return "\n".join(
             [
@@ -87,11 +87,12 @@ class Estimate:
     def _row(self, resource: str) -> str:
         seconds = self.times[resource]
         bar = "#" * round(_BAR_CHARACTERS * min(seconds / self.seconds, 1))
-        lines = ", ".join(str(each.line) for each in self._largest(resource))
+        lines = ", ".join(str(each.line) for each in self.largest_lines(resource))
         where = f"line{'s' * (',' in lines)} {lines}" if lines else ""
         return f"{time_text(seconds):>8}  {bar:{_BAR_CHARACTERS}}  {where}"
 
-    def _largest(self, resource: str) -> list[LineShare]:
+    def largest_lines(self, resource: str) -> list[LineShare]:
+        """The few lines that are most responsible for a resource's time."""
         shares = self.lines.get(resource, ())[:_LINES_SHOWN]
         return [*shares[:1], *(each for each in shares[1:] if each.share >= _SMALLEST_SHARE)]
 

@@ -11,6 +11,7 @@ from labkit.analysis.timing.work import INACTIVE, Requests
 
 LINE_SECTORS = 4
 LINE_BYTES = LINE_SECTORS * SECTOR_BYTES
+BURST_BYTES = 2 * SECTOR_BYTES  # the least that DRAM reads
 _OWNER_BIT = 44  # above any sector's number
 
 

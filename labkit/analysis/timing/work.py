@@ -1,6 +1,6 @@
 """What the time model is told about a launch: its code, and what a sample of its blocks did."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,9 +51,12 @@ class Requests:
     weights: ndarray  # how many of its block's requests each row stands for
     blocks: ndarray  # the block of each row, counted through the sample
     times: ndarray  # when each row was asked for, in no particular unit
-    # Means for one request: turns at the banks, lines of 128 bytes, and lanes on one address.
+    # Means for one request: turns at the banks, lines of 128 bytes, such lines at odd distances,
+    # different addresses, and the most lanes on one address.
     wavefronts: float
     lines: float
+    odd_lines: float
+    places: float
     repeats: float
 
     @property
@@ -99,7 +102,11 @@ class Work:
     runs: Mapping[int, ndarray]
     entries: Mapping[int, ndarray]
     lines: Mapping[int, SourceLine]
+    opcodes: Mapping[int, str]
     requests: tuple[Requests, ...]
     arrays: tuple[Array, ...]
     notes: tuple[str, ...]
-    is_cut_short: bool  # whether a loop was left before its end was known
+    is_cut_short: bool  # whether a wait, or the end of a loop, was left out
+    # For each line of PTX, the part of what a wave of blocks asks for that is not the same as
+    # another block's. It takes a second look at the kernel, so it is put off until it is needed.
+    sharing: Callable[[], Mapping[int, float]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from labkit.analysis.timing.card import FIGURES, PIPE_CYCLES, PIPE_LATENCIES, UNITS
+from labkit.analysis.timing.card import FIGURES, PIPE_TABLES, UNITS
 from labkit.bench.results import Measurement
 from labkit.bench.suite import Suite
 from labkit.cuda import cupy, current_gpu
@@ -18,7 +18,9 @@ def measure() -> Iterator[Measurement]:
     for name, figure in FIGURES.items():
         case, label, unit = (figure.metadata[key] for key in ("case", "name", "unit"))
         yield Measurement(case, label, "ceiling", _rounded(values[name] / UNITS[unit]), unit)
-    for case, by_kind in ((PIPE_CYCLES, pipes.cycles), (PIPE_LATENCIES, pipes.latencies)):
+    for case, by_kind in zip(
+        PIPE_TABLES, (pipes.cycles, pipes.latencies, pipes.slots), strict=True
+    ):
         for kind, cycles in by_kind.items():
             yield Measurement(case, kind, "ceiling", _rounded(cycles), "cycles")
 

@@ -15,7 +15,8 @@ from labkit.cuda.compile.machine_code import read_resources, read_steps
 from labkit.cuda.compile.source import Source
 from labkit.cuda.simulator.architecture import Build
 from labkit.cuda.simulator.loaded_kernel import simulated_arguments
-from labkit.errors import UnavailableError
+from labkit.errors import LabkitError, UnavailableError
+from labkit.progress import stage
 from labkit.sim.run import checked_launch
 from labkit.sim.sampling.check import Verdict, check
 from labkit.sim.sampling.plain_steps import plain_steps
@@ -41,19 +42,27 @@ def estimate_launch(
     kernel = sim.load(compiled.ptx, symbol, defining_text(source, compiled.ptx, symbol))
     launch = checked_launch(name, kernel.program, launch)
     arguments = simulated_arguments(name, signature, args)
-    # labkit's own kernels are checked by its tests, on every shape that matters.
-    verdict = Verdict() if source.is_shipped else check(kernel, launch, arguments)
-    steps, notes = _machine_steps(compiled.cubin, symbol), verdict.notes
+    steps, notes = _machine_steps(compiled.cubin, symbol), []
     if not steps:
-        steps, notes = plain_steps(kernel), (*notes, _ONLY_PTX)
+        steps, notes = plain_steps(kernel), [_ONLY_PTX]
     registers = read_resources(compiled.log, symbol).registers if compiled.cubin else None
-    estimate = price(name, steps, registers, survey(kernel, launch, arguments, steps), card)
-    return replace(estimate, problems=verdict.problems, notes=(*estimate.notes, *notes))
+    try:
+        with stage(f"estimating {name}"):
+            # labkit's own kernels are checked by its tests, on every shape that matters.
+            verdict = Verdict() if source.is_shipped else check(kernel, launch, arguments)
+            estimate = price(name, steps, registers, survey(kernel, launch, arguments, steps), card)
+    except MemoryError:
+        raise LabkitError(
+            f"This computer has too little memory to estimate this launch of {name}. "
+            "Use a smaller size."
+        ) from None
+    notes = [*estimate.notes, *verdict.notes, *notes]
+    return replace(estimate, problems=verdict.problems, notes=tuple(notes))
 
 
 @lru_cache(maxsize=64)
 def _machine_steps(cubin: bytes, symbol: str) -> tuple[Step, ...]:
-    """None on a machine that has no assembler, or nothing to read its code with."""
+    """Empty on a machine that has no assembler, or nothing to read its code with."""
     try:
         return read_steps(cubin, symbol) if cubin else ()
     except UnavailableError:

@@ -159,8 +159,12 @@ def _dram(sweeps: _Sweeps, clock: float) -> dict[str, float]:
 def _caches(sweeps: _Sweeps, clock: float) -> dict[str, float]:
     span, lone = sweeps.cached_bytes, {"blocks": 1, "threads": 1024}
     # Lines that lie a word more than a line apart are in different banks.
-    skewed = {"span_bytes": 132 * 64, "stride": 132}
-    figures = {"l1_line": sweeps.each("READ", 2**19, **skewed, **lone) * clock}
+    skewed = {"span_bytes": 132 * 256, "stride": 132}
+    look_up = partial(sweeps.each, "READ", 2**19, **skewed, **lone)
+    figures = {
+        "l1_line": look_up() * clock,
+        "l1_scattered_line": look_up(is_scattered=True) * clock,
+    }
     for way, op in (("read", "READ_PAST_L1"), ("write", "WRITE")):
         lines = partial(sweeps.each, op, stride=LINE_BYTES)
         figures |= {

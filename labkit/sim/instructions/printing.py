@@ -34,7 +34,7 @@ def print_formatted(threads: Threads, op: Instruction) -> None:
         count[0] = reader.values_read
         if len(printed) > MAX_PRINTS:
             printed[-1] = f"[Only the first {MAX_PRINTS:,} printf calls are shown.]\n"
-        if not threads.recorder.is_rehearsal:
+        if not (threads.recorder.is_rehearsal or threads.recorder.is_silent):
             print(printed[-1], end="")
     returning = MemoryAccess.of(threads, op, "store", 4, result)
     returning.store(counts.view(np.uint8))

@@ -4,6 +4,7 @@ Every array and variable gets addresses far from all others. So an index that ru
 one is caught, where on a GPU it would quietly land in the next.
 """
 
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -125,11 +126,21 @@ class BorrowedGlobal(Space):
 
     @cached_property
     def data(self) -> np.ndarray:  # type: ignore[override]
-        return np.zeros(round_up(self.size_bytes, PAGE_BYTES), np.uint8)  # untouched, it is free
+        return self._pages.reshape(-1)[: self.size_bytes]
+
+    @cached_property
+    def _pages(self) -> np.ndarray:
+        # NumPy's own zeros come in huge pages, so each first touch would clear two megabytes.
+        nbytes = round_up(self.size_bytes + 1, PAGE_BYTES)
+        try:
+            memory = mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY)
+        except OSError:
+            raise MemoryError from None
+        return np.frombuffer(memory, np.uint8).reshape(-1, PAGE_BYTES)
 
     @cached_property
     def _is_fetched(self) -> np.ndarray:
-        return np.zeros(len(self.data) // PAGE_BYTES, bool)
+        return np.zeros(len(self._pages), bool)
 
     def reset(self, copies: int = 1, fill: int = 0) -> None:
         self._index_buffers()
@@ -142,9 +153,11 @@ class BorrowedGlobal(Space):
         if width > _WIDEST_ALIGNED_BYTES:  # a bulk copy, which may cross pages
             ends = (offsets + width - 1) // PAGE_BYTES + 1
             pages = np.concatenate([pages, *map(np.arange, pages, ends)])
+        if self._is_fetched[pages].all():
+            return
         pages = np.unique(pages[~self._is_fetched[pages]])
         self._is_fetched[pages] = True
-        for buffer, array in self._arrays.items() if len(pages) else ():
+        for buffer, array in self._arrays.items():
             starts = pages * PAGE_BYTES - buffer.start
             starts = starts[(starts > -PAGE_BYTES) & (starts < buffer.size_bytes)]
             if len(starts):
@@ -155,8 +168,10 @@ class BorrowedGlobal(Space):
             source = array.reshape(-1).view(np.uint8)
             whole = starts[starts + PAGE_BYTES <= len(source)] // PAGE_BYTES
             pages = source[: len(source) // PAGE_BYTES * PAGE_BYTES].reshape(-1, PAGE_BYTES)
-            self.data[buffer.start :].reshape(-1, PAGE_BYTES)[whole] = pages[whole]
+            self._pages[buffer.start // PAGE_BYTES + whole] = pages[whole]
             starts = starts[len(whole) :]
+        if not len(starts):
+            return
         places = (starts[:, None] + np.arange(PAGE_BYTES)).ravel()
         items, within = np.divmod(places[places < buffer.size_bytes], array.itemsize)
         values = array.flat[items].astype(array.dtype.newbyteorder("=")).view(np.uint8)

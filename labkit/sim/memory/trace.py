@@ -49,6 +49,7 @@ class Recorder:
     printed: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # for the timeline
     max_requests: int = field(default_factory=lambda: MAX_REQUESTS)
+    is_silent: bool = False  # whether printf prints nothing
     requests: int = 0
     writes: int = 0
     event_count: int = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -10,7 +11,7 @@ from labkit.analysis.banks.conflicts import MATRIX_ROW_BYTES, MATRIX_ROWS
 from labkit.analysis.coalescing import SECTOR_BYTES
 from labkit.analysis.hopper.geometry import MAP_BYTES
 from labkit.analysis.timing.work import INACTIVE
-from labkit.arithmetic import round_up
+from labkit.arithmetic import ceil_div, round_up
 from labkit.hardware import MAX_SHARED_BYTES, WARP_LANES
 from labkit.sim.hopper.tensor_maps import decode_map
 from labkit.sim.instructions.wmma import fragment_accesses
@@ -20,6 +21,16 @@ from labkit.sim.memory.ranges import read_bytes
 from labkit.sim.memory.spaces import Space
 from labkit.sim.ptx.program import STORAGE, Address, Instruction, as_tuple
 from labkit.sim.threads import Threads
+
+_ROWS_OF_A_BOX = 8
+
+
+class Rows(NamedTuple):
+    """Requests, each with its warp, its 32 offsets, and how many it stands for."""
+
+    warps: ndarray
+    offsets: ndarray
+    weights: ndarray | float = 1
 
 
 @dataclass(frozen=True)
@@ -35,16 +46,17 @@ class Part:
     def ids(self) -> ndarray:
         return self.access.ids[self.chosen]
 
-    def rows(self) -> tuple[ndarray, ndarray]:
-        """The warps, and the 32 offsets of each."""
+    def rows(self) -> Rows:
         threads = self.access.threads
         if len(self.offsets) == threads.count:
-            return np.arange(threads.count // WARP_LANES), self.offsets.reshape(-1, WARP_LANES)
+            return Rows(
+                np.arange(threads.count // WARP_LANES), self.offsets.reshape(-1, WARP_LANES)
+            )
         by_lane = np.full(threads.count, INACTIVE)
         by_lane[self.ids] = self.offsets
         rows = by_lane.reshape(-1, WARP_LANES)
         warps = np.flatnonzero(rows.max(axis=1) != INACTIVE)
-        return warps, rows[warps]
+        return Rows(warps, rows[warps])
 
     def cells(self) -> tuple[ndarray, ndarray]:
         """The space's data in rows as wide as the access, and the row of each thread."""
@@ -117,8 +129,21 @@ def store(parts: list[Part], data: ndarray) -> None:
         cells[rows] = data[part.chosen]
 
 
-def bulk_sectors(threads: Threads, op: Instruction) -> Iterator[tuple[ndarray, ndarray]]:
-    """The global sectors that a bulk copy moves, in rows of 32, with the warp of each row."""
+def count_up(part: Part, amounts: ndarray, times: int) -> ndarray:
+    """Add each thread's amount so many `times`. Gives the sum of those before it there."""
+    cells, rows = part.cells()
+    np.add.at(
+        cells.view(amounts.dtype)[:, 0], rows, amounts * np.array(times).astype(amounts.dtype)
+    )
+    order = np.argsort(rows, kind="stable")
+    sums = np.cumsum(amounts[order], dtype=amounts.dtype) - amounts[order]
+    before = np.empty_like(amounts)
+    before[order] = sums - sums[np.searchsorted(rows[order], rows[order])]
+    return before
+
+
+def bulk_sectors(threads: Threads, op: Instruction) -> Iterator[Rows]:
+    """The global sectors that a bulk copy moves, or for a box those of some of its rows."""
     far_end = op.operands[0 if "bulk_group" in op.words else 1]
     assert isinstance(far_end, Address)
     space = threads.memory.spaces["global"]
@@ -127,25 +152,23 @@ def bulk_sectors(threads: Threads, op: Instruction) -> Iterator[tuple[ndarray, n
     extents = np.stack([threads.read(each, "s32") for each in operands], axis=1).astype(np.int64)
     for key, own in grouped(addresses if far_end.coordinates else extents[:, 0]):
         if far_end.coordinates:
-            places, is_inside = _box(threads, op, threads.ids[own[0]], key, extents[own])
+            places, weights = _box(threads, op, threads.ids[own[0]], key, extents[own])
         else:
             places = addresses[own, None] + np.arange(0, min(key, MAX_SHARED_BYTES), SECTOR_BYTES)
-            is_inside = np.ones(places.shape, bool)
+            weights = np.ones(len(own))
         offsets, is_held = space.locate(places, 1)
         sectors = np.full((len(own), round_up(places.shape[1], WARP_LANES)), INACTIVE)
-        sectors[:, : places.shape[1]] = np.where(
-            is_inside & is_held, offsets & -SECTOR_BYTES, INACTIVE
-        )
+        sectors[:, : places.shape[1]] = np.where(is_held, offsets & -SECTOR_BYTES, INACTIVE)
         rows = sectors.reshape(-1, WARP_LANES)
-        warps = np.repeat(threads.ids[own] // WARP_LANES, sectors.shape[1] // WARP_LANES)
-        is_used = rows.max(axis=1, initial=INACTIVE) != INACTIVE
-        yield warps[is_used], rows[is_used]
+        used = np.flatnonzero(rows.max(axis=1, initial=INACTIVE) != INACTIVE)
+        copies = used // max(sectors.shape[1] // WARP_LANES, 1)
+        yield Rows(threads.ids[own[copies]] // WARP_LANES, rows[used], weights[copies])
 
 
 def _box(
     threads: Threads, op: Instruction, thread: int, map_address: int, corners: ndarray
 ) -> tuple[ndarray, ndarray]:
-    """(corners, sectors): their addresses, and which lie within the tensor."""
+    """The addresses of some sectors for each corner, 0 beyond the tensor, and their weight."""
     decoded = decode_map(read_bytes(threads, op, thread, int(map_address), MAP_BYTES, 1))
     if decoded is None or decoded[1].rank != corners.shape[1]:
         what = "gives a copy no tensor map of its rank. Pass an lk.TensorMap."
@@ -153,7 +176,11 @@ def _box(
     start, geometry = decoded
     strides = (*geometry.steps[:-1], SECTOR_BYTES // geometry.element_bytes)
     along = [np.arange(0, size, step) for size, step in zip(geometry.box, strides, strict=True)]
-    within = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1).reshape(-1, geometry.rank)
-    coordinates = corners[:, None] + within
+    firsts = corners[:, :1] + along[0]
+    is_inside = (firsts >= 0) & (firsts < geometry.shape[0])
+    thinning = ceil_div(len(along[0]), _ROWS_OF_A_BOX) if geometry.rank > 1 else 1
+    weights = is_inside.sum(axis=1) / np.maximum(is_inside[:, ::thinning].sum(axis=1), 1)
+    kept = np.meshgrid(along[0][::thinning], *along[1:], indexing="ij")
+    coordinates = corners[:, None] + np.stack(kept, axis=-1).reshape(-1, geometry.rank)
     is_inside = ((coordinates >= 0) & (coordinates < geometry.shape)).all(axis=2)
-    return start + coordinates @ geometry.strides_bytes, is_inside
+    return (start + coordinates @ geometry.strides_bytes) * is_inside, weights

@@ -10,7 +10,8 @@ from labkit.sim.launch import LaunchShape
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fill 0 to 1 evenly, in step with no pattern
 _PLASTIC = 0.7548776662  # and so do these, in step with neither
 _LONGEST_NEAR_ROW = 2048  # in blocks. In a longer row, the block below starts much later
-_FEWEST_PATCHES = 4
+_FEWEST_PATCHES = 10
+_BLOCKS_FOR_PATCHES = 64  # with fewer, it matters more that they are spread
 
 
 def choose_blocks(launch: LaunchShape, most_blocks: int) -> Sample:
@@ -18,14 +19,16 @@ def choose_blocks(launch: LaunchShape, most_blocks: int) -> Sample:
 
     Clusters are taken whole.
 
-    >>> sample = choose_blocks(LaunchShape((1000, 1, 1), (256, 1, 1)), 10)
-    >>> sample.numbers.tolist(), sample.total(np.ones(10))
-    ([0, 124, 125, 278, 279, 684, 685, 838, 839, 999], 1000.0)
+    >>> sample = choose_blocks(LaunchShape((1000, 1, 1), (256, 1, 1)), 100)
+    >>> sample.numbers[:7].tolist(), round(sample.total(np.ones(100)))
+    ([0, 10, 11, 22, 23, 54, 55], 1000)
     """
     size, (across, down, _) = launch.cluster_blocks, launch.clusters
     clusters = launch.grid_blocks // size
     wide, high = min(across, 2), min(down, 2 if across <= _LONGEST_NEAR_ROW else 1)
-    count = max(_FEWEST_PATCHES, (most_blocks // size - 2) // (wide * high))
+    if most_blocks < _BLOCKS_FOR_PATCHES * size:
+        wide = high = 1
+    count = max(_FEWEST_PATCHES // size, 2, (most_blocks // size - 2) // (wide * high))
     if clusters <= count * wide * high + 2:
         patches = dict.fromkeys(range(clusters), 0)
     else:

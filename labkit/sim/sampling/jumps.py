@@ -15,7 +15,7 @@ _WINDOW_ACCESSES = 64
 _PATIENCE_STEPS = 6_000  # for a loop that a jump would falsify, before it is taken anyway
 _TURNS_OF_A_WAIT = 2
 _THREADS_A_STEP = 4096  # an instruction for this many threads takes twice as long as for a few
-MAX_STEPS = 100_000  # past a third of these, the windows shrink; past all, the loops are left
+MAX_STEPS = 150_000  # past a quarter of these, the windows shrink; past all, the loops are left
 
 
 @dataclass
@@ -34,6 +34,7 @@ class Log:
     warps: list[ndarray] = field(default_factory=list)
     windows: list[_Window] = field(default_factory=list)
     steps: int = 0  # instructions that were really run
+    effort: int = 0  # what their accesses cost beyond that, in the same unit
     clock: float = 0  # accesses to global memory, with those that were jumped over
 
     def add(self, start: int, warps: ndarray, steps: int) -> None:
@@ -96,11 +97,11 @@ class Jumper:
 
     @property
     def _spent(self) -> float:
-        return self._log.steps * (1 + self._threads.count / _THREADS_A_STEP)
+        return (self._log.steps + self._log.effort) * (1 + self._threads.count / _THREADS_A_STEP)
 
     @property
     def _is_hurried(self) -> bool:
-        return self._spent > MAX_STEPS / 3
+        return self._spent > MAX_STEPS / 4
 
     def _give_up(self, loop: Loop, reasons: set[Loop]) -> bool:
         reasons.add(loop)
@@ -136,7 +137,9 @@ class Jumper:
         if turns is None:
             self._open(loop, visit)
             return
-        self.is_exact &= trend.jump(loop, threads, turns) and loop.is_regular
+        trend.jump(loop, threads, turns)
+        is_guess = loop.carried or loop.may_end_early or loop.feeds_memory
+        self.is_exact &= trend.is_steady() and not is_guess
         self.assumed |= {loop} if loop.may_end_early else set()
         if not window.jumped.any():
             log.windows.append(window)
@@ -148,8 +151,11 @@ class Jumper:
         is_patient = self._log.steps - visit.first_step < _PATIENCE_STEPS and not self._is_hurried
         if is_patient and (loop.may_end_early or loop.feeds_memory):
             return None
+        if trend.has_wrapped(loop):
+            return None
         unchanged = trend.turns_unchanged(self._threads)
         # Keep a turn to refill the caches, the next window, and two for counters that run ahead.
         kept = 1 if self._is_hurried else visit.window_turns + 3
         turns = np.where(unchanged == NEVER, 0, np.maximum(unchanged - kept, 0))
-        return turns if turns.max() >= (1 if self._is_hurried else visit.window_turns) else None
+        turns -= turns % visit.window_turns
+        return turns if turns.max() else None

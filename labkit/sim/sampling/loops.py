@@ -6,6 +6,7 @@ shortly before that turn. The windows on both sides of a jump then stand for hal
 is exact even if the turns grow steadily longer.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,20 +53,27 @@ class Loop:
 
     @cached_property
     def counters(self) -> tuple[Register, ...]:
-        results = (each for op in self.body if op in self.needed for each in op.results)
         return tuple(
-            each
-            for each in dict.fromkeys(results)
-            if each not in self.irregular and each.dtype != bool
+            each for each in self._handed_on if each not in self.irregular and each.dtype != bool
         )
 
     @cached_property
     def comparisons(self) -> tuple[Instruction, ...]:
+        """Those of counters, and those of whatever else may end it. Only steady ones will count."""
         return tuple(
             op
             for op in self.own
-            if op.name == "setp" and op in self.needed and self.irregular.isdisjoint(op.results)
+            if op.name == "setp" and op in self.needed and _is_linear(op)
+            if self.irregular.isdisjoint(op.results) or not self.deciding.isdisjoint(op.results)
         )
+
+    @cached_property
+    def deciding(self) -> frozenset[Register]:
+        """The registers that its end depends on."""
+        found = {register for op in self.exits for register in registers_in(op.guard)}
+        for op in [*reversed(self.body)] * 2:
+            found.update(() if found.isdisjoint(op.results) else op.sources)
+        return frozenset(found)
 
     @cached_property
     def may_end_early(self) -> bool:
@@ -78,14 +86,19 @@ class Loop:
         return any(op in self.needed and op.name in ("st", "cp") for op in self.body)
 
     @cached_property
-    def is_regular(self) -> bool:
-        """Whether a turn leaves nothing but counters to the next, so that a jump is exact."""
+    def carried(self) -> frozenset[Register]:
+        """The irregular registers that a turn leaves to the next. A jump leaves them behind."""
+        return self.irregular.intersection(self._handed_on)
+
+    @cached_property
+    def _handed_on(self) -> list[Register]:
+        """The registers that a turn reads before it sets them."""
+        read_early: dict[Register, None] = {}
         set_so_far: set[Register] = set()
         for op in (each for each in self.body if each in self.needed):
-            if not set_so_far.issuperset(self.irregular.intersection(op.sources)):
-                return False
+            read_early |= dict.fromkeys(each for each in op.sources if each not in set_so_far)
             set_so_far.update(op.results)
-        return not (self.may_end_early or self.feeds_memory)
+        return [each for each in read_early if each in set_so_far]
 
     @cached_property
     def is_wait(self) -> bool:
@@ -95,8 +108,8 @@ class Loop:
         return polls and self.may_end_early and not any(op.name in changes for op in self.body)
 
     def _varying(self, ops: Sequence[Instruction]) -> set[Register]:
-        varying = {register for op in ops for register in op.results}
-        set_twice = {each for each in varying if sum(each in op.results for op in ops) > 1}
+        times_set = Counter(register for op in ops for register in op.results)
+        varying, set_twice = set(times_set), {each for each in times_set if times_set[each] > 1}
         for op in ops:  # in order, so one pass finds what is worked out afresh from constants
             is_fixed = varying.isdisjoint(op.sources) and not op.may_poll
             if is_fixed and not (op.name in LOADS and self.feeds_memory):
@@ -162,15 +175,41 @@ class Trend:
         is_in = threads.mask.reshape(-1, WARP_LANES).any(axis=1)
         return by_lane.reshape(-1, WARP_LANES).min(axis=1) * is_in
 
-    def jump(self, loop: Loop, threads: Threads, turns: ndarray) -> bool:
-        """Move each warp's counters on by its `turns`, and say whether all of them were steady."""
-        by_thread, are_steady = turns[threads.ids // WARP_LANES], True
+    def is_steady(self) -> bool:
+        """Whether every counter has kept its pace."""
         histories = zip(*(each.counters for each in self._snapshots), strict=True)
-        for register, (first, before_last, last) in zip(loop.counters, histories, strict=True):
-            step = self._steady_step(first, before_last, last)
-            are_steady &= bool((step == last - before_last[self._rows[1]]).all())
-            threads.update(register, last + step * by_thread.astype(last.dtype))
-        return are_steady
+        return all(
+            (self._steady_step(first, before_last, last) == last - before_last[self._rows[1]]).all()
+            for first, before_last, last in histories
+        )
+
+    def jump(self, loop: Loop, threads: Threads, turns: ndarray) -> None:
+        """Move each warp's counters on by its `turns`, which must be whole windows."""
+        windows = turns[threads.ids // WARP_LANES] // self._turns
+        columns = loop.counters, self._rises(), self._steps(), self._last.counters
+        for register, rise, step, last in zip(*columns, strict=True):
+            is_moved = (step != 0) | (register in loop.deciding)
+            threads.update(register, last + rise * is_moved * windows.astype(last.dtype))
+
+    def has_wrapped(self, loop: Loop) -> bool:
+        """Whether an unsteady counter that ends the loop has fallen, as a column does at a new row.
+
+        If none has, moving them all on by what they rose keeps them consistent with each other.
+        """
+        return any(
+            register in loop.deciding and ((rise.view(f"i{rise.itemsize}") < 0) & (step == 0)).any()
+            for register, rise, step in zip(
+                loop.counters, self._rises(), self._steps(), strict=True
+            )
+        )
+
+    def _rises(self) -> list[ndarray]:
+        pairs = zip(self._snapshots[0].counters, self._last.counters, strict=True)
+        return [last - first[self._rows[0]] for first, last in pairs]
+
+    def _steps(self) -> list[ndarray]:
+        histories = zip(*(each.counters for each in self._snapshots), strict=True)
+        return [self._steady_step(*history) for history in histories]
 
     def _steady_step(self, first: ndarray, before_last: ndarray, last: ndarray) -> ndarray:
         step = last - before_last[self._rows[1]]

@@ -3,8 +3,9 @@
 import re
 
 from labkit.analysis.timing.work import Step
-from labkit.sim.ptx.program import Instruction
+from labkit.sim.ptx.program import Instruction, Register
 from labkit.sim.run import Loaded
+from labkit.sim.sampling.slices import BRANCHES, moves_memory
 
 # What the assembler usually makes of an instruction, as a chain. The first match counts.
 _USUAL_CODE = {
@@ -21,6 +22,7 @@ _USUAL_CODE = {
     r"st.*\.shared|stmatrix": "STS",
     r"(atom|red)\b.*\.shared.*\.f\d": "LDS FADD ATOMS.CAST",
     r"(atom|red)\b.*\.shared": "ATOMS",
+    r"(atom|red)\b.*\.(add|min|max)\.[su]": "VOTEU ATOMG",  # see `Demands._is_merged`
     r"(atom|red)\b": "ATOMG",
     r"ld|wmma\.load": "LD",
     r"st|wmma\.store": "ST",
@@ -44,6 +46,7 @@ _USUAL_CODE = {
     r"add\.s64": "",  # mostly a pointer's, which a multiplication or the access itself takes in
     r"": "IADD3",
 }
+_LOADS_FOLLOWED = 8
 _PRODUCTS = {"f64": "DMMA", "b1": "BMMA", "s8": "IMMA", "u8": "IMMA", "s4": "IMMA", "u4": "IMMA"}
 
 
@@ -55,19 +58,35 @@ def plain_steps(kernel: Loaded) -> tuple[Step, ...]:
     for chain in chains:
         starts.append(starts[-1] + len(chain))
     steps = []
-    stands_for: dict[object, tuple[object, ...]] = {}  # the results of dropped instructions
+    # What must be ready before a register is: its own instruction, and loads not yet waited for.
+    boards: dict[Register, tuple[Instruction, ...]] = {}
+    owed: dict[Instruction, None] = {}  # the loads whose values this stretch has used
     for op, chain in zip(code, chains, strict=True):
-        waits = tuple(board for each in op.sources for board in stands_for.get(each, (each,)))
-        stands_for |= dict.fromkeys(op.results, (op,) if chain else waits[:4])
-        count = op.operands[0] if op.operands and isinstance(op.operands[0], int) else 0
+        needs = list(dict.fromkeys(board for each in op.sources for board in boards.get(each, ())))
+        # The assembler starts loads early, so arithmetic between two of them holds neither up.
+        loads = [each for each in needs if _is_far_load(each)]
+        is_arithmetic = not moves_memory(op) and op.name not in (*BRANCHES, "bar", "shfl")
+        owed |= dict.fromkeys(loads)
+        waits = [each for each in needs if not (is_arithmetic and each in loads)]
+        if op.name in (*BRANCHES, "bar") and chain:
+            waits, owed = [*waits, *owed], {}
+        later = [*loads[-_LOADS_FOLLOWED:], op] if is_arithmetic else [op]
+        boards |= dict.fromkeys(op.results, tuple(later if chain else needs))
         for opcode in chain:
-            targets = tuple(starts[to] for to in op.targets)
-            text = "R0, gdesc gsb0" if op.name == "wgmma" and op.results else hex(count)
-            steps.append(
-                Step(opcode, op.ptx_line, 1, op, waits, op.guard is not None, targets, text)
-            )
-            waits = (op,)
+            steps.append(_step(op, opcode, tuple(waits), starts))
+            waits = [op]
     return tuple(steps)
+
+
+def _is_far_load(op: Instruction) -> bool:
+    return op.name == "ld" and op.space in ("", "global") and "param" not in op.words
+
+
+def _step(op: Instruction, opcode: str, waits: tuple[object, ...], starts: list[int]) -> Step:
+    count = op.operands[0] if op.operands and isinstance(op.operands[0], int) else 0
+    operands = "R0, gdesc gsb0" if op.name == "wgmma" and op.results else hex(count)
+    targets = tuple(starts[to] for to in op.targets)
+    return Step(opcode, op.ptx_line, 1, op, waits, op.guard is not None, targets, operands)
 
 
 def _chain(op: Instruction, position: int) -> list[str]:

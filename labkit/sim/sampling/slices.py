@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 from labkit.sim.ptx.program import Address, Instruction, Operand, Register, Variable, registers_in
@@ -19,6 +20,7 @@ BRANCHES = ("bra", "exit", "trap")
 @dataclass(frozen=True)
 class Slice:
     needed: frozenset[Instruction]  # those whose results, or stored values, matter
+    for_addresses: frozenset[Instruction]
     # The loads of the arrays' contents that a branch depends on, and those that an address does.
     branch_data: frozenset[Instruction]
     address_data: frozenset[Instruction]
@@ -52,6 +54,7 @@ def find_slice(instructions: Sequence[Instruction]) -> Slice:
     for_addresses = needed_for((op, each) for op in moves for each in _address_sources(op))
     return Slice(
         frozenset(for_branches | for_addresses),
+        frozenset(for_addresses),
         frozenset(filter(_brings_data, for_branches)),
         frozenset(filter(_brings_data, for_addresses)),
     )
@@ -74,6 +77,7 @@ class _Origins:
         self._places: dict[Instruction, tuple[int, int]] = {}  # its stretch, and its position
         self._setters: dict[tuple[int, Register], list[Instruction]] = defaultdict(list)
         self._everywhere: dict[Register, list[Instruction]] = defaultdict(list)
+        self._at_starts: dict[tuple[int, Register], list[Instruction]] = {}
         self._before: dict[int, list[int]] = defaultdict(list)
         for start, end in pairwise(starts):
             for follower in code[end - 1].targets + [end] * code[end - 1].falls_through:
@@ -87,18 +91,31 @@ class _Origins:
     def of(self, reader: Instruction, register: Register) -> list[Instruction]:
         if len(self._everywhere[register]) < 2:
             return self._everywhere[register]
-        found, pending = [], [self._places[reader]]
-        seen: set[int] = set()
+        start, position = self._places[reader]
+        found, is_settled = self._within(start, position, register)
+        if not is_settled and (start, register) not in self._at_starts:
+            self._at_starts[start, register] = self._coming_into(start, register)
+        return found if is_settled else found + self._at_starts[start, register]
+
+    def _within(self, start: int, end: int, register: Register) -> tuple[list[Instruction], bool]:
+        """The last setters in a stretch before `end`, and whether one of them always runs."""
+        found = []
+        for op in reversed(self._setters.get((start, register), ())):
+            if self._places[op][1] < end:
+                found.append(op)
+                if op.guard is None:
+                    return found, True
+        return found, False
+
+    def _coming_into(self, start: int, register: Register) -> list[Instruction]:
+        found, pending = [], list(seen := set(self._before[start]))
         while pending:
-            start, end = pending.pop()
-            for op in reversed(self._setters.get((start, register), ())):
-                if self._places[op][1] < end:
-                    found.append(op)
-                    if op.guard is None:
-                        break
-            else:
-                pending += [(each, len(self._places)) for each in set(self._before[start]) - seen]
-                seen.update(self._before[start])
+            own, is_settled = self._within(start := pending.pop(), len(self._places), register)
+            found += own
+            for earlier in () if is_settled else self._before[start]:
+                if earlier not in seen:
+                    seen.add(earlier)
+                    pending.append(earlier)
         return found
 
 
@@ -124,10 +141,9 @@ class _Homes:
     def __init__(self, instructions: Sequence[Instruction], origins: _Origins) -> None:
         self._origins = origins
         self._writes = [
-            (op, self._roots(op))
-            for op in instructions
-            if moves_memory(op) and (op.name in _WRITES or op.name == "cp")
+            op for op in instructions if moves_memory(op) and op.name in (*_WRITES, "cp")
         ]
+        self._roots = cache(self._find_roots)
 
     def writers(self, load: Instruction) -> list[Instruction]:
         if load.name not in LOADS or "nc" in load.words or load.space == "constant":
@@ -137,12 +153,12 @@ class _Homes:
             return []
         return [
             op
-            for op, others in self._writes
+            for op in self._writes
             if (load.space == op.space or not (load.space and op.space))
-            and (roots & others or not (roots and others))
+            and (not roots or not self._roots(op) or roots & self._roots(op))
         ]
 
-    def _roots(self, op: Instruction) -> set[object]:
+    def _find_roots(self, op: Instruction) -> set[object]:
         """Empty if the pointer may be anything."""
         address = next(each for each in op.operands if isinstance(each, Address))
         pending: list[tuple[Instruction, Operand]] = [(op, address)]

@@ -1,13 +1,15 @@
 """From a launch of any size to the `Work` that the time model prices."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy import ndarray
 
-from labkit.analysis.timing.touches import LINE_BYTES
+from labkit.analysis.timing.touches import BURST_BYTES, LINE_BYTES, keyed
 from labkit.analysis.timing.work import INACTIVE, Array, Requests, Sample, SourceLine, Step, Work
 from labkit.hardware import WARP_LANES
 from labkit.phrases import numbered
@@ -20,7 +22,6 @@ from labkit.sim.ordering.clocks import Order
 from labkit.sim.ptx.program import Instruction
 from labkit.sim.run import Loaded
 from labkit.sim.sampling.blocks import choose_blocks
-from labkit.sim.sampling.jumps import MAX_STEPS
 from labkit.sim.sampling.slices import UNSEEN
 from labkit.sim.sampling.tracer import Outline, SiteKey, SiteLog, Tracer, outline_of
 from labkit.sim.threads import Threads
@@ -30,9 +31,14 @@ _MAX_ADDRESSES = 1_500_000
 _MAX_THREAD_STEPS = 60_000_000
 _MAX_THREADS = 2**16
 _MAX_BLOCKS = 258
+_PILOT_STEPS = 8_000
+_GLANCE_STEPS, _GLANCE_ADDRESSES = 1000, 2**19
+_GLANCED_BLOCKS = 1024  # about a wave
 _MAX_BYTES = 2**26  # of shared and local memory
 _ROWS_FOR_MEANS = 96  # of each access
+_LOOP = re.compile(r"\b(?:for|while|do)\b")  # and not one inside a library's function
 _WIDEST_BYTES = 16
+_BLOCKS_APART = 2**20  # blocks that far apart may share local memory, which keeps addresses short
 
 
 def survey(
@@ -44,25 +50,45 @@ def survey(
     """`steps` is the machine code, which says how wide the shared accesses really are."""
     outline = outline_of(kernel)
 
-    def trace(numbers: Iterable[int]) -> Tracer:
-        chosen = replace(launch, chosen=tuple(numbers))
+    def start(numbers: Iterable[int], only_first_warps: bool = False) -> Tracer:
+        chosen = replace(launch, chosen=tuple(numbers), only_first_warps=only_first_warps)
         memory = Memory(kernel.program, chosen, args, {}, borrows=True)
-        recorder = Recorder(Order(chosen), is_rehearsal=True, max_requests=2**62)
-        tracer = Tracer(outline, Threads(kernel, chosen, range(chosen.blocks), memory, recorder))
-        with np.errstate(all="ignore"):
-            tracer.run()
-        return tracer
+        recorder = Recorder(Order(chosen), is_rehearsal=True)
+        return Tracer(outline, Threads(kernel, chosen, range(chosen.blocks), memory, recorder))
 
+    def sharing() -> dict[int, float]:
+        block_bytes = tracer.threads.memory.spaces["shared"].size_bytes
+        count = min(launch.grid_blocks, _GLANCED_BLOCKS, _MAX_BYTES // max(block_bytes, 1))
+        first = (launch.grid_blocks - count) // 2 // size * size
+        glance = start(range(first, first + count // size * size), only_first_warps=True)
+        glance.jumper.is_exact = False  # since the other warps have stored nothing
+        glance.run(_GLANCE_STEPS, _GLANCE_ADDRESSES)
+        return _sharing(glance)
+
+    # A pilot of three blocks shows how many more there is time for.
     size, last = launch.cluster_blocks, launch.grid_blocks - launch.cluster_blocks
     firsts = sorted({0, last // size // 2 * size, last})
-    tracer = trace(first + rank for first in firsts for rank in range(size))
-    sample = choose_blocks(launch, _affordable_blocks(tracer))
-    if len(sample.numbers) > tracer.threads.launch.blocks:
-        tracer = trace(sample.numbers.tolist())
+    pilot = start(first + rank for first in firsts for rank in range(size))
+    has_ended = pilot.run(_PILOT_STEPS, _MAX_ADDRESSES // 4)
+    sample = choose_blocks(launch, _affordable_blocks(pilot) if has_ended else 0)
+    tracer = start(sample.numbers.tolist())
+    tracer.run()
     opcodes = defaultdict(list)
     for step in steps:
         opcodes[step.ptx_line].append(step.opcode)
-    return _work(tracer, sample, opcodes)
+    return _work(tracer, sample, opcodes, cache(sharing))
+
+
+def _sharing(glance: Tracer) -> dict[int, float]:
+    """See `Work`."""
+    shares = {}
+    for (op, space, _, _), site in glance.sites.items():
+        if space == "global" and site.rows:
+            rows, warps = np.concatenate(site.rows), np.concatenate(site.warps[: len(site.rows)])
+            bursts = rows[rows != INACTIVE] // BURST_BYTES
+            own = keyed(np.broadcast_to(warps[:, None], rows.shape)[rows != INACTIVE], bursts)
+            shares[op.ptx_line] = len(np.unique(bursts)) / len(np.unique(own))
+    return shares
 
 
 def _affordable_blocks(pilot: Tracer) -> int:
@@ -74,11 +100,13 @@ def _affordable_blocks(pilot: Tracer) -> int:
         _MAX_THREADS // launch.block_lanes,
         _MAX_BYTES // max(block_bytes, 1),
         _MAX_ADDRESSES * launch.blocks // max(pilot.addresses, 1),
-        _MAX_THREAD_STEPS // (steps * launch.block_lanes) * (steps < MAX_STEPS / 4),
+        _MAX_THREAD_STEPS // (steps * launch.block_lanes),
     )
 
 
-def _work(tracer: Tracer, sample: Sample, opcodes: MachineCode) -> Work:
+def _work(
+    tracer: Tracer, sample: Sample, opcodes: MachineCode, sharing: Callable[[], Mapping[int, float]]
+) -> Work:
     launch, spaces = tracer.threads.launch, tracer.threads.memory.spaces
     outline, weights = tracer.outline, tracer.log.weights()
     starts = np.array(tracer.log.starts)
@@ -95,7 +123,7 @@ def _work(tracer: Tracer, sample: Sample, opcodes: MachineCode) -> Work:
     requests = [
         _requests(tracer, key, site, weights, opcodes)
         for key, site in tracer.sites.items()
-        if key[1] != "parameter" and any(map(len, site.warps))
+        if key[1] != "parameter" and site.rows
     ]
     code = [op for op, _ in outline.kernel.code]
     return Work(
@@ -107,10 +135,12 @@ def _work(tracer: Tracer, sample: Sample, opcodes: MachineCode) -> Work:
         dict(runs),
         entries,
         {op.ptx_line: SourceLine(op.place.line, op.place.text) for op in code},
+        {op.ptx_line: op.opcode for op in code},
         tuple(requests),
         tuple(Array(each.name, each.start, each.size_bytes) for each in spaces["global"].buffers),
         tuple(_notes(tracer, outline, runs)),
-        bool(tracer.jumper.abandoned),
+        bool(tracer.jumper.abandoned or tracer.jumper.waits or _unpriced(outline, runs)),
+        sharing,
     )
 
 
@@ -120,9 +150,14 @@ def _requests(
     op, space, kind, width = key
     launch, sizes = tracer.threads.launch, [len(each) for each in site.warps]
     warps, rows = np.concatenate(site.warps), np.concatenate(site.rows)
-    own = weights[np.repeat(site.entries, sizes), warps].astype(np.float64)
+    own = weights[np.repeat(site.entries, sizes), warps] * np.concatenate(site.weights).astype(
+        np.float64
+    )
     blocks = warps // (launch.block_lanes // WARP_LANES)
     counts, times = np.bincount(blocks, own, launch.blocks), np.repeat(site.times, sizes)
+    total = own.sum()
+    warps, own, blocks, times = (each[: len(rows)] for each in (warps, own, blocks, times))
+    own = own * total / own.sum()
     if space == "local":
         rows = _interleaved(tracer, rows, warps)
     if space == "shared" and op.name in ("ld", "st"):
@@ -136,23 +171,42 @@ def _requests(
     )
 
 
-def _means(rows: ndarray, width: int, pairs_up: bool) -> tuple[float, float, float]:
+def _means(rows: ndarray, width: int, pairs_up: bool) -> list[float]:
     """See `Requests`. L1 has the banks of shared memory."""
     is_active = rows != INACTIVE
     aligned = np.where(is_active, rows & -width, INACTIVE)
     wavefronts, _ = count_wavefronts(aligned, width, "load" if pairs_up else "store")
     lines = np.diff(np.sort(rows // LINE_BYTES), prepend=INACTIVE) != 0
     repeats = ((rows[:, :, None] == rows[:, None, :]).sum(axis=2) * is_active).max(axis=1)
-    return float(wavefronts.mean()), float(lines.sum(axis=1).mean()), float(repeats.mean())
+    different = np.diff(np.sort(rows), prepend=INACTIVE) != 0
+    # L1 looks up lines most quickly if they lie a power of two apart.
+    gaps = np.diff(np.sort(np.where(is_active, rows, rows.max(axis=1)[:, None]) // LINE_BYTES))
+    widest = gaps.max(axis=1, keepdims=True)
+    is_even = ((gaps == 0) | (gaps == widest) & (widest & widest - 1 == 0)).all(axis=1)
+    by_request = (
+        wavefronts,
+        lines.sum(axis=1),
+        lines.sum(axis=1) * ~is_even,
+        different.sum(axis=1),
+        repeats,
+    )
+    return [float(each.mean()) for each in by_request]
 
 
 def _interleaved(tracer: Tracer, rows: ndarray, warps: ndarray) -> ndarray:
     """Local memory lies after the arrays, with the same word of a warp's 32 lanes side by side."""
-    spaces = tracer.threads.memory.spaces
+    launch, spaces = tracer.threads.launch, tracer.threads.memory.spaces
     start = (spaces["global"].size_bytes // 2**20 + 1) * 2**20
-    words = warps[:, None] * (spaces["local"].size_bytes // 4) + rows // 4
+    blocks, within = np.divmod(warps, block_warps := launch.block_lanes // WARP_LANES)
+    in_grid = np.array(launch.chosen)[blocks] % _BLOCKS_APART * block_warps + within
+    words = in_grid[:, None] * (spaces["local"].size_bytes // 4) + rows // 4
     addresses = start + 4 * (words * WARP_LANES + np.arange(WARP_LANES))
     return np.where(rows == INACTIVE, INACTIVE, addresses)
+
+
+def _unpriced(outline: Outline, runs: Mapping[int, ndarray]) -> list[Instruction]:
+    code = (op for op, _ in outline.kernel.code)
+    return [op for op in code if op.name in ("nanosleep", "vprintf") and runs[op.ptx_line].any()]
 
 
 def _notes(tracer: Tracer, outline: Outline, runs: Mapping[int, ndarray]) -> Iterator[str]:
@@ -181,6 +235,15 @@ def _notes(tracer: Tracer, outline: Outline, runs: Mapping[int, ndarray]) -> Ite
     ):
         if loops:
             yield f"The loop at {lines(loop.body[-1] for loop in loops)} {text}"
+    entered = {loop.body[-1].place.line for loop in jumper.entries}
+    ends = [loop.body[-1] for loop in outline.loops.values()]
+    unrun = [op for op in ends if _LOOP.search(op.place.text) and op.place.line not in entered]
+    if unrun and tracer.threads.launch.blocks < tracer.threads.launch.grid_blocks:
+        yield f"No sampled block runs the loop at {lines(unrun)}. If others do, it is not counted."
+    if unpriced := _unpriced(outline, runs):
+        yield f"The time of the sleep or the printf at {lines(unpriced)} is not counted."
+    if swaps := [op for op, _, _, _ in tracer.sites if "cas" in op.words]:
+        yield f"The compare-and-swap at {lines(swaps)} is taken to succeed at the first try."
     if tracer.strays:
         yield (
             f"The access at {lines(tracer.strays)} may be out of bounds or misaligned, or the "

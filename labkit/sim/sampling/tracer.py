@@ -4,6 +4,7 @@ As in executor.py, the threads that are furthest behind run next. Nothing waits:
 brings a block to its barriers together, and every mbarrier counts as ready.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,7 +18,16 @@ from labkit.hardware import WARP_LANES
 from labkit.sim.memory.access import MemoryAccess
 from labkit.sim.ptx.program import STORAGE, Instruction, as_tuple
 from labkit.sim.run import Loaded
-from labkit.sim.sampling.accesses import Part, accesses_of, bulk_sectors, load, parts_of, store
+from labkit.sim.sampling.accesses import (
+    Part,
+    Rows,
+    accesses_of,
+    bulk_sectors,
+    count_up,
+    load,
+    parts_of,
+    store,
+)
 from labkit.sim.sampling.jumps import Jumper, Log
 from labkit.sim.sampling.loops import Loop, find_loops
 from labkit.sim.sampling.slices import (
@@ -31,8 +41,10 @@ from labkit.sim.sampling.slices import (
 from labkit.sim.threads import Threads
 
 SiteKey = tuple[Instruction, str, str, int]  # with its space, its kind and its width
-_BULK_COPY_STEPS = 10  # what one costs to trace, in instructions
-_ATOMICS_A_STEP = 8
+# What these cost to trace, counted in plain instructions.
+_ACCESS_STEPS, _BULK_COPY_STEPS = 6, 20
+_FEWEST_KEPT = 8  # runs of each access
+_MAX_KEPT = 3_000_000  # addresses. Later requests are only counted
 
 
 @dataclass(frozen=True)
@@ -75,7 +87,8 @@ class SiteLog:
     entries: list[int] = field(default_factory=list)  # of the log
     times: list[float] = field(default_factory=list)
     warps: list[ndarray] = field(default_factory=list)
-    rows: list[ndarray] = field(default_factory=list)
+    rows: list[ndarray] = field(default_factory=list)  # of the first pieces, or of all
+    weights: list[ndarray] = field(default_factory=list)
 
 
 class Tracer:
@@ -90,10 +103,12 @@ class Tracer:
         for name in ("shared", "local"):
             threads.memory.spaces[name].data[:] = 0
 
-    def run(self) -> None:
+    @np.errstate(all="ignore")  # a GPU overflows and divides by zero in silence
+    def run(self, most_steps: float = math.inf, most_addresses: float = math.inf) -> bool:
+        """Says whether the kernel ended within those limits."""
         tops = {loop.top: loop for loop in self.outline.loops.values()}
         last = None
-        while self._ready:
+        while self._ready and self.log.steps < most_steps and self.addresses < most_addresses:
             start = min(self._ready)
             mask, stretch = self._ready.pop(start), self.outline.stretches[start]
             self.threads.select(mask)
@@ -107,6 +122,7 @@ class Tracer:
                 self._join(self._way_out(last), mask)
             else:
                 self._leave(stretch, mask)
+        return not self._ready
 
     def _leave(self, stretch: Stretch, mask: ndarray) -> None:
         op = stretch.ops[-1]
@@ -167,14 +183,15 @@ class Tracer:
         self.jumper.is_exact &= op not in self.outline.slice.needed
         if "global" in op.words:
             kind = "store" if "bulk_group" in op.words else "load"
-            for warps, rows in bulk_sectors(self.threads, op):
-                self.log.steps += _BULK_COPY_STEPS
-                self._note((op, "global", kind, SECTOR_BYTES), warps, rows)
+            for rows in bulk_sectors(self.threads, op):
+                self.log.effort += _BULK_COPY_STEPS
+                self._note((op, "global", kind, SECTOR_BYTES), rows)
             self.log.clock += 1
 
     def _access(self, position: int) -> None:
         op, threads = self.outline.kernel.code[position][0], self.threads
         is_needed = op in self.outline.slice.needed
+        self.log.effort += _ACCESS_STEPS * (1 + is_needed)
         moved: list[tuple[MemoryAccess, list[Part]]] = []
         for access in accesses_of(threads, op):
             parts, is_sound = parts_of(access)
@@ -183,7 +200,7 @@ class Tracer:
             elif not is_sound:
                 self.strays.add(op)
             for part in parts if _counts(op) else ():
-                self._note((op, part.space.name, access.op, access.width), *part.rows())
+                self._note((op, part.space.name, access.op, access.width), part.rows())
                 self.log.clock += part.space.name != "shared"
             moved.append((access, parts))
         if is_needed:
@@ -202,29 +219,33 @@ class Tracer:
             values = [threads.read(each, op.type) for each in as_tuple(op.operands[1])]
             store(parts, np.stack(values, axis=1).view(np.uint8))
         elif access.op == "atomic":
-            self._update(position, parts)
+            self._update(op, access, parts)
         else:
             values = list(load(access, parts).view(STORAGE[op.type]).T)
             for register, column in zip(as_tuple(op.operands[0]), values, strict=True):
                 threads.write(register, column)
             self.jumper.is_exact &= not op.may_poll or op.space == "shared"
 
-    def _update(self, position: int, parts: list[Part]) -> None:
-        """A global counter also moves on for the blocks that are not in the sample."""
-        (op, definition), threads = self.outline.kernel.code[position], self.threads
-        if op in self.strays or "async" in op.words:
+    def _update(self, op: Instruction, access: MemoryAccess, parts: list[Part]) -> None:
+        """Counters count, for the blocks outside the sample too. Others find memory as it was."""
+        threads, launch = self.threads, self.threads.launch
+        found = load(access, parts).view(STORAGE[op.type])
+        if op.name == "red" and "async" in op.words:
             return
-        self.log.steps += len(threads.ids) // _ATOMICS_A_STEP
-        absent = round(threads.launch.grid_blocks / threads.launch.blocks) - 1
-        is_count = "add" in op.words and op.type[0] in "su" and op.name == "atom"
-        amounts = threads.read(op.operands[2], op.type).copy() if is_count else None
-        definition.run(threads, op)
-        for part in (each for each in parts if each.space.name == "global" and absent):
+        if op.choice("add", "inc") and op.type[0] in "su":
+            amounts = threads.read(
+                op.operands[1 + (op.name == "atom")] if "add" in op.words else 1, op.type
+            )
+            for part in parts:
+                stand_for = round(launch.grid_blocks / launch.blocks) ** (
+                    part.space.name == "global"
+                )
+                found[part.chosen, 0] += count_up(part, amounts[part.chosen], stand_for)
+                self.jumper.is_exact &= stand_for == 1
+        else:
             self.jumper.is_exact = False
-            if amounts is not None:
-                cells, rows = part.cells()
-                extra = (amounts[part.chosen].astype(np.int64) * absent).astype(amounts.dtype)
-                np.add.at(cells.view(amounts.dtype)[:, 0], rows, extra)
+        for register, column in zip(as_tuple(op.operands[0]), found.T, strict=False):
+            threads.write(register, column)
 
     def _run_or_doubt(self, position: int, mask: ndarray) -> None:
         op, definition = self.outline.kernel.code[position]
@@ -233,10 +254,14 @@ class Tracer:
             definition.run(self.threads, op)
         self.strays.add(op)
 
-    def _note(self, key: SiteKey, warps: ndarray, rows: ndarray) -> None:
-        site = self.sites[key]
+    def _note(self, key: SiteKey, requests: Rows) -> None:
+        site, (warps, rows, weights) = self.sites[key], requests
+        if not len(warps):
+            return
+        site.weights.append(np.broadcast_to(weights, len(warps)))
         site.entries.append(len(self.log.starts) - 1)
         site.times.append(self.log.clock)
         site.warps.append(warps)
-        site.rows.append(rows.astype(np.int32) if key[1] == "shared" else rows)
-        self.addresses += rows.size // (4 if key[1] == "shared" else 1)
+        if self.addresses < _MAX_KEPT or len(site.entries) == len(site.rows) + 1 < _FEWEST_KEPT:
+            site.rows.append(rows.astype(np.int32) if key[1] == "shared" else rows)
+            self.addresses += rows.size // (4 if key[1] == "shared" else 1)
