@@ -9,6 +9,7 @@ from labkit import exercises
 from labkit.cuda import Kernel
 from labkit.errors import LabkitError
 from labkit.exercises import Exercise, Verdict
+from labkit.short_errors import current_shell
 from labkit.teaching.assignment import read_assignment
 
 _EXERCISES: dict[str, Exercise] = {}
@@ -24,6 +25,8 @@ def begin(folder: str) -> None:
     ):  # or else a student's helpers.py would be the lecturer's
         if Path(getattr(sys.modules[name], "__file__", None) or "").parent == Path(folder):
             del sys.modules[name]
+    # Jupyter's `exit()` ends the kernel a moment later, when some other cell would get the blame.
+    current_shell().ask_exit = sys.exit
     exercises.check = _check_on_the_way  # type: ignore[assignment]
     for call in ("load", "progress", "task"):
         setattr(exercises, call, lambda *args, **options: None)

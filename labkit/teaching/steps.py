@@ -11,8 +11,10 @@ from IPython.core.inputtransformer2 import TransformerManager
 from labkit.exercises import Exercise
 from labkit.teaching.handout import defines
 
-# A set-up cell for Colab would otherwise install packages among the lecturer's.
-_INSTALLS = re.compile(r"\bget_ipython\(\)\.\w+\(.*\b(pip3?|conda|mamba|uv|apt|apt-get)\b")
+# A set-up cell for Colab would otherwise install packages among the lecturer's, and restart.
+_INSTALLS = re.compile(
+    r"\bget_ipython\(\)\.\w+\(.*\b(pip3?|conda|mamba|uv|apt|apt-get)\b|\.do_shutdown\("
+)
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def test_trouble_costs_only_its_own_marks(week, tmp_path):
             "guesses.ipynb": notebook(lists_the_results),
             "messy/sheet.ipynb": notebook(
                 "import sys, time, helper\nSEVEN = seven()",
-                "def seven(): return helper.SEVEN\nopen('helper.py', 'a').write('#')",
+                "exit()\ndef seven(): return helper.SEVEN\nopen('helper.py', 'a').write('#')",
                 "hoard = b'x' * 2**31\ntime.sleep(1000)\n"
                 "def packed_bytes(count, bits):\n"
                 "    print('a warning', file=sys.stderr)\n"
