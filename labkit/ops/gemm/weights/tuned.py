@@ -10,7 +10,6 @@ from labkit.ops.gemm.weights.problem import EXAMPLE, Problem
 from labkit.ops.gemm.weights.rung import WeightsRung, operand_defines
 from labkit.ops.gemm.weights.tuned_tiles import Tiling, choose_tiling, chunks_of
 
-
 _SMALL_WEIGHTS = 4096 * 4096
 _LONGEST_SMALL_ROW = 4096
 
