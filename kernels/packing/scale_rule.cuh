@@ -30,8 +30,13 @@ __device__ inline Divisor finite_divisor(Extremes extremes, Sum sum, uint64_t co
   }
   if (!HAS_ZERO_POINT) return Divisor(stretch(fminf(above, LARGEST_SPAN), HIGHEST));
   const float below = __uint_as_float(extremes.bits[SIDES - 1]);
-  const float scale = stretch(fminf(above + below, LARGEST_SPAN), HIGHEST - LOWEST);
-  return Divisor(scale, clip(rintf(LOWEST + below / scale)));
+  const bool is_wide = above + below > LARGEST_SPAN;  // then the sum may have overflowed
+  const float share = is_wide ? 0.5f : 1;
+  float scale = stretch(above * share + below * share, (HIGHEST - LOWEST) * share);
+  const float zero_point = clip(rintf(LOWEST + below / scale));
+  const float farthest = fmaxf(zero_point - LOWEST, HIGHEST - zero_point);
+  if (is_wide) scale = fminf(scale, LARGEST_SPAN / farthest);
+  return Divisor(scale, zero_point);
 }
 
 #else

@@ -56,15 +56,24 @@ def choose_scales(scheme: Scheme, blocks: Summary, whole: Summary | None) -> Cho
         return ChosenScales(np.where(blocks.largest == 0, np.float32(1), means))
     if scheme.rule == "largest":
         return ChosenScales(_stretch(np.minimum(blocks.largest, _LARGEST_SPAN), highest))
+    return _range_scales(scheme, blocks.above, blocks.below)
+
+
+def _range_scales(scheme: Scheme, above: Any, below: Any) -> ChosenScales:
+    """A range too wide for float32 is measured in halves, and no code may stand for infinity."""
+    lowest, highest = map(np.float32, scheme.limits)
     with np.errstate(over="ignore"):
-        spans = np.minimum(blocks.above + blocks.below, _LARGEST_SPAN)
-    scales = _stretch(spans, highest - lowest)
-    zero_points = np.rint(np.float32(lowest) + blocks.below / scales).clip(lowest, highest)
+        is_wide = above + below > _LARGEST_SPAN
+    share = np.where(is_wide, np.float32(0.5), np.float32(1))
+    scales = _stretch(above * share + below * share, (highest - lowest) * share)
+    zero_points = np.rint(lowest + below / scales).clip(lowest, highest)
+    farthest = np.maximum(zero_points - lowest, highest - zero_points)
+    scales = np.where(is_wide, np.minimum(scales, _LARGEST_SPAN / farthest), scales)
     zero_points = np.nan_to_num(zero_points) + scheme.offset
     return ChosenScales(scales, zero_points.astype(scheme.kind.value_dtype))
 
 
-def _stretch(spans: Any, steps: float, smallest: np.float32 = _SMALLEST_NORMAL) -> np.ndarray:
+def _stretch(spans: Any, steps: Any, smallest: np.float32 = _SMALLEST_NORMAL) -> np.ndarray:
     """The scales under which `steps` covers each span. A block of zeros gets 1."""
     return np.where(spans == 0, np.float32(1), np.maximum(spans / np.float32(steps), smallest))
 

@@ -181,6 +181,14 @@ def test_empty_values_still_get_their_scales(routines, shape):
     assert_as_on_the_cpu(routines, np.zeros(shape, np.float32), "e2m1", "nvfp4")
 
 
+def test_a_range_wider_than_float32_keeps_both_its_ends(routines):
+    ends = np.float32([[1, -1], [0.6, -0.9], [1, -0.01], [0, -1], [1, 0], [0.4, -0.4]])
+    values = np.tile(ends * np.finfo(np.float32).max, 16)
+    assert_as_on_the_cpu(routines, values, "uint4", "row", zero_point=True)
+    quantized = lk.quantize(values, "uint4", "row", zero_point=True)
+    assert (abs(quantized.dequantize() - values) <= 1.001 * quantized.scales).all()
+
+
 def test_a_float16_nan_keeps_its_sign(routines):
     values = routines.backend.take(np.array([np.nan, -np.nan], np.float16))
     codes = routines.pack_floats(values, float_type("e4m3"), Conversion(), 8)
