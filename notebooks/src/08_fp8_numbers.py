@@ -497,8 +497,9 @@ agree = np.array_equal(as_halves, lk.decode(codes, "e5m2"), equal_nan=True)
 print("Every code, with a byte of zeros after it, is the half of the same value:", agree)
 
 # %% [markdown]
-# The GPU adds two halves in one instruction, which leaves only the low byte to round away. Count
-# the machine instructions in a kernel that does one multiply-add on four lanes:
+# The GPU adds two halves in one instruction, which leaves only the low byte to round away. So a
+# multiply-add on four lanes takes dozens of machine instructions, where the four steps take
+# hundreds:
 
 # %%
 from labkit.cuda import count_opcodes, nvrtc_available
