@@ -72,9 +72,10 @@ def run(params: Params) -> Comparison | StandIn:
     """
     shape = check_shape(params.m, params.n, params.k)
     rung = chosen_rung(LADDER, params.kernel)
-    options = {"accumulate": params.accumulate, "out_dtype": "bfloat16"}
     problem = case_name(shape, params.accumulate)
-    estimate = partial(estimate_gemm_fp8, shape, rung, **options)
+    estimate = partial(
+        estimate_gemm_fp8, shape, rung, accumulate=params.accumulate, out_dtype="bfloat16"
+    )
     timed = [Timed(estimate, problem, rung, work=2 * math.prod(shape))]
     if (lacks := card_lacks(LADDER, rung)) or not gpu_available():
         case = case_name(nearest_shape(shape, SHAPES), params.accumulate)

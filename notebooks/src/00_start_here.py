@@ -109,7 +109,8 @@ timed
 # can tell from the addresses alone.
 #
 # A [lab](../docs/glossary.md#lab) puts the loop behind controls. The prediction follows them, and
-# the button runs it: on your GPU if you have one, or else on the simulator. You can also
+# the button runs it: on your GPU if you have one, or else on the simulator, with an
+# [estimate](../docs/glossary.md#estimate) of its time. You can also
 # [click a lab's picture](../docs/labs.md#click-a-picture), to light what belongs with a cell.
 #
 # **Your turn.** Run the next cell, and move "stride". Can you find a stride above 1 that has no
@@ -154,6 +155,7 @@ for ability, is_here in abilities.items():
 # |---|---|
 # | predicted | worked out on the CPU, from a layout or from addresses |
 # | simulated | counted while the real kernel ran on the CPU; never a time |
+# | estimated | a time worked out on the CPU, from the kernel and an H100's measured rates |
 # | recorded | measured earlier on the card that it names, and shipped with labkit |
 # | recorded when this ran | measured by the cell itself, on the machine and the day that it names |
 #

@@ -371,7 +371,7 @@ lk.show(results, highlight="labkit")
 # %% [markdown]
 # **Your turn.** The lab predicts a time from the bytes alone. Set "log2 elements" to `16`, and read
 # the prediction. Do you believe it? With a GPU the button measures your card, and without one it
-# simulates the kernels.
+# estimates an H100's time.
 
 # %%
 from labkit.labs import packing_speed

@@ -155,7 +155,7 @@ padded
 # **Your turn.** The lab opens on a source whose rows have 2 floats of padding. Raise "source
 # padding" until you get 128 bits again. Then put it back to `2`, and use "columns" and "pointer
 # bytes" to break all three parts of the rule at once. The button compiles the copy, and times it on
-# a GPU or else simulates it.
+# a GPU or else estimates its time.
 
 # %%
 from labkit.labs import copy_plan

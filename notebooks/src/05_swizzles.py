@@ -401,7 +401,7 @@ lk.show(ladder, highlight="vectorized")
 # %% [markdown]
 # **Your turn.** Set "rung" to "padded" and then to "swizzled", and compare the outlined column.
 # Both clear the conflict, so what does the swizzle gain? The button times the ladder on a GPU, or
-# else simulates the rung that you chose.
+# else estimates its times.
 
 # %%
 from labkit.labs import transpose
