@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from labkit.cuda.border.arrays import module_of, to_float32, to_float64
 from labkit.cuda.border.owners import as_result
@@ -37,6 +37,8 @@ class Quantized:
     column_order: Any = None
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.blocks, ScaleBlocks) and isinstance(self.values, PackedTensor)):
+            raise LabkitError("Make a Quantized with lk.quantize, or lk.Quantized.from_parts.")
         wanted = (self.blocks.shape, self.blocks.scale_shape)
         if (self.values.shape, self.scales.shape) != wanted:
             raise LabkitError(
@@ -91,6 +93,7 @@ class Quantized:
 
         `shape` counts values, in NumPy's order.
 
+        >>> import numpy as np
         >>> block = np.float16(0.5).tobytes() + bytes([0x9F] * 16)
         >>> Quantized.frombuffer(block, "Q4_0", 32).dequantize()[[0, 16]].tolist()
         [3.5, 0.5]
@@ -193,6 +196,13 @@ class Quantized:
     def _derived(self) -> dict[Any, Any]:
         """What operations work out once from this tensor, such as the GEMM's reordered copy."""
         return {}
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        """NumPy would otherwise wrap this as one object, and fail later for no clear reason."""
+        raise LabkitError(
+            "A Quantized holds codes and scales. Use .dequantize() for its numbers, or lk.gemm to "
+            "multiply by it."
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what was derived, which can be made again."""

@@ -149,3 +149,28 @@ def test_scales_of_any_size_and_spread():
     assert_product(run(x, w).result, x, w, exact=True)
     with pytest.raises(lk.LabkitError, match="cannot hold the range"):
         run(x, w, "mma")
+
+
+@pytest.mark.parametrize("scaled", ["a", "b"])
+def test_fp8_operands_may_have_a_tensor_scale(scaled):
+    codes = lk.pack([[1.0, 2.0]], "e4m3")
+    operands = dict.fromkeys("ab", lk.Quantized.from_parts(codes, 2.0))
+    operands[scaled] = lk.Quantized.from_parts(codes, 2.0, tensor_scale=3.0)
+    assert lk.gemm(**operands).tolist() == [[60.0]]
+
+
+def test_weights_that_are_taken_for_an_array_say_how_to_get_one(tmp_path):
+    weights = lk.quantize(np.ones((2, 2)), "int4")
+    for use in (np.asarray, np.ones(2).__matmul__, lambda given: lk.quantize(given, "int8")):
+        with pytest.raises(lk.LabkitError, match=r"Use \.dequantize\(\)"):
+            use(weights)
+    with pytest.raises(lk.LabkitError, match=r"Use \.restore\(\)"):
+        lk.save_weights(tmp_path / "w.safetensors", {"w": lk.ReorderedWeights(weights)})
+    with pytest.raises(lk.LabkitError, match="from_parts"):
+        lk.Quantized(weights.values, weights.scales, "block", 128)
+
+
+@pytest.mark.parametrize("weights", [None, b"blocks", "model.gguf", {"qweight": 1}])
+def test_what_is_no_array_is_refused_by_its_type(weights):
+    with pytest.raises(lk.LabkitError, match=f"but got {type(weights).__name__}"):
+        lk.gemm(np.ones(2, np.float16), weights)

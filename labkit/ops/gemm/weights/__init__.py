@@ -95,7 +95,7 @@ def multiply(
 
 def _is_fp8(operand: Any) -> bool:
     """Whether `gemm_fp8` takes it."""
-    if not isinstance(operand, Quantized) or operand.column_order is not None:
+    if not isinstance(operand, Quantized) or operand._own_parts.keys() != {"values", "scales"}:
         return False
     return operand.values.dtype.name in FP8_TYPES and operand.values.ndim == 2
 

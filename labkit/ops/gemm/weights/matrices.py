@@ -52,7 +52,12 @@ def read_halves(name: str, given: Any, or_float32: bool = False) -> tuple[Any, G
                 f"{name} holds {given.dtype} codes with no scales. Pass the result of lk.quantize, "
                 "or give packed codes their scales with lk.Quantized.from_parts."
             )
-        given = as_array(given, name)
+        kind, given = type(given).__name__, as_array(given, name)
+        if given.ndim == 0 and given.dtype.kind in "OSU":  # NumPy has only wrapped it
+            raise LabkitError(
+                f"{name} must be an array or a Quantized, but got {kind}. lk.load_weights, "
+                "Quantized.frombuffer and a torch layer's .weight.quantized() each give one."
+            )
         geometry = gpu_geometry(given)
     is_on_gpu = geometry is not None
     geometry = geometry or (given.shape, given.strides, given.dtype)

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -137,6 +137,9 @@ class ReorderedWeights:
         with gpu_backend(self._codes) as backend:
             if name == "float16" or backend.gpu.sm >= FIRST_SM_WITH_BFLOAT:
                 self._scales_for(backend, name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise LabkitError("ReorderedWeights are only for lk.gemm. Use .restore() for a Quantized.")
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what can be made again."""
