@@ -38,11 +38,14 @@ class ScaleBlocks:
             raise LabkitError(f'scale="{scale}" needs an axis. For one number, use scale="tensor".')
         if scale == "row":
             return _shared_blocks(shape, 1, 0)
-        sides = (_DEFAULT_BLOCK[scale],) if block is None else as_shape(block)
+        try:
+            sides = (_DEFAULT_BLOCK[scale],) if block is None else as_shape(block)
+        except LabkitError:
+            sides = ()  # its message would speak of a shape
         if len(sides) not in (1, 2) or 0 in sides:
             raise LabkitError(
-                f"block is a length along the last axis, or (rows, columns), each at least 1, "
-                f"but got {block!r:.60}."
+                "block is a length along the last axis, or (rows, columns), each at least 1 and "
+                f'an integer, but got {block!r:.60}. For whole rows, use scale="row".'
             )
         height, width = (1, *sides)[-2:]
         if height > 1 and len(shape) != 2:

@@ -1,5 +1,6 @@
 """Quantising: codes, and the scales that stretch them over the data's range."""
 
+from enum import Enum
 from typing import Any
 
 from labkit.errors import LabkitError
@@ -52,11 +53,14 @@ def quantize(
     """
     if block_type := block_type_named(format):
         options = (scale, block, zero_point, scale_rounding, rounding, seed)
-        if options != ("tensor", None, False, "down", "nearest_even", None):
+        defaults = ("tensor", None, False, "down", "nearest_even", None)
+        if list(map(str, options)) != list(map(str, defaults)):  # as text, for one may be an array
             raise LabkitError(
-                f"{block_type.name} has its own blocks and rounding. Pass no options."
+                f"{block_type.name} has its own blocks and rounding. Pass no options, or use "
+                f"{block_type.nearest_recipe}."
             )
         return quantize_blocks(values, block_type)
+    format = format.name if isinstance(format, Enum) else format  # as the gguf package has types
     scheme = Scheme.checked(format, scale, zero_point, scale_rounding)
     conversion = Conversion.checked(rounding, True, seed)
     with routines_for(values) as routines:

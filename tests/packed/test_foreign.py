@@ -260,3 +260,29 @@ def test_scale_tiles_refuse_unpadded_bytes_and_values():
         lk.PackedTensor.frombuffer(bytes(300), "e4m3", (100, 3), order="blackwell")
     with pytest.raises(lk.LabkitError, match="one-byte scales"):
         lk.pack(np.ones((128, 4)), "e2m1").tobuffer("blackwell")
+
+
+@pytest.mark.parametrize("name", GGUF_TYPES)
+@pytest.mark.parametrize("shape", [(256, 512), (256, 2, 512)])
+def test_a_buffers_rows_give_away_a_reversed_shape(name, shape):
+    data = gguf.quantize(np.zeros(shape, np.float32), gguf.GGMLQuantizationType[name])
+    with pytest.raises(lk.LabkitError, match=r"pass shape\[::-1\]"):
+        lk.Quantized.frombuffer(data, name, shape[::-1])
+    assert lk.Quantized.frombuffer(data, name, shape).shape == shape
+    assert lk.Quantized.frombuffer(data.ravel(), name, shape[::-1]).shape == shape[::-1]
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "cause"),
+    [
+        ("Q4_0", {}, 'Pad the rows, or use "int4", "block", block=32'),
+        ("TQ2_0", {"block": np.array([1, 32])}, 'use "ternary", "block", block=256'),
+        ("mxfp4", {"scale": "mx"}, 'use "e2m1", "mx"'),
+        (gguf.GGMLQuantizationType.Q4_K, {}, "'Q4_K' is not a format"),
+        ("int4", {"scale": "block", "block": -1}, 'got -1. For whole rows, use scale="row"'),
+        ("int4", {"scale": "block", "block": 1.5}, "block is a length"),
+    ],
+)
+def test_other_programs_habits_are_shown_the_way_out(format, options, cause):
+    with pytest.raises(lk.LabkitError, match=cause):
+        lk.quantize(np.ones((2, 50)), format, **options)

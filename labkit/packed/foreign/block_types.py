@@ -12,6 +12,10 @@ from labkit.errors import LabkitError
 from labkit.formats import ElementType, element_type
 from labkit.layout import Layout, size
 
+_CHECK_THE_SHAPE = (
+    "A shape counts values, in NumPy's order; GGUF's own tools list the axes backwards."
+)
+
 
 @dataclass(frozen=True)
 class BlockType:
@@ -57,14 +61,21 @@ class BlockType:
         """What follows the last block: a scale for all, padded to GGUF's alignment."""
         return 32 if self.scale_place == "end" else 0
 
-    def count_blocks(self, shape: tuple[int, ...]) -> int:
+    @property
+    def nearest_recipe(self) -> str:
+        """The arguments of `quantize` for like values and blocks, which may be short."""
+        if self.scale_dtype == _E8M0:
+            return f'"{self.values}", "mx"'
+        format = "ternary" if self.values == "int2" else self.values
+        return f'"{format}", "block", block={self.width}'
+
+    def count_blocks(self, shape: tuple[int, ...], way_out: str = _CHECK_THE_SHAPE) -> int:
         """Blocks that have no scale of their own may run on from one row into the next."""
         what, axes = ("tensor", shape) if self.tail_bytes else ("row", shape[-1:])
         if math.prod(axes) % self.width:
             raise LabkitError(
                 f"{self.name} has no short blocks, so a {what} must hold a multiple of "
-                f"{self.width} values, but the shape is {shape}. A shape counts values, in "
-                "NumPy's order; GGUF's own tools list the axes backwards."
+                f"{self.width} values, but the shape is {shape}. {way_out}"
             )
         return math.prod(shape) // self.width
 

@@ -27,6 +27,7 @@ def read_blocks(buffer: Any, kind: BlockType, shape: Any) -> Quantized:
     sizes, words = as_shape(shape), as_words(buffer)
     data = as_storage(to_cpu(words))
     _check_length(data.size, kind, sizes)
+    _refuse_reversed_shape(words.shape, sizes)
     body_bytes = kind.nbytes(sizes) - kind.tail_bytes
     records = data[:body_bytes].view(kind.record)
 
@@ -53,7 +54,7 @@ def read_blocks(buffer: Any, kind: BlockType, shape: Any) -> Quantized:
 def write_blocks(tensor: Quantized, kind: BlockType) -> np.ndarray:
     """The tensor's bytes, if this type holds the very same numbers."""
     tensor = tensor.to("cpu")
-    count = kind.count_blocks(tensor.shape)
+    count = kind.count_blocks(tensor.shape, "Pad the rows, or save it as .safetensors.")
     exact.refuse_column_order(tensor, kind.name)
     _check_kind_of_values(tensor, kind)
     data = np.zeros(kind.nbytes(tensor.shape), np.uint8)
@@ -108,7 +109,8 @@ def quantize_blocks(values: Any, kind: BlockType) -> Quantized:
     numbers = numbers_in(values, "values")
     with np.errstate(over="ignore"):
         floats = np.array(to_cpu(numbers), np.float32, order="C")
-    blocks = floats.reshape(kind.count_blocks(floats.shape), kind.width)
+    way_out = f"Pad the rows, or use {kind.nearest_recipe}."
+    blocks = floats.reshape(kind.count_blocks(floats.shape, way_out), kind.width)
     if not np.isfinite(floats).all():
         where = np.argwhere(~np.isfinite(floats))[0].tolist()
         raise LabkitError(
@@ -154,6 +156,16 @@ def _check_length(length: int, kind: BlockType, shape: tuple[int, ...]) -> None:
         f"{kind.name} of shape {shape} takes {needed:,} bytes, but the buffer has {length:,}. "
         f"{cause}, or the shape, which counts values, is wrong."
     )
+
+
+def _refuse_reversed_shape(buffer_shape: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    """A shape takes as many bytes backwards, so only a buffer that has rows can give it away."""
+    if buffer_shape[:-1] == shape[::-1][:-1] != shape[:-1]:
+        raise LabkitError(
+            f"The buffer, of shape {buffer_shape}, has the rows of a {shape[::-1]} tensor, but the "
+            f"shape is {shape}. GGUF's own tools list the axes backwards, so pass shape[::-1]. "
+            "If the shape is right, pass buffer.ravel()."
+        )
 
 
 def _refuse_spare_code(codes: np.ndarray, kind: BlockType, first_block: int) -> None:
