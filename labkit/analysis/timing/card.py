@@ -130,7 +130,9 @@ def _read(path: Path) -> Card:
         with path.open("rb") as file:
             results = json.loads(file.read(_MAX_FILE_BYTES))
         if (results["format"], results["suite"]) != (1, "card"):
-            raise ValueError(f"it holds the results of {results['suite']}")
+            raise ValueError(
+                f"it holds results of {results['suite']}, format {results['format']!r}"
+            )
         values = {(each["case"], each["name"]): _value(each) for each in results["measurements"]}
         figures: dict[str, Any] = {}
         for name, each in FIGURES.items():
