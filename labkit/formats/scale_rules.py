@@ -43,7 +43,7 @@ class ChosenScales(NamedTuple):
 
 def choose_scales(scheme: Scheme, blocks: Summary, whole: Summary | None) -> ChosenScales:
     """Only NVFP4 needs `whole`, the summary of the tensor's finite values."""
-    lowest, highest = scheme.limits
+    _, highest = scheme.limits
     if scheme.rule == "nvfp4":
         assert whole is not None
         return _nvfp4_scales(blocks.largest, whole.largest)
