@@ -86,8 +86,7 @@ def simulate_gemm(
     call = weights.read_call(a, b)
     require_on_cpu(call.a, bias)
     dense = [np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x for x in (call.a, call.b)]
-    if not isinstance(a, Quantized):
-        call = weights.read_call(*dense)
+    call = weights.read_call(dense[0], dense[1], takes_float32=isinstance(a, Quantized))
     ladder = call.ladder
     rungs = portable(ladder) if kernel is None else (choose_portable(ladder, kernel),)
     gpu = card_for(rungs, multiprocessors)

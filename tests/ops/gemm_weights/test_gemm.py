@@ -174,3 +174,9 @@ def test_weights_that_are_taken_for_an_array_say_how_to_get_one(tmp_path):
 def test_what_is_no_array_is_refused_by_its_type(weights):
     with pytest.raises(lk.LabkitError, match=f"but got {type(weights).__name__}"):
         lk.gemm(np.ones(2, np.float16), weights)
+
+
+@pytest.mark.nvrtc
+def test_the_simulator_takes_a_view_of_weights_beside_quantised_activations():
+    x, w = lk.quantize([[7.0] * 8], "int4"), np.float16([[1] * 8, [2] * 8])
+    assert simulate_gemm(x, w[::-1], None).result.tolist() == [[112, 56]]
