@@ -3,8 +3,9 @@
 import textwrap
 from pathlib import Path
 
-from labkit.bench import all_suites
+from labkit.bench import Suite, all_suites
 from labkit.bench.kernels_run import has_run
+from labkit.bench.suites import estimates
 from labkit.cuda import KernelRecord
 from labkit.cuda.record import ARCHITECTURES
 from labkit.ops.catalog import kernels_by_topic
@@ -65,10 +66,14 @@ A card between two columns, such as sm_86, gets the kernels of the column before
 def benchmarks_page() -> str:
     sections = [
         f"## {suite.title}\n\n{_wrap(f'`labkit bench {suite.name}`. {suite.method}')}\n\n"
-        f"{suite.recorded()}\n"
+        f"{_figures(suite)}\n"
         for suite in all_suites()
     ]
     return "\n".join([BENCHMARKS, *sections])
+
+
+def _figures(suite: Suite) -> str:
+    return str(estimates.recorded_accuracy() if suite is estimates.SUITE else suite.recorded())
 
 
 def kernels_page() -> str:
