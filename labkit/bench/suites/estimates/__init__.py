@@ -15,8 +15,8 @@ SUITE = Suite(
     "rules and constants were fixed, without sight of them, and none was dropped or changed for "
     "its estimate. They are in `labkit/bench/suites/estimates/cases/`, with their sizes. Each is "
     "checked against NumPy, and timed with a cold cache.\n\n"
-    "That command only measures. The estimates are for an H100 and need no GPU: "
-    "`python -m labkit.bench.suites.estimates` makes them again. An error is the estimate less "
+    "`python -m labkit.bench.suites.estimates` makes the estimates, which are for an H100 and "
+    "need no GPU. An error is the estimate less "
     "the measurement, as a share of the measurement.",
     partial(measure, CASES),
     tuple(case.record for case in CASES),

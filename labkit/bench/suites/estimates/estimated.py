@@ -1,11 +1,10 @@
-"""The CPU's part: each case's estimate. All of them take minutes, so they are kept in a file."""
+"""The CPU's part: each case's estimate, kept in a file so that the docs build quickly."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import labkit
 from labkit.bench.suite import RECORDED_DIR
 from labkit.bench.suites.estimates.case import CASES_DIR, Case
 from labkit.cuda.compile.cache import digest
@@ -15,6 +14,7 @@ from labkit.progress import track
 ESTIMATED = RECORDED_DIR / "estimates_predicted.json"
 REFUSED = "refused"
 
+_PACKAGE_DIR = Path(__file__).parents[3]
 _MODEL_FOLDERS = ("analysis/timing", "cuda/estimator", "sim/sampling")
 
 
@@ -35,7 +35,7 @@ class Estimated:
 
 def inputs_hash() -> str:
     """It changes with the cases, with the model's rules and with the card's constants."""
-    folders = [CASES_DIR, *(Path(labkit.__file__).parent / name for name in _MODEL_FOLDERS)]
+    folders = [CASES_DIR, *(_PACKAGE_DIR / name for name in _MODEL_FOLDERS)]
     files = [
         path
         for folder in folders

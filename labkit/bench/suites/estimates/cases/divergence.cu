@@ -18,7 +18,9 @@ __global__ void collatz(int* lengths, int n) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= n) return;
   int length = 0;
-  for (long long value = i + 1; value != 1; ++length) value = value & 1 ? 3 * value + 1 : value >> 1;
+  for (long long value = i + 1; value != 1; ++length) {
+    value = value & 1 ? 3 * value + 1 : value >> 1;
+  }
   lengths[i] = length;
 }
 

@@ -25,7 +25,7 @@ def staged_wmma(data: Data) -> Job:
     return _product(data, data.size(3072, 128), 128, 256, np.float16)
 
 
-def _product(data: Data, n: int, tile: int, block: Shape, dtype: type) -> Job:
+def _product(data: Data, n: int, tile: int, block: Shape, dtype: type[np.floating]) -> Job:
     a, b = (data.floats((n, n)).astype(dtype) for _ in range(2))
     c = np.zeros((n, n), np.float32)
 

@@ -34,7 +34,7 @@ def box_blur_tiled(data: Data) -> Job:
     image, blurred = data.floats((n + 4, n + 4)), np.zeros((n, n), np.float32)
 
     def expected() -> np.ndarray:
-        return 0.04 * sum(image[y : y + n, x : x + n] for y in range(5) for x in range(5))
+        return np.mean([image[y : y + n, x : x + n] for y in range(5) for x in range(5)], axis=0)
 
     return Job((n // 16, n // 16), (16, 16), (image, blurred, n), blurred, expected, 1e-4)
 
