@@ -66,6 +66,9 @@ class QuantizedWeight(torch.nn.Module):
 
     def forward(self, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
         """`x @ self.T + bias`, in the type of `x`."""
+        if not isinstance(x, torch.Tensor) or x.layout != torch.strided:
+            given = getattr(x, "layout", type(x).__name__)
+            raise LabkitError(f"This layer takes a dense torch tensor, but got {given}.")
         if not x.is_meta and torch.is_autocast_enabled(x.device.type):
             x = x.to(torch.get_autocast_dtype(x.device.type))
         n, k = self.shape

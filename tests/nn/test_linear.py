@@ -251,6 +251,8 @@ def test_weights_from_cupy_and_input_from_the_wrong_device():
 def test_refusals_name_the_cause():
     layer, x = layer_of(), tokens("cpu")
     refusals = {
+        "dense torch tensor, but got ndarray": lambda: layer(np.ones(4, np.float32)),
+        "but got torch.sparse_coo": lambda: layer(torch.ones(2, 4).to_sparse()),
         r"\(\.\.\., 320\)": lambda: layer(x[:, :5]),
         "torch.float64": lambda: layer(x.double()),
         "from_linear": lambda: QuantizedLinear(torch.nn.Linear(2, 2)),
