@@ -10,8 +10,8 @@
 # - **You need:** some NumPy and a little CUDA.
 # - **It takes:** about 10 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
-# - **On a T4:** it all runs on the card. The bank model was checked only on Hopper, so your cycles
-#   may differ.
+# - **On a T4:** it all runs on the card. The bank model was checked only on
+#   [Hopper](../docs/glossary.md#hopper) cards, so your cycles may differ.
 #
 # This course is about how bits are laid out and moved on a GPU. Every lesson repeats one loop:
 # **predict** what the hardware will do, **run** it, and **compare**. Here is one turn of it. Press
@@ -21,9 +21,9 @@
 # ## Predict
 #
 # A GPU runs threads in groups of 32. A group is a [warp](../docs/glossary.md#warp), and each of its
-# threads is a [lane](../docs/glossary.md#lane). (Such links lead to the glossary.) They have a
-# small, quick [shared memory](../docs/glossary.md#shared-memory), whose 4-byte words are dealt out
-# like cards to 32 [banks](../docs/glossary.md#bank): word `w` lives in bank `w % 32`.
+# threads is a [lane](../docs/glossary.md#lane). (Such links lead to the glossary.) A block of
+# threads has a small, quick [shared memory](../docs/glossary.md#shared-memory), whose 4-byte words
+# are dealt out like cards to 32 [banks](../docs/glossary.md#bank): word `w` lives in bank `w % 32`.
 #
 # When a warp loads, its 32 addresses make one [request](../docs/glossary.md#request). The memory
 # serves it in passes, called [wavefronts](../docs/glossary.md#wavefront), and in a pass each bank
@@ -44,7 +44,8 @@ lk.bank_conflicts([4 * lane for lane in range(32)])  # one address for each lane
 # - **(b)** Two.
 # - **(c)** 32, one for each lane.
 #
-# Commit to a letter before you read on. A wrong guess costs nothing, and you will remember it.
+# Before you read on, put your letter in place of the question mark, and run the cell. A wrong guess
+# costs nothing, and you will remember it.
 
 # %%
 exercises.guess("every_second_word", "?")
@@ -179,15 +180,17 @@ for ability, is_here in abilities.items():
 # | [08. FP8 numbers](08_fp8_numbers.ipynb) | 1,024 ones that sum to 16 | 02 | 90 |
 # | [09. FP8 GEMM](09_fp8_gemm.ipynb) | a float32 sum stuck at 16,384 | 07, 08 | 90 |
 # | [10. Your own fused kernel](10_fused_kernel.ipynb) | a binary layer, and a search | 07 | 150 |
-# | [11. TMA and barriers](11_tma_and_barriers.ipynb) | a tile that is not there yet | 05 | 90 |
+# | [11. TMA and barriers](11_tma_and_barriers.ipynb) | a tile that is missing | 05 | 90 |
 # | [12. wgmma and pipelines](12_wgmma_and_pipelines.ipynb) | a near miss | 06, 11 | 180 |
 # | [13. Weights under a byte](13_weights_under_a_byte.ipynb) | a 4-bit model | 06, 08 | 90 |
 # | [14. Where the time goes](14_where_the_time_goes.ipynb) | two sums, ten times apart | 04 | 60 |
 #
 # Take them in order, or pick a thread: 01, 03, 04 and 05 for moving memory; 01, 02, 06, 07 and 10
-# for single bits; 08 and 09 for FP8; then 11 and 12 for the machinery of an H100. Each lesson has
-# exercises that check themselves, and ends with the same thing in CuTe's C++. If you meet a word
-# that you have forgotten, look in the [glossary](../docs/glossary.md).
+# for single bits. From there, 08 and 09 are on FP8, 11 and 12 on the machinery of an H100, 13 on a
+# language model's weights, and 14 on what makes a kernel slow. The column "after" says what each
+# builds on. Each of these lessons has exercises that check themselves, and ends with the same thing
+# in CuTe's C++. If you meet a word that you have forgotten, look in the
+# [glossary](../docs/glossary.md).
 #
 # labkit remembers the exercises that you pass. Come back and run this cell to see how far you are.
 

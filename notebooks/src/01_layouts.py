@@ -222,9 +222,9 @@ algebra.lab(a="(4,6):(6,1)", b="(2,3):(2,8)")
 #
 # ## Complement: where the copies of a tile start
 #
-# A kernel works on one small piece of an array at a time, a **tile**. Take an array of 12 elements,
-# and the tile `2:2`, which picks the indices 0 and 2. We want to cover the array with copies of
-# that tile, and hit no index twice.
+# A [kernel](../docs/glossary.md#kernel) works on one small piece of an array at a time, a **tile**.
+# Take an array of 12 elements, and the tile `2:2`, which picks the indices 0 and 2. We want to
+# cover the array with copies of that tile, and hit no index twice.
 
 # %%
 tile = lk.Layout(2, 2)
@@ -267,7 +267,7 @@ sketch({"the matrix": row_major, "divided": tiles}, groups=each_tile)
 
 # %% [markdown]
 # The result has two modes, and each of them has a row part and a column part. Fix the second mode,
-# and you have one tile. That is how each block of a kernel finds its share of a matrix.
+# and you have one tile. That is how each block of threads finds its share of a matrix.
 
 # %%
 print("a place in a tile:", tiles[0])
@@ -394,8 +394,8 @@ for text in spellings:
     print(lk.parse_layout(text))
 
 # %% [markdown]
-# One warning, for when you use CuTe itself. Not every composition exists. Take every third element
-# of a 4 x 4 matrix with padded columns. They lie at 0, 3, 12 and 21, and no shape and stride
+# One warning, for when you use CuTe itself. Not every composition exists. Take the indices 0, 3, 6
+# and 9 of a 4 x 4 matrix with padded columns. They lie at 0, 3, 12 and 21, and no shape and stride
 # produce those. CuTe 4.7 compiles this and answers `(2,2):(3,10)`, which is wrong. labkit refuses,
 # and names an index that shows why.
 

@@ -11,8 +11,8 @@
 #   [03. Copy vectorization](03_copy_vectorization.ipynb).
 # - **It takes:** about 50 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
-# - **On a T4:** it all runs on the card. The bank model was checked only on Hopper, so your cycles
-#   may differ.
+# - **On a T4:** it all runs on the card. The bank model was checked only on
+#   [Hopper](../docs/glossary.md#hopper) cards, so your cycles may differ.
 #
 # [Shared memory](../docs/glossary.md#shared-memory) is the small, fast memory that the threads of
 # one block use together. When the 32 [lanes](../docs/glossary.md#lane) of a

@@ -11,8 +11,8 @@
 #   binary numbers.
 # - **It takes:** about 75 minutes. There is a good place for a break before "A real tile".
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
-# - **On a T4:** it all runs on the card. The bank model was checked only on Hopper, so your cycles
-#   may differ.
+# - **On a T4:** it all runs on the card. The bank model was checked only on
+#   [Hopper](../docs/glossary.md#hopper) cards, so your cycles may differ.
 #
 # Here is a puzzle on the toy memory of 4 [banks](../docs/glossary.md#bank). A 4 x 4
 # [tile](../docs/glossary.md#tile) is written row by row, and then read in four
@@ -234,9 +234,9 @@ def conflict_ways(columns: list[int]) -> int:
 exercises.check("conflict_ways")
 
 # %% [markdown]
-# `lk.find_swizzle` goes through the same steps, for all of a tile's accesses together. Its first
-# table has a column for each bit of the offset. The red cell is our unseen bit 3, and the last row
-# shows where it is XORed in.
+# labkit's solver, `lk.find_swizzle`, goes through the same steps, for all of a tile's accesses
+# together. Its first table has a column for each bit of the offset. The red cell is our unseen bit
+# 3, and the last row shows where it is XORed in.
 
 # %%
 write = lk.Access.rows(tile, op="store", lanes=4)

@@ -295,7 +295,8 @@ lk.show(load, thread=5)
 # The right-hand picture is the one from "The smallest case". The instruction only moves bits, so
 # the same load serves 8-bit and 1-bit matrices. Each matrix's eight rows should lie in different
 # [banks](../docs/glossary.md#bank), which is what the [swizzle](../docs/glossary.md#swizzle) in the
-# next kernel is for. You can leave `slot` as it is.
+# next kernel is for. You can leave `slot` as it is. CUDA's `uint4` is a struct of four 32-bit
+# words, and not the 4-bit type of lesson 02.
 
 # %%
 exercises.task("load_fragment")

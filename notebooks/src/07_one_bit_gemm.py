@@ -237,9 +237,9 @@ lk.show(h100.only("8192 x 8192 x 8192"), highlight="tuned")
 # Rung 4 loads a step and then multiplies it, so it waits at every step. Rung 5 has the next two
 # steps on their way while it multiplies. The upper picture shows that.
 #
-# The lower one shows a step's rows in shared memory. Both rungs keep a column in different
-# [banks](../docs/glossary.md#bank): rung 4 [pads](../docs/glossary.md#padding) each row, and rung 5
-# [swizzles](../docs/glossary.md#swizzle) it.
+# The lower one shows a step's rows in shared memory, in **chunks** of 16 bytes. Both rungs keep a
+# column in different [banks](../docs/glossary.md#bank): rung 4 [pads](../docs/glossary.md#padding)
+# each row, and rung 5 [swizzles](../docs/glossary.md#swizzle) it.
 
 # %%
 from labkit.labs import gemm_b1
@@ -252,7 +252,7 @@ gemm_b1.rungs_4_and_5()
 # The ladder's ceiling is lower than the `wgmma` bar in the first chart. A kernel can be no quicker
 # than its arithmetic, but also no quicker than the memory that it must read and write.
 #
-# **Guess:** at 8192 x 8192 x 8192, each operand takes 8 MiB. How large is the result?
+# **Guess:** at 8192 x 8192 x 8192, A and B take 8 MiB each. How large is the result?
 #
 # - **(a)** 8 MiB.
 # - **(b)** 64 MiB.

@@ -10,8 +10,8 @@
 # - **You need:** the packed tensors of [02. Sub-byte packing](02_sub_byte_packing.ipynb).
 # - **It takes:** about 90 minutes.
 # - **With no GPU:** it all runs, and the speeds are those recorded on an H100.
-# - **On a T4:** it all runs, but for the kernel that converts to FP8 in hardware, which needs
-#   sm_89.
+# - **On a T4:** it all runs, but for the kernel that converts to FP8 in hardware, which needs a
+#   card at least as new as the RTX 4090 (`sm_89`).
 #
 # Add up 1,024 ones, keeping the total in E4M3, one of the two 8-bit floating-point formats that go
 # by the name **FP8**:
@@ -121,8 +121,8 @@ exercises.check("decode_e4m3")
 
 # %% [markdown]
 # Every format spends its bits on range or on precision. The column "after 1" shows the precision:
-# it is the next value above 1. The 6- and 4-bit ones cannot spare a code for NaN. E8M0 is only an
-# exponent, and serves as a scale further down.
+# it is the next value above 1. The 6- and 4-bit formats cannot spare a code for NaN. E8M0 is only
+# an exponent, and serves as a scale further down.
 
 # %%
 from labkit.formats import FLOAT_TYPES
@@ -196,9 +196,8 @@ if gpu_available() and HARDWARE_CONVERT.supports(current_gpu().sm):
     print(f"({fresh_provenance(current_gpu().name)})")
 
 # %% [markdown]
-# Here is the error for values of every size, with a dot for each value. In the normal range it
-# stays under 1/16 of the value. It grows among the subnormals on the left, and past 448 on the
-# right.
+# Here is the error for values of every size, with a dot for each value. Between the subnormals and
+# 448 lies the **normal** range, where it stays under 1/16 of the value. It grows on either side.
 
 # %%
 from labkit.labs import float_rounding
@@ -513,9 +512,9 @@ else:
     print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
-# `accumulate="e5m2"` is a whole matrix product built on these, with every product and sum rounded
-# to E5M2. Lane 0 sums the products at k = 0, 4, 8, ..., lane 1 those at 1, 5, 9, ..., and the four
-# lanes are added at the end.
+# `lk.gemm_fp8` with `accumulate="e5m2"` is a whole matrix product built on these, with every
+# product and sum rounded to E5M2. Along a row, lane 0 sums the products 0, 4, 8, ..., lane 1 sums
+# 1, 5, 9, ..., and the four lanes are added at the end.
 #
 # **Guess:** what does it make of 1,024 ones?
 #

@@ -296,9 +296,9 @@ else:
     print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
-# The RTX 4090 runs `QMMA`, but the H100 has only `F2FP` and `HMMA`. It reaches its FP8 tensor cores
-# only through wgmma. For `mma.sync` it converts to 16 bits first, which is slower and keeps more
-# bits.
+# The RTX 4090 runs `QMMA`, but the H100's code has only `F2FP` and `HMMA`. It reaches its FP8
+# tensor cores only through wgmma. For `mma.sync` it converts to 16 bits first, which is slower and
+# keeps more bits.
 #
 # Here are the speeds in **TFLOP/s**, 10¹² operations a second, beside NVIDIA's own library,
 # cuBLASLt. Compare the two charts to see what promotion costs.
@@ -364,9 +364,10 @@ for tile in many_rows:
 lk.show(h100.only("64 x 2112 x 7168, cold", "4096 x 2112 x 7168, cold"))
 
 # %% [markdown]
-# A result can be too small to fill the card with any tile. If K is long, a few blocks then share
-# each tile in a **relay**. They multiply different stretches of K at the same time, and pass the
-# running sum from one to the next. The pieces are still added in order, so that too changes no bit.
+# A result can be too small to fill the card with any tile. If K is long, a few blocks of threads
+# then share each tile in a **relay**. They multiply different stretches of K at the same time, and
+# pass the running sum from one to the next. The pieces are still added in order, so that too
+# changes no bit.
 #
 # ## Which limit?
 #
@@ -395,8 +396,8 @@ gemm_fp8.lab(m=128, n=8192, k=8192, kernel="tuned")
 # ## Exercises
 #
 # Now write `scaled_dot` for the tensor cores. `mma_fp8(c, a, b)` is an
-# [MMA](../docs/glossary.md#mma) that adds 32 products to each of a lane's four sums, so four of
-# them make a block. Here a block's two scales are already multiplied into one.
+# [MMA](../docs/glossary.md#mma) that adds 32 products to each of a lane's four sums, so four MMAs
+# cover a block of 128 values. Here a block's two scales are already multiplied into one.
 #
 # Edit the `%%cuda` cell and run it. Then run the check below it, which
 # [simulates](../docs/glossary.md#simulator) the kernel on the CPU.

@@ -181,8 +181,8 @@ exercises.guess("or_into_one_word", "?")
 # %% [markdown]
 # A [warp](../docs/glossary.md#warp) has an instruction for this job, the **ballot**. Every lane
 # calls `__ballot_sync(ALL_LANES, answer)`, and every lane gets the same word, whose bit i is lane
-# i's answer. Here it is in NumPy, for eight lanes. A number is written with bit 0 last, so it reads
-# backwards.
+# i's answer. (`ALL_LANES` is a mask that names all 32.) Here it is in
+# NumPy, for eight lanes. A number is written with bit 0 last, so it reads backwards.
 
 # %%
 lane_distances = np.array([5, 2, 4, 7, 1, 3, 0, 6])
@@ -217,7 +217,8 @@ step_2 = try_kernel(kernel, (words_across, m), 32, true_words, n, words, thresho
 #
 # `mma_xor_popc(c, a_fragment, b_fragment)`, from [common/mma.cuh](../kernels/common/mma.cuh),
 # compares 16 rows of A with 8 rows of B over 8 words. It adds the counts to `int c[4]`. Longer rows
-# take one such [MMA](../docs/glossary.md#mma) for every 8 words, all into the same `c`.
+# take one such [MMA](../docs/glossary.md#mma) for every 8 words, all into the same `c`. (Lesson 07
+# found this form slow on an H100. It is the simpler one, and a later exercise replaces it by AND.)
 #
 # Leave the threshold out for now, so that a wrong count is easy to see. Here is each lane's
 # [fragment](../docs/glossary.md#fragment), as in lesson 06. `group` is `lane_group()`, and `member`
@@ -387,7 +388,8 @@ for rows, bits_apart in zip(found.indices.tolist(), found.distances.tolist(), st
     print(f"rows {rows} differ in {bits_apart} bits")
 
 # %% [markdown]
-# Are those the true neighbours? **Recall** is the share of the true ten that a search finds.
+# Are those the true neighbours? **Recall** is the share of a query's ten true nearest neighbours
+# that a search finds.
 #
 # **Guess:** 256 bits are 72 times smaller than 576 floats. What recall is left?
 #

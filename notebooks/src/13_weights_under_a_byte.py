@@ -12,7 +12,8 @@
 #   [08. FP8 numbers](08_fp8_numbers.ipynb).
 # - **It takes:** about 90 minutes. There is a good place for a break before "Where the time went".
 # - **With no GPU:** it all runs, and the speeds are recorded or estimated for an H100.
-# - **On a T4:** rungs 1 to 4 run on the card, in float16. The lab estimates rung 5.
+# - **On a T4:** the first four of its five kernels run on the card, in float16. The lab estimates
+#   the fifth.
 #
 # A language model writes one **token**, a word or a part of one, at a time. For each token it
 # multiplies a vector by every matrix of **weights** that it has. Each weight is fetched from
@@ -126,10 +127,10 @@ print(f"A corner of {layer.name}, of shape {weights.shape}.")
 print(f"Its largest weight is {peak:.0f} standard deviations from 0.")
 
 # %% [markdown]
-# **Your turn.** The lab shows the weights around the largest one. Set "group" to "128", "32" and
-# "16" in turn. What does each step gain, and what does it cost? Then go back to "128", and set
-# "format" to "uint4 with zero points", "MXFP4" and "NVFP4". How do their levels differ, and which
-# has the least error?
+# **Your turn.** The lab shows the weights around the largest one, and their **levels**: the values
+# that a group's codes can stand for. Set "group" to "128", "32" and "16" in turn. What does each
+# step gain, and what does it cost? Then go back to "128", and set "format" to "uint4 with zero
+# points", "MXFP4" and "NVFP4". How do their levels differ, and which has the least error?
 
 # %%
 from labkit.labs import weight_formats
@@ -143,8 +144,8 @@ weight_formats.lab(file=my_model)
 # group has a float32 scale. Groups of 128 take 4.25 bits a weight, and groups of 16 take 6.
 #
 # A **zero point** says which code stands for 0. It lets the levels run from the group's lowest
-# weight to its highest, so none are wasted on the side away from the outlier. AWQ and GPTQ
-# checkpoints store their weights so.
+# weight to its highest, so none are wasted on the side away from the outlier. AWQ and GPTQ, two
+# common ways to quantise a model, store their weights so.
 #
 # MXFP4 and NVFP4 use the 4-bit float `e2m1`, whose levels crowd near 0, as the weights do. Both
 # afford small groups by spending only a byte on a scale. MXFP4's is a power of two, for 32 weights,
@@ -166,8 +167,9 @@ weight_formats.lab(file=my_model)
 # quantize_model(model, "e2m1", "nvfp4")
 # ```
 #
-# We did that to SmolLM2 in each format. A name's last number is the size of a group, and `zp` means
-# zero points. [Quantising a torch model](../docs/models.md) shows how to do it yourself.
+# We did that to SmolLM2 in each format. `bfloat16` is the model as it came, in 16-bit floats. A
+# number by itself in a name is the size of a group, and `zp` means zero points.
+# [Quantising a torch model](../docs/models.md) shows how to do it yourself.
 
 # %%
 quality = recorded("perplexity")
@@ -242,12 +244,13 @@ if nvrtc_available():
     obvious = estimate_gemm((1, n, k), "registers")
     display(obvious)
 else:
-    print("Skipped: an estimate needs NVIDIA's compiler, which this machine lacks.")
+    print("Skipped: machine code needs NVIDIA's compiler, which this machine lacks.")
 
 # %% [markdown]
 # The card's memory, DRAM, is idle for most of the time. Just starting the instructions, which is
 # the bar of the issue slots, takes over twice as long as reading the bytes. Waiting for their
-# results, the latency, takes longer still. We need a cheaper way from a code to a float.
+# results, the [latency](../docs/glossary.md#latency), takes longer still. We need a cheaper way
+# from a code to a float.
 #
 # ## A float with no conversion
 #
@@ -300,7 +303,9 @@ weight_order.lab()
 #
 # Sorting the halves out afterwards would cost more instructions, for every token. But weights never
 # change, so we can reorder their bits once, when the model is loaded. A pair then costs a shift, a
-# `LOP3` and a subtraction, which is one and a half instructions for a weight.
+# `LOP3` and a subtraction, which is one and a half instructions for a weight. The OR needs codes
+# that are not negative, so each is stored with 8 added, as in Q4_0. The subtraction takes that off
+# again, together with the 1024.
 
 # %%
 exercises.task("pair_order")
@@ -332,8 +337,9 @@ words = [f"word {word}" for word in range(4)]
 sketch({f"the first 16 bytes of {order}": lane_0}, groups=pairs, rows=words, columns=range(8))
 
 # %% [markdown]
-# Each word is the lane's four registers for one MMA, with every pair four places apart. `lk.gemm`
-# has a [ladder](../docs/glossary.md#ladder) of five kernels, and you now know the idea of each:
+# Each word becomes the lane's four registers for one MMA, with every pair four places apart.
+# `lk.gemm` has a [ladder](../docs/glossary.md#ladder) of five kernels, and you now know the idea of
+# each:
 #
 # 1. [dequantize_first](../kernels/gemm_weights/01_dequantize_first.cu) writes all the weights out
 #    as floats, and so moves more bytes than ever.

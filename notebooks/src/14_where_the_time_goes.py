@@ -10,7 +10,8 @@
 # - **You need:** the sectors and vectors of [03. Copy vectorization](03_copy_vectorization.ipynb),
 #   and the shared memory of [04. Bank conflicts](04_bank_conflicts.ipynb).
 # - **It takes:** about 60 minutes.
-# - **With no GPU:** it all runs, and the measured times are those recorded on an H100.
+# - **With no GPU:** it all runs, and the measured times are those recorded on an H100. On a Mac,
+#   the estimates count instructions less exactly, so some bars will differ from the text.
 # - **On a T4:** it all runs on the card. The estimates are still an H100's, so they will not match
 #   your times.
 #
@@ -63,7 +64,7 @@ exercises.folded("After you have guessed: the times", opening)
 # }
 
 # %% [markdown]
-# `estimate` takes the same grid, block and arguments as `launch`, and needs no GPU. It
+# `estimate` takes the same grid, block and arguments as `simulate`, and needs no GPU. It
 # [simulates](../docs/glossary.md#simulator) a sample of the blocks, counts what they ask of each
 # part of the card, and prices the counts at rates that were measured on an H100.
 
@@ -81,14 +82,14 @@ halving
 # |---|---|
 # | DRAM | holds [global memory](../docs/glossary.md#global-memory) |
 # | L2, and the link to it | caches DRAM for the whole card |
-# | L1, shared memory | serve one [multiprocessor](../docs/glossary.md#multiprocessor) of the 132 |
-# | FP32, FP64, integer and so on | each carry out one kind of arithmetic |
+# | L1 cache, shared memory | serve one [multiprocessors](../docs/glossary.md#multiprocessor) |
+# | FP32, FP64, integer and so on | each do one kind of arithmetic: floats, doubles, ints |
 # | issue slots | start instructions of every kind: four a cycle on each multiprocessor |
 # | launch | starts the kernel, and each of its blocks |
-# | latency | is time spent waiting; we come to it below |
+# | [latency](../docs/glossary.md#latency) | is time spent waiting; we come to it below |
 #
 # **Your turn.** In the cell above, change `2**26` to `2**12`. What is the limit now? Would a
-# cleverer kernel help?
+# cleverer kernel help? Then put `2**26` back and run the cell again, since a later one uses it.
 #
 # <details><summary>Answer</summary>
 #
@@ -100,7 +101,7 @@ halving
 #
 # ## The first rule: a count times a cost
 #
-# > A resource needs the number of things that it must do, times the time for one.
+# > A resource's time is the number of things that it must do, times the time for one.
 #
 # The counts come from the kernel, and the costs come from the card. `halve` reads and writes each
 # 32-byte [sector](../docs/glossary.md#sector) once, so you can work out its DRAM bar yourself:
@@ -135,8 +136,8 @@ single.estimate()
 # %% [markdown]
 # ## Remove it, and meet the next
 #
-# So fewer warps are better, and `loss_loop` works with a grid of any size. Try 132 blocks, which
-# gives one to each multiprocessor. That leaves only 1,056 atomics.
+# So fewer warps are better, and `loss_loop` works with a grid of any size. Try 132 blocks, one for
+# each of the H100's multiprocessors. That leaves only 1,056 atomics.
 #
 # **Guess:** what is the limit now?
 #
@@ -153,8 +154,8 @@ sparse = compare({"132 blocks": few_blocks}, chosen="132 blocks")
 exercises.folded("After you have guessed: where the time goes", sparse)
 
 # %% [markdown]
-# Follow one thread through its loop. It has its share of the scores to get through, and each turn
-# starts with a load, which takes some hundreds of [cycles](../docs/glossary.md#cycle):
+# Follow one thread through its loop. It has its share of the scores to get through, and we can add
+# up the time of its loads:
 
 # %%
 loads = SCORES / (few_blocks.blocks * few_blocks.threads)
@@ -169,8 +170,9 @@ exercises.folded(
 #
 # <details><summary>After you have guessed: why</summary>
 #
-# The time from asking to getting is called **latency**. The loads' latency is over half of this
-# kernel's time. The rest is latency too, since each step of `exp` and `log` needs the one before.
+# The time from asking to getting is called **latency**. For a load it is some hundreds of
+# [cycles](../docs/glossary.md#cycle), and the loads' latency is over half of this kernel's time.
+# The rest is latency too, since each step of `exp` and `log` needs the one before.
 #
 # </details>
 #
@@ -179,11 +181,11 @@ exercises.folded(
 # threads, [registers](../docs/glossary.md#register) and shared memory decide how many blocks fit,
 # and the blocks that fit on the card together are a [wave](../docs/glossary.md#wave).
 #
-# > Latency needs the number of waves, times the time that one thread would take by itself.
+# > The latency's bar is the number of waves, times the time that one thread would take by itself.
 #
 # With 1,056 blocks of 256 threads, every place is filled and there is still just one wave. Each
-# thread has an eighth of the scores, so the latency's bar is an eighth as long. That is the quick
-# kernel of the opening, and it has another limit:
+# thread has an eighth as many scores as before, so the latency's bar is an eighth as long. That is
+# the quick kernel of the opening, and it has another limit:
 
 # %%
 filled = loop.estimate()
