@@ -82,7 +82,7 @@ halving
 # |---|---|
 # | DRAM | holds [global memory](../docs/glossary.md#global-memory) |
 # | L2, and the link to it | caches DRAM for the whole card |
-# | L1 cache, shared memory | serve one [multiprocessors](../docs/glossary.md#multiprocessor) |
+# | L1 cache, shared memory | serve one [multiprocessor](../docs/glossary.md#multiprocessor) |
 # | FP32, FP64, integer and so on | each do one kind of arithmetic: floats, doubles, ints |
 # | issue slots | start instructions of every kind: four a cycle on each multiprocessor |
 # | launch | starts the kernel, and each of its blocks |
