@@ -14,7 +14,9 @@ from labkit.bench.kernels_run import logging_launches
 settings.register_profile("labkit", derandomize=True, deadline=None, database=None)
 settings.load_profile("labkit")
 
-collect_ignore = [] if find_spec("torch") else ["labkit/nn"]
+# Looking for doctests imports a module, and these need optional packages.
+NEEDS = {"torch": ["nn"], "nbgrader": ["teaching/marking.py", "teaching/running.py"]}
+collect_ignore = [f"labkit/{path}" for name in NEEDS if not find_spec(name) for path in NEEDS[name]]
 
 
 def pytest_addoption(parser):

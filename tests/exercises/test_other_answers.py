@@ -58,8 +58,8 @@ class Tampered:
     def __init__(self, kernel, change):
         self.kernel, self.change, self.ptx = kernel, change, kernel.ptx
 
-    def simulate(self, grid, block, args, **options):
-        return self.kernel.simulate(grid, block, self.change(list(args)), **options)
+    def simulate(self, grid, block, args, *rest, **options):
+        return self.kernel.simulate(grid, block, self.change(list(args)), *rest, **options)
 
 
 def judge_objects(name, kernel, change):
