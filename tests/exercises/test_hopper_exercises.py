@@ -49,9 +49,9 @@ def test_a_solution_is_right_on_a_gpu(name):
     kernel, trials = edited(name), []
 
     class Both:
-        def simulate(self, grid, block, args, **options):
+        def simulate(self, grid, block, args, *rest, **options):
             trials.append(try_kernel(kernel, grid, block, args))
-            return kernel.simulate(grid, block, args, **options)
+            return kernel.simulate(grid, block, args, *rest, **options)
 
     exercises.task(name).judge(Attempt(name, Both()))
     assert trials and all(trial.gpu_agrees for trial in trials)

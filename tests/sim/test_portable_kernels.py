@@ -24,6 +24,7 @@ from tests.sim.replay import launch_on_gpu
 
 PROBE = "banks/probe.cu"  # reads unwritten memory on purpose, and its results are times
 FILLED_BY_ATOMICS = "nearest/select.cu"  # so its shared addresses vary from run to run
+ADDED_BY_FLOAT_ATOMICS = "limits/"  # so the last bits of their sums depend on the order
 
 
 @dataclass
@@ -85,7 +86,9 @@ def test_the_gpu_gives_the_same_bits(file):
                 pointed_to = [pointer.array.tobytes() for _, pointer in simulated.pointers]
                 assert [array.tobytes() for array in on_gpu] == pointed_to
             simulated = getattr(simulated, "array", simulated)
-            if isinstance(simulated, np.ndarray):
+            if isinstance(simulated, np.ndarray) and file.startswith(ADDED_BY_FLOAT_ATOMICS):
+                np.testing.assert_allclose(on_gpu, simulated, rtol=1e-6)
+            elif isinstance(simulated, np.ndarray):
                 assert on_gpu.tobytes() == simulated.tobytes()
 
 
