@@ -147,7 +147,7 @@ def _simulate(attempt: Attempt, case: Case) -> tuple[Simulation, dict[str, Any]]
     arguments = {name: copy.deepcopy(value) for name, value in case.items() if name not in _LAUNCH}
     numbers = {name: value for name, value in arguments.items() if np.isscalar(value)}
     named = numbers or {"grid": case["grid"], "block": case["block"]}
-    words = " and ".join(f"{name} = {value}" for name, value in named.items())
+    words = " and ".join(f"{name} = {value!s}" for name, value in named.items())
     args, shared_bytes = list(arguments.values()), case.get("shared_bytes", 0)
     return attempt.simulate(words, case["grid"], case["block"], args, shared_bytes), arguments
 
