@@ -7,6 +7,7 @@ import torch
 from labkit.cuda import to_cpu
 from labkit.cuda.border.arrays import to_float32
 from labkit.errors import LabkitError
+from labkit.nn.state import DESCRIPTION
 from labkit.nn.weight import QuantizedWeight
 from labkit.packed import Quantized, quantize
 from labkit.packed.arrays import as_numbers
@@ -55,6 +56,12 @@ class QuantizedLinear(torch.nn.Module):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         return self.weight.forward(input, self.bias)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        """torch hands `.weight` only the entries below its name, so move the description there."""
+        if (key := f"{prefix}weight") in state_dict:
+            state_dict[f"{key}.{DESCRIPTION}"] = state_dict.pop(key)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"

@@ -32,6 +32,8 @@ def _as_tensor(array: Any) -> torch.Tensor:
 
 
 def description_in(state: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    if state[DESCRIPTION].ndim == 2:
+        raise LabkitError("These weights are not quantised. Load them before quantize_model.")
     try:
         description = json.loads(state[DESCRIPTION].cpu().numpy().tobytes())
         version, description["parts"] = description["format"], list(description["parts"])

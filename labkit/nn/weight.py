@@ -136,9 +136,8 @@ class QuantizedWeight(torch.nn.Module):
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         if self._held is not None:
-            destination.update(
-                {prefix + name: part for name, part in state_of(self._stored()).items()}
-            )
+            state = state_of(self._stored())
+            destination.update({_key(prefix, name): part for name, part in state.items()})
 
     def _load_from_state_dict(
         self,
@@ -158,7 +157,7 @@ class QuantizedWeight(torch.nn.Module):
         try:
             parts = description_in(state)["parts"] if DESCRIPTION in state else [*state]
             wanted = [DESCRIPTION, *parts]
-            missing = [prefix + name for name in wanted if name not in state]
+            missing = [_key(prefix, name) for name in wanted if name not in state]
             missing_keys += missing
             unexpected_keys += [prefix + name for name in state if name not in wanted]
             if not missing:
@@ -189,6 +188,14 @@ class QuantizedWeight(torch.nn.Module):
         super().__setstate__({**state, "_held": None})
         if state["_held"] is not None:
             self._hold(weights_in(state["_held"], self.device))
+
+
+def _key(prefix: str, part: str) -> str:
+    """The description takes the name of the plain weights, and cannot have their shape.
+
+    So an `nn.Linear` refuses it, where a lenient loader would keep the layer's random weights.
+    """
+    return prefix.removesuffix(".") if prefix and part == DESCRIPTION else prefix + part
 
 
 def _no_codes(device: torch.device) -> torch.Tensor:

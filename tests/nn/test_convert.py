@@ -74,6 +74,19 @@ def test_a_saved_llama_loads_on_the_cpu(device, tmp_path):
     assert_close(loaded(ids).logits, model(ids.to(device)).logits.cpu())
 
 
+@torch.no_grad()
+def test_from_pretrained_refuses_a_quantised_folder_and_the_docs_way_loads_it(tmp_path):
+    model, ids = llama("cpu"), torch.randint(512, (1, 5))
+    quantize_model(model, "int4", "block")
+    model.save_pretrained(tmp_path)
+    with pytest.raises(RuntimeError, match="mismatch"):
+        type(model).from_pretrained(tmp_path)
+    loaded = llama("cpu")
+    quantize_model(loaded, "int4", "block")
+    load_model(loaded, tmp_path / "model.safetensors")
+    assert torch.equal(loaded(ids).logits, model(ids).logits)
+
+
 @pytest.mark.parametrize("assign", [True, False])
 def test_a_model_on_the_meta_device_loads_with_no_float_weights(device, assign):
     model, x = three_layers().to(device), torch.randn(3, 64, device=device)

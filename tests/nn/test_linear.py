@@ -100,7 +100,7 @@ def test_a_state_dict_goes_through_safetensors_to_the_other_device(device, forma
 
 def test_a_state_dict_holds_the_plain_byte_format(device):
     weights, state = FORMATS["int4"](numbers()), layer_of("int4", device).state_dict()
-    assert set(state) == {"bias", "weight.values", "weight.scales", "weight.description"}
+    assert set(state) == {"bias", "weight", "weight.values", "weight.scales"}
     assert state["weight.values"].numpy().tobytes() == weights.values.tobytes()
     assert np.array_equal(state["weight.scales"], weights.scales)
 
@@ -114,7 +114,7 @@ def test_a_stored_state_of_format_1_loads():
     state = {
         "weight.values": torch.tensor([0xF3], dtype=torch.uint8),
         "weight.scales": torch.tensor([[0.5]]),
-        "weight.description": torch.tensor(list(description), dtype=torch.uint8),
+        "weight": torch.tensor(list(description), dtype=torch.uint8),
     }
     layer.load_state_dict(state)
     assert layer.weight.dequantize().tolist() == [[1.5, -0.5]]
@@ -128,7 +128,8 @@ def test_a_wrong_state_is_refused_and_changes_no_weight():
         r"shape \(70, 128\)": other,
         "description is damaged": {name: tensor.half() for name, tensor in good.items()},
         "Missing.*weight.scales": {name: good[name] for name in good if name != "weight.scales"},
-        "Missing.*weight.description": {"weight": torch.zeros(N, K), "bias": good["bias"]},
+        'Missing.*"weight"': {name: good[name] for name in good if name != "weight"},
+        "not quantised": {"weight": torch.zeros(N, K), "bias": good["bias"]},
         "Unexpected.*weight.extra": good | {"weight.extra": good["bias"]},
         "buffer has 10": good | {"weight.values": good["weight.values"][:10]},
     }
@@ -136,6 +137,14 @@ def test_a_wrong_state_is_refused_and_changes_no_weight():
         with pytest.raises(RuntimeError, match=message):
             layer.load_state_dict(state)
         assert_same_state(layer.state_dict(), good)
+
+
+def test_plain_and_quantised_layers_refuse_each_others_state_even_when_lenient():
+    plain, quantised = torch.nn.Linear(K, N), layer_of()
+    with pytest.raises(RuntimeError, match="size mismatch for weight"):
+        plain.load_state_dict(quantised.state_dict(), strict=False)
+    with pytest.raises(RuntimeError, match="not quantised"):
+        quantised.load_state_dict(plain.state_dict(), strict=False)
 
 
 def test_copies_are_independent(device):
