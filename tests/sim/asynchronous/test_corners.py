@@ -156,6 +156,28 @@ def test_what_is_left_of_hopper_is_refused_by_name(instruction):
         lk.Kernel(source, "k").simulate(1, 1, (None,))
 
 
+@pytest.mark.parametrize("form", ["st.async.weak.{}.u32", "red.async.relaxed.cluster.{}.add.u32"])
+def test_a_store_that_signals_needs_a_cluster(form):
+    instruction = form.format("shared::cluster.mbarrier::complete_tx::bytes")
+    source = f"""#include "{FOLDER / "wrappers.cuh"}"
+    __global__ DIMS void k(u32* out) {{
+      __shared__ u32 word;
+      __shared__ u64 landed;
+      init(landed, 1);
+      word = 0;
+      sync_cluster();
+      expect(landed, 4);
+      asm volatile("{instruction} [%0], 7, [%1];" ::"r"(at(&word)), "r"(at(&landed)) : "memory");
+      wait(landed, 0);
+      out[blockIdx.x] = word;
+    }}"""
+    out = np.zeros(2, np.uint32)
+    with pytest.raises(lk.KernelFault, match="needs a cluster"):
+        lk.Kernel(source.replace("DIMS", ""), "k").simulate(2, 1, (out,))
+    lk.Kernel(source.replace("DIMS", "__cluster_dims__(2)"), "k").simulate(2, 1, (out,))
+    assert out.tolist() == [7, 7]
+
+
 def test_tritons_pipeline_for_attention():
     """TMA both ways, wgmma from registers and with B transposed, stmatrix and elect."""
     rng = np.random.default_rng(0)
