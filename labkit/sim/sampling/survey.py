@@ -21,7 +21,7 @@ from labkit.sim.memory.trace import Recorder
 from labkit.sim.ordering.clocks import Order
 from labkit.sim.ptx.program import Instruction
 from labkit.sim.run import Loaded
-from labkit.sim.sampling.blocks import choose_blocks
+from labkit.sim.sampling.blocks import choose_blocks, count_busy_blocks
 from labkit.sim.sampling.slices import UNSEEN
 from labkit.sim.sampling.tracer import Outline, SiteKey, SiteLog, Tracer, outline_of
 from labkit.sim.threads import Threads
@@ -37,6 +37,7 @@ _GLANCED_BLOCKS = 1024  # about a wave
 _MAX_BYTES = 2**26  # of shared and local memory
 _ROWS_FOR_MEANS = 96  # of each access
 _LOOP = re.compile(r"\b(?:for|while|do)\b")  # and not one inside a library's function
+_BOOKKEEPING = ("add", "mov", "setp", "bra")  # which a loop needs even to find that it is empty
 _WIDEST_BYTES = 16
 _BLOCKS_APART = 2**20  # blocks that far apart may share local memory, which keeps addresses short
 
@@ -58,25 +59,43 @@ def survey(
 
     def sharing() -> dict[int, float]:
         block_bytes = tracer.threads.memory.spaces["shared"].size_bytes
-        count = min(launch.grid_blocks, _GLANCED_BLOCKS, _MAX_BYTES // max(block_bytes, 1))
-        first = (launch.grid_blocks - count) // 2 // size * size
+        count = min(busy_blocks, _GLANCED_BLOCKS, _MAX_BYTES // max(block_bytes, 1))
+        first = (busy_blocks - count) // 2 // size * size
         glance = start(range(first, first + count // size * size), only_first_warps=True)
         glance.jumper.is_exact = False  # since the other warps have stored nothing
         glance.run(_GLANCE_STEPS, _GLANCE_ADDRESSES)
         return _sharing(glance)
+
+    def are_busy(numbers: ndarray) -> ndarray:
+        probe = start(numbers.tolist())
+        probe.run(_GLANCE_STEPS, _GLANCE_ADDRESSES)
+        return _are_busy(probe)
 
     # A pilot of three blocks shows how many more there is time for.
     size, last = launch.cluster_blocks, launch.grid_blocks - launch.cluster_blocks
     firsts = sorted({0, last // size // 2 * size, last})
     pilot = start(first + rank for first in firsts for rank in range(size))
     has_ended = pilot.run(_PILOT_STEPS, _MAX_ADDRESSES // 4)
-    sample = choose_blocks(launch, _affordable_blocks(pilot) if has_ended else 0)
+    is_busy, busy_blocks = _are_busy(pilot), launch.grid_blocks
+    if size == 1 and is_busy[0] and not is_busy[-1]:
+        busy_blocks = count_busy_blocks(launch.grid_blocks, are_busy)
+    sample = choose_blocks(launch, _affordable_blocks(pilot) if has_ended else 0, busy_blocks)
     tracer = start(sample.numbers.tolist())
     tracer.run()
     opcodes = defaultdict(list)
     for step in steps:
         opcodes[step.ptx_line].append(step.opcode)
     return _work(tracer, sample, opcodes, cache(sharing))
+
+
+def _are_busy(tracer: Tracer) -> ndarray:
+    """For each block, whether it has touched global memory."""
+    launch = tracer.threads.launch
+    is_busy = np.zeros(launch.blocks, bool)
+    for (_, space, _, _), site in tracer.sites.items():
+        if space == "global":
+            is_busy[np.concatenate(site.warps) // (launch.block_lanes // WARP_LANES)] = True
+    return is_busy
 
 
 def _sharing(glance: Tracer) -> dict[int, float]:
@@ -209,6 +228,21 @@ def _unpriced(outline: Outline, runs: Mapping[int, ndarray]) -> list[Instruction
     return [op for op in code if op.name in ("nanosleep", "vprintf") and runs[op.ptx_line].any()]
 
 
+def _unrun_loops(tracer: Tracer, runs: Mapping[int, ndarray]) -> list[Instruction]:
+    """The last instruction of each. An unrolled loop's first few turns are copies outside it."""
+    outline = tracer.outline
+    entered = {loop.body[-1].place.line for loop in tracer.jumper.entries}
+    ran = {(op.place.line, op.opcode) for op, _ in outline.kernel.code if runs[op.ptx_line].any()}
+    unrun = []
+    for loop in outline.loops.values():
+        end = loop.body[-1]
+        work = {(op.place.line, op.opcode) for op in loop.body if op.name not in _BOOKKEEPING}
+        has_run = end.place.line in entered or (work and work <= ran)
+        if _LOOP.search(end.place.text) and not has_run:
+            unrun.append(end)
+    return unrun
+
+
 def _notes(tracer: Tracer, outline: Outline, runs: Mapping[int, ndarray]) -> Iterator[str]:
     def lines(ops: Iterable[Instruction]) -> str:
         return numbered("line", sorted({op.place.line for op in ops}))
@@ -235,9 +269,7 @@ def _notes(tracer: Tracer, outline: Outline, runs: Mapping[int, ndarray]) -> Ite
     ):
         if loops:
             yield f"The loop at {lines(loop.body[-1] for loop in loops)} {text}"
-    entered = {loop.body[-1].place.line for loop in jumper.entries}
-    ends = [loop.body[-1] for loop in outline.loops.values()]
-    unrun = [op for op in ends if _LOOP.search(op.place.text) and op.place.line not in entered]
+    unrun = _unrun_loops(tracer, runs)
     if unrun and tracer.threads.launch.blocks < tracer.threads.launch.grid_blocks:
         yield f"No sampled block runs the loop at {lines(unrun)}. If others do, it is not counted."
     if unpriced := _unpriced(outline, runs):

@@ -205,6 +205,16 @@ def test_a_loop_that_only_unsampled_blocks_may_run_is_named():
     assert f"No sampled block runs the loop at line {line_of('int turn = 0')}" in str(found)
 
 
+def test_a_short_loop_that_the_compiler_unrolled_is_not_called_unrun():
+    assert estimate("short_loop", 2**17, 16, 2).notes == ()
+
+
+@pytest.mark.parametrize("block", [128, 1024])
+@pytest.mark.parametrize("n", [M // 8, 5 * M + 77, 16 * M, 63 * M])
+def test_a_grid_larger_than_its_work_moves_only_the_works_bytes(block, n):
+    assert estimate("copy", 64 * M // block, block, n).dram_bytes == pytest.approx(8 * n, rel=0.01)
+
+
 def test_nothing_is_printed_and_sleep_is_said_to_be_left_out(capsys):
     found = kernel("chatty").estimate(1, 1, ())
     assert capsys.readouterr().out == ""

@@ -116,6 +116,13 @@ KERNEL one_busy_block(const float* x, float* y, int n) {
   for (int turn = 0; turn < n; ++turn) y[turn] = x[turn];
 }
 
+KERNEL short_loop(const float* x, float* y, int n) {
+  for (int row = 0; row < n; ++row) {
+    const int start = (blockIdx.x * n + row) * 20;
+    for (int i = threadIdx.x; i < 20; i += 16) y[start + i] = x[start + i];
+  }
+}
+
 KERNEL chatty() {
   printf("hello");
   __nanosleep(100000);
