@@ -1,5 +1,7 @@
 """What every test shares: seeded property tests, and skips for what this machine lacks."""
 
+import os
+import sys
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +12,10 @@ from hypothesis import settings
 
 from labkit import cuda
 from labkit.bench.kernels_run import logging_launches
+
+# Hundreds of tests start Python. Each would compile NumPy and Jupyter again, where this is set.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile("labkit", derandomize=True, deadline=None, database=None)
 settings.load_profile("labkit")
