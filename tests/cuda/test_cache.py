@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from random import Random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -41,9 +43,16 @@ def test_key_covers_source_headers_options_and_architecture(tmp_path, monkeypatc
     assert ", 1999;" in ptx()
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: data[:-20], lambda data: data.replace(b"good", b"evil"), lambda _: b""]
-)
+def test_no_spoilt_byte_of_an_entry_gives_other_content(cache):
+    cached("key", lambda: {"file": b"good" * 9})
+    (entry,) = cache.iterdir()
+    whole = entry.read_bytes()
+    for at in range(len(whole)):
+        entry.write_bytes(whole[:at] + bytes([whole[at] ^ 0x57]) + whole[at + 1 :])
+        assert cached("key", lambda: {"file": b"good" * 9}) == {"file": b"good" * 9}
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-20], lambda _: b""])
 def test_a_damaged_entry_is_rebuilt(cache, damage):
     cached("key", lambda: {"file": b"good"})
     (entry,) = cache.iterdir()
@@ -164,7 +173,7 @@ def test_a_header_saved_during_the_compile_is_not_stored_as_the_old_one(
 
 def test_the_entries_longest_unused_go_first_and_nothing_else(cache, monkeypatch):
     monkeypatch.setattr("labkit.cuda.compile.cache.MAX_CACHE_BYTES", 35_000)
-    keys, files = [digest(number) for number in range(4)], {"file": bytes(10_000)}
+    keys, files = [digest(number) for number in range(4)], {"file": Random(0).randbytes(10_000)}
     for key in keys[:3]:
         cached(key, lambda: files)
     others = ["thesis.zip", f"{keys[0]}.zip.killed.draft", f"{keys[0]}.zip.running.draft"]
@@ -178,12 +187,25 @@ def test_the_entries_longest_unused_go_first_and_nothing_else(cache, monkeypatch
     assert {path.name for path in cache.iterdir()} == kept
 
 
+def test_small_entries_seldom_prune_and_still_keep_near_the_limit(cache, monkeypatch):
+    limit = 2**23
+    monkeypatch.setattr("labkit.cuda.compile.cache.MAX_CACHE_BYTES", limit)
+    files = {"file": Random(0).randbytes(8000)}
+    with mock.patch("os.scandir", wraps=os.scandir) as scans:
+        for number in range(1200):
+            cached(digest(number), lambda: files)
+    assert scans.call_count < 400
+    assert 0.98 * limit < sum(path.stat().st_size for path in cache.iterdir()) < 1.02 * limit
+
+
 CROWDED = """
+from random import Random
+
 from labkit.cuda.compile import cache
 
 cache.MAX_CACHE_BYTES = 20_000
 for turn in range(300):
-    files = {"file": bytes([turn % 7]) * 5000}
+    files = {"file": Random(turn % 7).randbytes(5000)}
     assert cache.cached(cache.digest(turn % 7), lambda: files) == files
 """
 

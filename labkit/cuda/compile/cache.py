@@ -7,6 +7,7 @@ import re
 import tempfile
 import time
 import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ Files = dict[str, bytes]
 
 MAX_CACHE_BYTES = 256 * 2**20
 _DISK_BLOCK_BYTES = 4096
+_PRUNINGS_A_FILLING = 256
 _ABANDONED_SECONDS = 3600
 # The folder may be one that holds other things too, and those are never deleted.
 _OUR_FILE = re.compile(r"[0-9a-f]{64}\.zip(?P<draft>\.\w+\.draft)?")
@@ -61,7 +63,8 @@ def cached(
             "Set LABKIT_CACHE_DIR to a folder that you can write to."
         ) from error
     with suppress(OSError):
-        _prune(entry.parent)
+        if _is_time_to_prune(key, entry.stat().st_size):
+            _prune(entry.parent)
     return files
 
 
@@ -78,7 +81,7 @@ def _load(entry: Path) -> Files | None:
     try:
         with zipfile.ZipFile(entry) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
-    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
         return None
 
 
@@ -89,12 +92,18 @@ def _store(entry: Path, files: Files) -> None:
     try:
         with os.fdopen(handle, "wb") as file, zipfile.ZipFile(file, "w") as archive:
             for name, content in files.items():
-                archive.writestr(name, content)
+                archive.writestr(name, content, zipfile.ZIP_DEFLATED, compresslevel=1)
         # Another process deleted the folder, or on Windows is reading its own copy of the entry.
         with suppress(FileNotFoundError, PermissionError):
             draft.replace(entry)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _is_time_to_prune(key: str, size_bytes: int) -> bool:
+    """Pruning looks at every entry, so it comes about once a MiB. The key draws the lot."""
+    lot = zlib.crc32(key.encode()) / 2**32
+    return lot * MAX_CACHE_BYTES < max(size_bytes, _DISK_BLOCK_BYTES) * _PRUNINGS_A_FILLING
 
 
 def _prune(folder: Path) -> None:
