@@ -168,7 +168,9 @@ weight_formats.lab(file=my_model)
 # ```
 #
 # We did that to SmolLM2 in each format. `bfloat16` is the model as it came, in 16-bit floats. A
-# number by itself in a name is the size of a group, and `zp` means zero points.
+# number by itself in a name is the size of a group, and `zp` means
+# [zero points](../docs/glossary.md#zero-point). [MXFP4](../docs/glossary.md#mxfp4) and
+# [NVFP4](../docs/glossary.md#nvfp4) are the lab's two formats of 4-bit floats.
 # [Quantising a torch model](../docs/models.md) shows how to do it yourself.
 
 # %%
@@ -485,6 +487,7 @@ gemm_weights.lab()
 #
 # ```cpp
 # #include <cute/tensor.hpp>
+# #include <cutlass/gemm/collective/collective_builder.hpp>  // the next header needs it
 # #include <cutlass/util/mixed_dtype_utils.hpp>
 # using namespace cute;
 #

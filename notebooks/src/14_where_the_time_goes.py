@@ -166,7 +166,7 @@ exercises.folded(
 )
 
 # %% [markdown]
-# ## The second rule: waves times one thread's time
+# ## The second rule
 #
 # <details><summary>After you have guessed: why</summary>
 #
