@@ -31,6 +31,13 @@ def pytest_addoption(parser):
     parser.addoption("--log-launches", metavar="FILE", help="add the kernels that ran to this file")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since some tests mostly wait for a browser or a notebook."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    return (yield) + 1
+
+
 def pytest_configure(config):
     # Within CuPy's pool, compute-sanitizer cannot see an access that runs past an array.
     if config.getoption("--no-pool"):
