@@ -71,6 +71,14 @@ def lab_with(page, label):
     return page.locator(".labkit-lab", has=page.get_by_label(label)).first
 
 
+def photograph(page, lab, path):
+    """For the README: the lab from its controls down to its estimate."""
+    page.set_viewport_size({**page.viewport_size, "height": 2600})
+    lab.evaluate("lab => lab.scrollIntoView({block: 'center'})")
+    box, below = lab.bounding_box(), lab.get_by_text("The measured times were").bounding_box()
+    page.screenshot(path=path, clip={**box, "height": below["y"] + below["height"] + 4 - box["y"]})
+
+
 def test_a_learner_moves_a_control_and_presses_run(page, expect, server):
     server.run_notebook(page, "notebooks/07_one_bit_gemm.ipynb")
     lab = lab_with(page, "K: bits")
@@ -80,7 +88,7 @@ def test_a_learner_moves_a_control_and_presses_run(page, expect, server):
     first_chart = chart.get_attribute("src")
     if os.environ.get("LABKIT_SCREENSHOT"):
         expect(run).to_be_enabled()
-        lab.screenshot(path=os.environ["LABKIT_SCREENSHOT"])
+        photograph(page, lab, os.environ["LABKIT_SCREENSHOT"])
 
     lab.get_by_label("K: bits").fill("65536")
     lab.get_by_label("K: bits").press("Tab")
