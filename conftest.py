@@ -1,5 +1,6 @@
 """What every test shares: seeded property tests, and skips for what this machine lacks."""
 
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -28,6 +29,7 @@ collect_ignore = [f"labkit/{path}" for name in NEEDS if not find_spec(name) for 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="count a skipped test as failed")
     parser.addoption("--no-pool", action="store_true", help="one GPU allocation for each array")
+    parser.addoption("--all-sass", action="store_true", help="read SASS for every architecture")
     parser.addoption("--log-launches", metavar="FILE", help="add the kernels that ran to this file")
 
 
@@ -42,6 +44,10 @@ def pytest_configure(config):
     # Within CuPy's pool, compute-sanitizer cannot see an access that runs past an array.
     if config.getoption("--no-pool"):
         cuda.cupy().cuda.set_allocator(None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all the tests and modules again
 
 
 def pytest_runtest_setup(item):

@@ -13,6 +13,10 @@ CLAIMS = [
     for record in all_kernels()
     for sm in record.architectures
 ]
+# Reading SASS is slow. Instructions that every generation has are by default looked for only on
+# sm_75, sm_90 and sm_120.
+ORDINARY = {"LDG", "STG", "LDS", "STS", "SHF", "SHFL", "FFMA", "POPC", "LOP3", "VOTE"}
+IN_BETWEEN = (80, 89, 100)
 
 
 def test_every_kernel_file_has_a_record():
@@ -22,13 +26,16 @@ def test_every_kernel_file_has_a_record():
 
 @pytest.mark.nvrtc
 @pytest.mark.parametrize(("record", "sm"), CLAIMS)
-def test_compiles_to_its_instructions_without_spills(record, sm):
-    opcodes = count_opcodes(record.kernel().sass(sm))
+def test_compiles_to_its_instructions_without_spills(record, sm, pytestconfig):
+    assert record.kernel().resources(sm).spill_bytes == 0
     expected = record.instructions_on.get(sm, record.instructions)
     assert expected
+    is_ordinary = all(instruction.split(".")[0] in ORDINARY for instruction in expected)
+    if is_ordinary and sm in IN_BETWEEN and not pytestconfig.getoption("--all-sass"):
+        return
+    opcodes = count_opcodes(record.kernel().sass(sm))
     for instruction in expected:
         assert any(opcode.startswith(instruction) for opcode in opcodes), sorted(opcodes)
-    assert record.kernel().resources(sm).spill_bytes == 0
 
 
 @pytest.mark.nvrtc
