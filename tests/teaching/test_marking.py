@@ -49,8 +49,8 @@ def test_each_students_code_is_found_however_it_was_sent(tmp_path):
         },
     )
     with zipfile.ZipFile(folder / "f.zip", "w") as archive:
-        archive.writestr("work/sheet.ipynb", notebook("f"))
-        archive.writestr("__MACOSX/work/._sheet.ipynb", "litter")
+        archive.writestr("week3/sheet.ipynb", notebook("f"))
+        archive.writestr("__MACOSX/week3/._sheet.ipynb", "litter")
     found = {}
     for submission in find_submissions(folder):
         copy = tmp_path / submission.student
