@@ -68,6 +68,10 @@ class LaunchShape:
         return WARP_LANES if self.only_first_warps else round_up(self.block_threads, WARP_LANES)
 
     @cached_property
+    def block_warps(self) -> int:
+        return self.block_lanes // WARP_LANES
+
+    @cached_property
     def cluster_blocks(self) -> int:
         return math.prod(self.cluster)
 

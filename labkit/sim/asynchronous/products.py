@@ -135,5 +135,5 @@ class Products:
         machinery.report("busy register", op, thread, detail, product, group.stages[number - 1])
 
     def _first_warps(self, warps: ndarray | int) -> ndarray:
-        block_warps = self._machinery.threads.launch.block_lanes // WARP_LANES
+        block_warps = self._machinery.threads.launch.block_warps
         return np.asarray(warps - warps % block_warps % WARPGROUP_WARPS)

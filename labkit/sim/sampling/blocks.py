@@ -43,7 +43,7 @@ def choose_blocks(launch: LaunchShape, most_blocks: int, busy_blocks: int) -> Sa
     >>> round(sample.total(sample.numbers < 30)), round(sample.total(sample.numbers >= 30))
     (30, 970)
     """
-    if busy_blocks == launch.grid_blocks or launch.grid_blocks <= most_blocks:
+    if busy_blocks == launch.grid_blocks:
         return _choose_among(launch.grid_blocks, launch, most_blocks)
     busy = _choose_among(busy_blocks, launch, most_blocks)
     idle = _evenly(busy_blocks, launch.grid_blocks - 1, max(most_blocks, _FEWEST_PATCHES))

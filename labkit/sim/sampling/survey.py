@@ -76,10 +76,11 @@ def survey(
     firsts = sorted({0, last // size // 2 * size, last})
     pilot = start(first + rank for first in firsts for rank in range(size))
     has_ended = pilot.run(_PILOT_STEPS, _MAX_ADDRESSES // 4)
+    most_blocks = _affordable_blocks(pilot) if has_ended else 0
     is_busy, busy_blocks = _are_busy(pilot), launch.grid_blocks
-    if size == 1 and is_busy[0] and not is_busy[-1]:
+    if size == 1 and launch.grid_blocks > most_blocks and is_busy[0] and not is_busy[-1]:
         busy_blocks = count_busy_blocks(launch.grid_blocks, are_busy)
-    sample = choose_blocks(launch, _affordable_blocks(pilot) if has_ended else 0, busy_blocks)
+    sample = choose_blocks(launch, most_blocks, busy_blocks)
     tracer = start(sample.numbers.tolist())
     tracer.run()
     opcodes = defaultdict(list)
@@ -94,7 +95,7 @@ def _are_busy(tracer: Tracer) -> ndarray:
     is_busy = np.zeros(launch.blocks, bool)
     for (_, space, _, _), site in tracer.sites.items():
         if space == "global":
-            is_busy[np.concatenate(site.warps) // (launch.block_lanes // WARP_LANES)] = True
+            is_busy[np.concatenate(site.warps) // launch.block_warps] = True
     return is_busy
 
 
@@ -172,7 +173,7 @@ def _requests(
     own = weights[np.repeat(site.entries, sizes), warps] * np.concatenate(site.weights).astype(
         np.float64
     )
-    blocks = warps // (launch.block_lanes // WARP_LANES)
+    blocks = warps // launch.block_warps
     counts, times = np.bincount(blocks, own, launch.blocks), np.repeat(site.times, sizes)
     total = own.sum()
     warps, own, blocks, times = (each[: len(rows)] for each in (warps, own, blocks, times))
@@ -216,8 +217,8 @@ def _interleaved(tracer: Tracer, rows: ndarray, warps: ndarray) -> ndarray:
     """Local memory lies after the arrays, with the same word of a warp's 32 lanes side by side."""
     launch, spaces = tracer.threads.launch, tracer.threads.memory.spaces
     start = (spaces["global"].size_bytes // 2**20 + 1) * 2**20
-    blocks, within = np.divmod(warps, block_warps := launch.block_lanes // WARP_LANES)
-    in_grid = np.array(launch.chosen)[blocks] % _BLOCKS_APART * block_warps + within
+    blocks, within = np.divmod(warps, launch.block_warps)
+    in_grid = np.array(launch.chosen)[blocks] % _BLOCKS_APART * launch.block_warps + within
     words = in_grid[:, None] * (spaces["local"].size_bytes // 4) + rows // 4
     addresses = start + 4 * (words * WARP_LANES + np.arange(WARP_LANES))
     return np.where(rows == INACTIVE, INACTIVE, addresses)
