@@ -46,6 +46,7 @@ class LaunchShape:
     sample: int | None = None  # how many blocks run: half from each end of the grid
     chosen: tuple[int, ...] = ()  # or else the very blocks that run, in whole clusters
     only_first_warps: bool = False  # whether the rest of each block is left out
+    has_clusters: bool = False  # whether any were asked for, even of one block
 
     @cached_property
     def grid_blocks(self) -> int:

@@ -81,7 +81,7 @@ def load(ptx: str, symbol: str, source: str) -> Loaded:
     program = parse(ptx, symbol, source)
     ordered = in_meeting_order(program.instructions, source)
     code, roles = look_up(ordered), find_roles(ordered)
-    is_asynchronous = math.prod(program.cluster) > 1 or any(
+    is_asynchronous = math.prod(program.cluster or ()) > 1 or any(
         definition.kind == "wait" or op.choice("bulk", "mbarrier") or op.name == "mapa"
         for op, definition in code
     )
@@ -255,17 +255,14 @@ def with_cause(fault: KernelFault, causes: Sequence[Problem], recorder: Recorder
 
 def checked_launch(name: str, program: Program, launch: LaunchShape) -> LaunchShape:
     """The launch with the kernel's own cluster, once it is known that a GPU would take it."""
-    if launch.cluster_blocks == 1:
-        launch = replace(launch, cluster=program.cluster)
+    if program.cluster and launch.cluster_blocks == 1:
+        launch = replace(launch, cluster=program.cluster, has_clusters=True)
     if launch.block_threads > program.max_threads:
         raise LabkitError(
             f"A block of {launch.block} has {launch.block_threads} threads, "
             f"but {name} can have at most {program.max_threads}."
         )
-    if launch.cluster_blocks > MAX_CLUSTER_BLOCKS or program.cluster not in (
-        (1, 1, 1),
-        launch.cluster,
-    ):
+    if launch.cluster_blocks > MAX_CLUSTER_BLOCKS or program.cluster not in (None, launch.cluster):
         raise LabkitError(
             f"{name} cannot run in clusters of {launch.cluster} blocks. A cluster has at most "
             f"{MAX_CLUSTER_BLOCKS}, and the shape that the kernel declares, if it declares one."

@@ -79,6 +79,7 @@ def simulated_launch(
         tuple(map(int, dimensions("block", block, MAX_BLOCK))),
         whole_number("shared_bytes", shared_bytes, 0, MAX_SHARED_BYTES),
         tuple(map(int, sizes)),
+        has_clusters=cluster is not None,
     )
 
 

@@ -55,8 +55,8 @@ def _signals(op: Instruction) -> bool:
 @defines("red", f"{_SIGNALS} {' '.join(REDUCTIONS)} b32 u32 u64 s32", only_if=_signals)
 def store_and_signal(threads: Threads, op: Instruction) -> None:
     """st.async and red.async: like a small bulk copy, from registers."""
-    if threads.launch.cluster_blocks == 1:
-        what = "needs a cluster of two blocks or more. Within one block, use a plain store."
+    if not threads.launch.has_clusters:
+        what = "needs a cluster, even if of one block. Declare __cluster_dims__, or pass cluster=."
         raise threads.fault("no cluster", op, threads.ids[0], what)
     target, values, barrier = op.operands
     data = np.stack([threads.read(each, op.type) for each in as_tuple(values)], axis=1).view(

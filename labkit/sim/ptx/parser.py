@@ -70,7 +70,7 @@ def parse(ptx: str, symbol: str, source: str = "") -> Program:
         tuple(variable for variable in reader.variables if variable not in parameters),
         sum(register.dtype.itemsize for register in reader.registers),
         math.prod(map(int, split_list(bound[1]))) if bound else MAX_BLOCK_THREADS,
-        (*map(int, split_list(cluster[1] if cluster else "")), 1, 1, 1)[:3],
+        (*map(int, split_list(cluster[1])), 1, 1)[:3] if cluster else None,
     )
 
 

@@ -198,4 +198,4 @@ class Program:
     variables: tuple[Variable, ...]
     register_bytes: int  # of one thread
     max_threads: int  # of one block
-    cluster: tuple[int, ...] = (1, 1, 1)  # its blocks along x, y and z, if the kernel fixes them
+    cluster: tuple[int, ...] | None = None  # its blocks along x, y and z, if the kernel fixes them

@@ -174,8 +174,10 @@ def test_a_store_that_signals_needs_a_cluster(form):
     out = np.zeros(2, np.uint32)
     with pytest.raises(lk.KernelFault, match="needs a cluster"):
         lk.Kernel(source.replace("DIMS", ""), "k").simulate(2, 1, (out,))
-    lk.Kernel(source.replace("DIMS", "__cluster_dims__(2)"), "k").simulate(2, 1, (out,))
-    assert out.tolist() == [7, 7]
+    for dims, cluster in [("__cluster_dims__(2)", None), ("__cluster_dims__(1)", None), ("", 1)]:
+        out[:] = 0
+        lk.Kernel(source.replace("DIMS", dims), "k").simulate(2, 1, (out,), cluster=cluster)
+        assert out.tolist() == [7, 7]
 
 
 def test_tritons_pipeline_for_attention():
