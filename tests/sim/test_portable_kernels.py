@@ -24,6 +24,7 @@ from tests.sim.replay import launch_on_gpu
 
 PROBE = "banks/probe.cu"  # reads unwritten memory on purpose, and its results are times
 FILLED_BY_ATOMICS = "nearest/select.cu"  # so its shared addresses vary from run to run
+MISCOUNTED = "gemm_weights/plain_mma.cu"  # by the profiler: see tests/data/simulator/README.md
 ADDED_BY_FLOAT_ATOMICS = "limits/"  # so the last bits of their sums depend on the order
 
 
@@ -97,7 +98,7 @@ def test_the_gpu_gives_the_same_bits(file):
 @pytest.mark.skipif(shutil.which("ncu") is None, reason="needs Nsight Compute")
 def test_nsight_compute_counts_the_same_wavefronts(tmp_path):
     runs = []
-    for file in sorted(CASES.keys() - {FILLED_BY_ATOMICS}):
+    for file in sorted(CASES.keys() - {FILLED_BY_ATOMICS, MISCOUNTED}):
         own = [run for run in runs_here(file) if run.kernel.name == RECORDS[file].entry]
         runs += own if file == PROBE else own[:1]
     runs = [run for run in runs if run.simulation.shared_wavefronts]

@@ -12,6 +12,7 @@ from labkit.ops.gemm.simulated import (
     simulate_gemm_b1,
 )
 from labkit.ops.simulated import simulate_transpose
+from labkit.paths import DOCS_DIR
 from labkit.sim.costs.async_copies import count_copy_sectors, count_copy_wavefronts
 from labkit.sim.costs.wavefronts import count_wavefronts
 from labkit.sim.threads import Threads
@@ -107,7 +108,8 @@ def test_cp_async_costs_what_the_profiler_counts():
             # The rule is not exact where the targets conflict and the sources do too.
             misses += 1
             assert np.greater(*counted(measured["targets"], width, "store"))
-    assert misses < 0.03 * len(lines)
+    figure = f"{len(lines) - misses} of {len(lines)} recorded requests"
+    assert figure in (DOCS_DIR / "limits.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.nvrtc

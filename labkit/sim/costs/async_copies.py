@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from labkit.analysis.banks.conflicts import WORD_BYTES
 from labkit.arithmetic import ceil_div
-from labkit.sim.costs.wavefronts import BANKS, INACTIVE, count_wavefronts
+from labkit.sim.costs.wavefronts import BANKS, INACTIVE
 
 _CHUNK_BYTES = 16  # what a lane of cp.async.cg copies: half a sector, and an eighth of a line
 _CHUNKS_IN_A_LINE = 8
@@ -35,9 +35,10 @@ def count_copy_wavefronts(
         costs += _from_l2(sources, targets)
     if fills_zeros or not bypasses_l1:
         costs += _through_l1(sources, targets, width)
-    else:  # lanes that ignore their source cost a plain store, as measured on the ring of the GEMMs
+    else:  # one lane that ignores its source is enough for the request to take that pass too
         ignores = ((sources == INACTIVE) & (targets != INACTIVE)).any(axis=1)
-        costs[:, ignores] += np.stack(count_wavefronts(targets[ignores], width, "store"))
+        if ignores.any():
+            costs[:, ignores] += _through_l1(sources[ignores], targets[ignores], width)
     return costs[0], costs[1]
 
 
