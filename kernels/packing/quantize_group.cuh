@@ -54,22 +54,27 @@ __device__ inline void store_with_warp(uint8_t* packed, uint32_t group, bool is_
   if constexpr (BITS != 5 && BITS != 7) {
     if (is_inside) store_group(packed, group, codes);
   } else {
+    // Each group has a slot of eight pieces, of which it fills BITS. Eight lanes store one slot, so
+    // no lane has to divide by 5 or 7 to find its piece.
+    constexpr int SLOT_PIECES = 8, SLOTS_AT_ONCE = WARP_SIZE / SLOT_PIECES;
     constexpr uint32_t OUTSIDE = ~0u;
-    __shared__ uint4 codes_of[BlockThreads];
+    __shared__ uint4 slots[BlockThreads];
     __shared__ uint32_t group_of[BlockThreads];
-    codes_of[threadIdx.x] = {codes.words[0], codes.words[1], codes.words[2], codes.words[3]};
+    slots[threadIdx.x] = {codes.words[0], codes.words[1], codes.words[2], codes.words[3]};
     group_of[threadIdx.x] = is_inside ? group : OUTSIDE;
     __syncwarp();  // every lane's codes are written before any are read
 
-    const uint32_t lane = threadIdx.x % WARP_SIZE;
+    const int lane = threadIdx.x % WARP_SIZE, piece = lane % SLOT_PIECES;
+    const int first_thread = threadIdx.x - lane;
+    const uint16_t* staged = reinterpret_cast<const uint16_t*>(slots + first_thread) + lane;
+    const uint32_t* targets = group_of + first_thread + lane / SLOT_PIECES;
+    if (piece < BITS) {
 #pragma unroll
-    for (int step = 0; step < BITS; ++step) {
-      const uint32_t place = step * WARP_SIZE + lane;
-      const uint32_t owner = threadIdx.x - lane + place / BITS, piece = place % BITS;
-      const uint32_t target = group_of[owner];
-      uint16_t* pieces = reinterpret_cast<uint16_t*>(packed) + uint64_t{target} * BITS;
-      const uint16_t bits = reinterpret_cast<const uint16_t*>(codes_of + owner)[piece];
-      if (target != OUTSIDE) pieces[piece] = bits;
+      for (int step = 0; step < SLOT_PIECES; ++step) {
+        const uint32_t target = targets[step * SLOTS_AT_ONCE];
+        uint16_t* pieces = reinterpret_cast<uint16_t*>(packed + uint64_t{target} * GROUP_BYTES);
+        if (target != OUTSIDE) pieces[piece] = staged[step * WARP_SIZE];
+      }
     }
     __syncwarp();  // all are read before the next call overwrites them
   }

@@ -53,6 +53,7 @@ WEIGHT_RECIPES = (
     Recipe("int8", "row"),
     Recipe("int4", "block"),
     Recipe("int5", "block"),
+    Recipe("uint7", "block", 32, zero_point=True),  # the most work for each byte, in one pass
     *DEQUANTIZED_RECIPES,
     Recipe("e2m1", "mx", scale_rounding="up"),
     Recipe("ternary", "block"),
