@@ -108,6 +108,7 @@ def test_cp_async_costs_what_the_profiler_counts():
             # The rule is not exact where the targets conflict and the sources do too.
             misses += 1
             assert np.greater(*counted(measured["targets"], width, "store"))
+    assert misses == 21
     figure = f"{len(lines) - misses} of {len(lines)} recorded requests"
     assert figure in (DOCS_DIR / "limits.md").read_text(encoding="utf-8")
 

@@ -33,12 +33,10 @@ def count_copy_wavefronts(
     costs = np.zeros((2, len(targets)), np.int64)
     if bypasses_l1:
         costs += _from_l2(sources, targets)
-    if fills_zeros or not bypasses_l1:
-        costs += _through_l1(sources, targets, width)
-    else:  # one lane that ignores its source is enough for the request to take that pass too
-        ignores = ((sources == INACTIVE) & (targets != INACTIVE)).any(axis=1)
-        if ignores.any():
-            costs[:, ignores] += _through_l1(sources[ignores], targets[ignores], width)
+    # One lane that only writes zeros is enough for a request to pass through L1 as well.
+    has_zero_lane = ((sources == INACTIVE) & (targets != INACTIVE)).any(axis=1)
+    uses_l1 = has_zero_lane | (fills_zeros or not bypasses_l1)
+    costs[:, uses_l1] += _through_l1(sources[uses_l1], targets[uses_l1], width)
     return costs[0], costs[1]
 
 
@@ -53,12 +51,12 @@ def _through_l1(sources: ndarray, targets: ndarray, width: int) -> ndarray:
     So lanes that read one bank take turns, and each turn has its own conflicts as it writes.
     """
     banks = BANKS * WORD_BYTES // width  # as wide as the copy; so many lanes are served at once
+    lanes = (targets != INACTIVE).sum(axis=1)
     sources, targets = sources.reshape(-1, banks), targets.reshape(-1, banks)
     turns = _turns(np.where(sources == INACTIVE, INACTIVE, sources // width % banks))
     bins = (np.arange(len(targets))[:, None] * banks + turns) * banks + targets // width % banks
     depths = np.bincount(bins[targets != INACTIVE], minlength=len(targets) * banks * banks)
     wavefronts = depths.reshape(-1, BANKS, banks).max(axis=2).sum(axis=1)
-    lanes = (targets != INACTIVE).reshape(len(wavefronts), -1).sum(axis=1)
     return np.stack([wavefronts, ceil_div(lanes, banks)])
 
 
